@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.29)
+project(medley VERSION 0.1.0 LANGUAGES CXX)
+
+option(MEDLEY_TESTS "Build the tests, the example and the benchmark's helper" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+# The package files of libtorch and oneDNN ask for the development files of all that those libraries link privately.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
+find_library(C10_LIBRARY c10 REQUIRED)
+find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+
+add_subdirectory(src)
+
+if(MEDLEY_TESTS)
+  enable_testing()
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
