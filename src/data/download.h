@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "data/catalogue.h"
+
+namespace medley {
+
+/// Told how far a file has come. `total` is 0 when the server does not say.
+using DownloadProgress = std::function<void(const std::string& file, int64_t done, int64_t total)>;
+
+/// Brings into `folder` the files of `data` that it lacks. A file gets its name only once its checksum is right, so a
+/// failure, which is a RunError, leaves nothing that could be mistaken for data.
+void download(const KnownData& data, const std::filesystem::path& folder, const DownloadProgress& progress);
+
+}  // namespace medley

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/array.h"
+
+namespace medley {
+
+/// Reads an NPY file that holds a pickled dict of numeric arrays, which is what `numpy.savez(file, data=dict)` stores.
+/// Whole numbers come back as int64 and others as float32, in row-major order. Throws InputError, for the caller to
+/// name the file in.
+Arrays read_pickled_arrays(std::string_view npy);
+
+}  // namespace medley

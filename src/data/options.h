@@ -1,0 +1,49 @@
+#pragma once
+
+#include "core/options.h"
+#include "data/dataset.h"
+
+namespace medley {
+
+enum class Scheme : uint8_t { kDirichlet, kPathological, kIid, kNatural };
+
+namespace options {
+
+inline const Option<std::string> kDataPath{
+    "data.path", std::nullopt,
+    "Required. A file, an archive, a folder, or a name that `medley data get` knows. The format is detected."};
+inline const Option<int64_t> kDataLimit{"data.limit", 0, "Use a random sample of this size. 0 uses everything.",
+                                        at_least(0)};
+inline const Choice<Scheme> kScheme{
+    "split.scheme",
+    {{"dirichlet", Scheme::kDirichlet},
+     {"pathological", Scheme::kPathological},
+     {"iid", Scheme::kIid},
+     {"natural", Scheme::kNatural}},
+    "How samples are dealt to clients. Data that is already split by client defaults to natural, which keeps that "
+    "split; any other scheme pools it first."};
+inline const Option<int64_t> kClients{"split.clients", 20, "The number of clients.", between(1, kMaxClients)};
+inline const Option<double> kAlpha{"split.alpha", 0.1, "Dirichlet: smaller values give each client fewer classes.",
+                                   between(1e-6, 1e6)};
+inline const Option<int64_t> kMinSamples{
+    "split.min_samples", std::nullopt,
+    "Dirichlet: the fewest samples a client may hold. By default, four batches or half of an equal share, whichever "
+    "is less.",
+    between(0, 1e9)};
+inline const Option<int64_t> kClassesPerClient{"split.classes_per_client", 2,
+                                               "Pathological: the classes that each client holds.", at_least(1)};
+inline const Option<bool> kBalanced{"split.balanced", false,
+                                    "Pathological: share each class equally instead of in random amounts."};
+inline const Option<double> kTestFraction{"split.test_fraction", 0.25,
+                                          "The part of each client's samples that is kept for testing.", fraction()};
+inline const Option<double> kValidationFraction{
+    "split.validation_fraction", 0.0,
+    "The part of each client's training samples that is set aside for choosing settings.", fraction()};
+
+inline Declarations of_data() {
+  return {&kDataPath,   &kDataLimit,        &kScheme,   &kClients,      &kAlpha,
+          &kMinSamples, &kClassesPerClient, &kBalanced, &kTestFraction, &kValidationFraction};
+}
+
+}  // namespace options
+}  // namespace medley

@@ -1,0 +1,32 @@
+#include "graph/options.h"
+
+#include "core/error.h"
+
+namespace medley {
+
+Networks configured_networks(const Config& config, const Shape& input, int64_t classes, int64_t clients) {
+  const bool listed = config.given(options::kModelList);
+  const auto group = std::ranges::find(groups(), config[options::kGroup], &Group::name);
+  Names names = group == groups().end() ? Names{config[options::kGroup]} : group->members;
+  if (listed) names = config[options::kModelList];
+  if (names.empty()) config.refuse(options::kModelList, "name at least one architecture");
+  names.resize(std::min(std::ssize(names), clients));
+
+  const Task task{
+      .input = input, .classes = classes, .features = config[options::kFeatures], .mapping = config[options::kMapping]};
+  Networks networks;
+  for (const std::string& name : names) {
+    try {
+      networks.push_back(std::make_shared<Graph>(build_network(name, task)));
+    } catch (const InputError& error) {
+      const std::string why = fmt::format(
+          "{}. {}", error.what(),
+          input.size() == 3 ? "The ResNets, such as resnet4, take images of any size" : "Every model needs images");
+      if (listed) config.refuse(options::kModelList, why);
+      config.refuse(options::kGroup, why);
+    }
+  }
+  return networks;
+}
+
+}  // namespace medley

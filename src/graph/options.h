@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/config.h"
+#include "graph/zoo.h"
+
+namespace medley {
+
+namespace options {
+
+template <class Entry>
+Names names_in(const std::vector<Entry>& table) {
+  Names names;
+  for (const Entry& entry : table) names.push_back(entry.name);
+  return names;
+}
+
+/// A group's name, or that of one architecture for all clients.
+inline Names group_names() {
+  Names names = names_in(groups());
+  for (const Architecture& architecture : architectures()) names.push_back(architecture.name);
+  return names;
+}
+
+inline const Option<std::string> kGroup{
+    "model.group", "htcnn8",
+    "A group whose architectures are dealt to clients in turn, or one architecture for all. `medley list models` "
+    "describes them.",
+    one_of(group_names())};
+inline const Option<Names> kModelList{"model.list", std::nullopt,
+                                      "Architectures to deal to clients in turn. It overrides the group.",
+                                      one_of(names_in(architectures()))};
+inline const Option<int64_t> kFeatures{"model.features", 512, "The width of the features that feed every head.",
+                                       between(1, 16384)};
+inline const Choice<Mapping> kMapping{
+    "model.mapping",
+    {{"ap", Mapping::kAverage}, {"mp", Mapping::kMaximum}, {"fc", Mapping::kLinear}},
+    "How an extractor's output is brought to that width: average pooling, max pooling, or a private linear layer."};
+
+inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping}; }
+
+}  // namespace options
+
+using Networks = std::vector<std::shared_ptr<const Graph>>;
+
+/// The networks that the config names, in the order in which they are dealt, and no more than there are clients.
+Networks configured_networks(const Config& config, const Shape& input, int64_t classes, int64_t clients);
+
+}  // namespace medley
