@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace medley::kernels {
+
+/// A parameter, in PyTorch's layout, and what becomes of its gradient.
+struct Slot {
+  float* value = nullptr;
+  float* gradient = nullptr;  ///< Where to store it. If null, the value takes a step of SGD instead.
+  float rate = 0;
+  int64_t count = 0;
+
+  bool fused() const { return gradient == nullptr; }
+  /// Stores a finished gradient, or steps by it.
+  void apply(const float* finished) const;
+};
+
+/// What an op is built from.
+struct OpSpec {
+  Shape input;   ///< Of one sample, as the graph gives it.
+  Shape output;  ///< Likewise.
+  std::vector<Slot> slots;
+  bool training;
+};
+
+/// One batch's way through an op. Images are stored [n, height, width, channels], and all pointers are from Buffers.
+struct Flow {
+  int64_t n = 0;
+  std::array<const float*, 2> in{};
+  float* out = nullptr;
+  const float* out_gradient = nullptr;
+  std::array<float*, 2> in_gradient{};  ///< To be overwritten. Null where nobody needs it.
+};
+
+/// One or more layers, tuned for the CPU. An op may keep copies of its weights in layouts of its own, so while it
+/// exists the weights may be changed from outside only if it stores its gradients.
+class Op {
+ public:
+  virtual ~Op() = default;
+  virtual void forward(const Flow& flow) = 0;
+  /// Follows a forward pass of the same batch.
+  virtual void backward(const Flow& flow) = 0;
+};
+
+std::unique_ptr<Op> make_op(const layer::Conv& conv, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::BatchNorm& norm, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Relu& relu, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::MaxPool& pool, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::GlobalAverage& average, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Flatten& flatten, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Linear& linear, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Add& add, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Bins& bins, const OpSpec& spec);
+/// Takes images as PyTorch lays them out, [n, channels, height, width]. Its input need not be a Buffer.
+std::unique_ptr<Op> make_op(const layer::Input& input, const OpSpec& spec);
+
+/// Whether a convolution, a ReLU and this pool can run as one conv block.
+bool fits_conv_block(const layer::Conv& conv, const layer::MaxPool& pool);
+/// `spec.output` is the pool's.
+std::unique_ptr<Op> make_conv_block(const layer::Conv& conv, const OpSpec& spec);
+
+}  // namespace medley::kernels

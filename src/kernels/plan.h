@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "graph/graph.h"
+#include "kernels/buffer.h"
+#include "kernels/op.h"
+
+namespace medley::kernels {
+
+/// A graph made ready to run on given weights: neighbouring layers fused, and buffers kept from step to step. It is
+/// used by one thread for one phase of training or inference, and batches may differ in size.
+class Plan {
+ public:
+  /// `slots` has one entry for each parameter of the graph.
+  Plan(const Graph& graph, const std::vector<Slot>& slots, bool training);
+
+  /// Runs `n` samples laid out as PyTorch does.
+  void forward(const float* inputs, int64_t n);
+  /// [n, features] and [n, classes], valid until the next forward pass.
+  const float* features() const { return values_[features_].data.data(); }
+  const float* logits() const { return values_.back().data.data(); }
+
+  /// Takes the loss's gradient at the last forward pass's outputs back to every slot. Null stands for zeros.
+  void backward(const float* features_gradient, const float* logits_gradient);
+
+ private:
+  // A node's output.
+  struct Value {
+    int64_t size = 0;
+    bool needs_gradient = false;
+    bool has_gradient = false;
+    Buffer data;
+    Buffer gradient;
+  };
+
+  struct Stage {
+    std::unique_ptr<Op> op;
+    std::vector<int> inputs;
+    int output = 0;
+    bool then_relu = false;
+  };
+
+  Flow flow_of(const Stage& stage);
+  void seed(Value& value, const float* gradient) const;
+  void run_backward(const Stage& stage);
+
+  std::vector<Value> values_;
+  std::vector<Stage> stages_;
+  int features_;
+  int64_t n_ = 0;
+  std::array<Buffer, 2> extra_gradients_;
+};
+
+}  // namespace medley::kernels

@@ -1,0 +1,79 @@
+#include "core/error.h"
+#include "kernels/plan.h"
+#include "model/executors.h"
+
+namespace medley {
+namespace {
+
+std::vector<Tensor> room_for_gradients(const Model& model, const Phase& phase) {
+  std::vector<Tensor> gradients;
+  if (!phase.training || phase.fused_rate) return gradients;
+  for (const Parameter& parameter : model.graph().parameters()) {
+    gradients.push_back(parameter.trained ? zeros(parameter.shape) : Tensor());
+  }
+  return gradients;
+}
+
+float* data_of(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
+
+std::vector<kernels::Slot> slots_of(const Model& model, const std::vector<Tensor>& gradients, const Phase& phase) {
+  std::vector<kernels::Slot> slots;
+  for (const Tensor& tensor : model.tensors()) {
+    slots.push_back({.value = data_of(tensor),
+                     .gradient = gradients.empty() ? nullptr : data_of(gradients[slots.size()]),
+                     .rate = static_cast<float>(phase.fused_rate.value_or(0)),
+                     .count = tensor.numel()});
+  }
+  return slots;
+}
+
+class CpuPass : public Pass {
+ public:
+  CpuPass(const Model& model, const Phase& phase)
+      : model_(model),
+        training_(phase.training),
+        gradients_(room_for_gradients(model, phase)),
+        plan_(model.graph(), slots_of(model, gradients_, phase), phase.training) {}
+
+  Output forward(const Tensor& inputs) override {
+    const Graph& graph = model_.graph();
+    if (inputs.dim() == 0 || inputs.sizes().slice(1).vec() != graph.nodes()[0].shape) {
+      throw RunError("{} takes samples of {}, and got a batch of {}", graph.name(), graph.nodes()[0].shape,
+                     inputs.sizes().vec());
+    }
+    const int64_t n = inputs.size(0);
+    plan_.forward(data_of(inputs.contiguous()), n);
+    last_ = {.features = leaf(plan_.features(), n, graph.features()), .logits = leaf(plan_.logits(), n, graph.last())};
+    return last_;
+  }
+
+  std::vector<Tensor> backward(const Tensor& loss) override {
+    loss.backward();
+    const auto gradient = [](const Tensor& output) {
+      return output.grad().defined() ? output.grad().contiguous() : Tensor();
+    };
+    plan_.backward(data_of(gradient(last_.features)), data_of(gradient(last_.logits)));
+    return gradients_;
+  }
+
+ private:
+  Tensor leaf(const float* values, int64_t n, int node) const {
+    const Array copy(DType::kFloat32, {n, model_.graph().nodes()[node].shape[0]});
+    std::copy_n(values, copy.count(), copy.values<float>().begin());
+    return to_tensor(copy).requires_grad_(training_);
+  }
+
+  Model model_;
+  bool training_;
+  std::vector<Tensor> gradients_;
+  kernels::Plan plan_;
+  Output last_;
+};
+
+}  // namespace
+
+std::unique_ptr<Pass> begin_cpu_pass(const Model& model, const Phase& phase) {
+  return std::make_unique<CpuPass>(model, phase);
+}
+
+}  // namespace medley

@@ -1,0 +1,60 @@
+#include "model/model.h"
+
+#include "core/error.h"
+#include "model/executors.h"
+
+namespace medley {
+
+Tensor initial_value(const Parameter& parameter, const Stream& stream) {
+  Stream draws = stream.fork(parameter.name);
+  const Array array(DType::kFloat32, parameter.shape);
+  for (float& value : array.values<float>()) {
+    double draw = 1;
+    if (parameter.start == Parameter::Start::kUniform) draw = 2 * draws.uniform() - 1;
+    if (parameter.start == Parameter::Start::kNormal) draw = draws.normal();
+    value = static_cast<float>(parameter.scale * draw);
+  }
+  return to_tensor(array);
+}
+
+Model::Model(std::shared_ptr<const Graph> graph, Executor executor, const Stream& stream)
+    : graph_(std::move(graph)), executor_(executor) {
+  for (const Parameter& parameter : graph_->parameters()) tensors_.push_back(initial_value(parameter, stream));
+}
+
+Tensors Model::named_tensors() const {
+  Tensors named;
+  for (size_t i = 0; i < tensors_.size(); ++i) named.emplace(graph_->parameters()[i].name, tensors_[i]);
+  return named;
+}
+
+size_t Model::index_of(const std::string& name, const Tensor& value) const {
+  const std::vector<Parameter>& parameters = graph_->parameters();
+  const auto found = std::ranges::find(parameters, name, &Parameter::name);
+  if (found == parameters.end()) throw RunError("{} has no tensor \"{}\"", graph_->name(), name);
+  if (value.sizes().vec() != found->shape || value.scalar_type() != at::kFloat) {
+    throw RunError("\"{}\" of {} is float32{}, and cannot take {}", name, graph_->name(), found->shape,
+                   to_array(value).describe());
+  }
+  return found - parameters.begin();
+}
+
+void Model::load(const Tensors& values) {
+  for (const auto& [name, value] : values) tensors_[index_of(name, value)].copy_(value.detach());
+}
+
+Model Model::with(const Tensors& values) const {
+  Model other = *this;
+  for (const auto& [name, value] : values) other.tensors_[index_of(name, value)] = value.detach().contiguous();
+  return other;
+}
+
+bool Model::shares_weights_with(const Model& other) const {
+  return std::ranges::equal(tensors_, other.tensors_, [](const Tensor& a, const Tensor& b) { return a.is_same(b); });
+}
+
+std::unique_ptr<Pass> Model::begin(const Phase& phase) const {
+  return executor_ == Executor::kCpu ? begin_cpu_pass(*this, phase) : begin_torch_pass(*this, phase);
+}
+
+}  // namespace medley

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/random.h"
+#include "graph/graph.h"
+#include "model/tensor.h"
+
+namespace medley {
+
+enum class Executor : uint8_t { kCpu, kTorch };
+
+/// What a network makes of a batch: [n, features] and [n, classes].
+struct Output {
+  Tensor features;
+  Tensor logits;
+};
+
+/// What a stretch of work needs of the executor.
+struct Phase {
+  bool training = false;
+  /// If set, each backward pass takes a step of plain SGD at this rate and keeps no gradient. Until the pass is
+  /// destroyed, nothing else may change the weights; nor may anything during inference.
+  std::optional<double> fused_rate;
+};
+
+/// A model at work, on one thread. The scratch memory belongs to the pass and the weights to the model.
+class Pass {
+ public:
+  virtual ~Pass() = default;
+
+  /// `inputs` is [n, ...]. In training the outputs take part in autograd, so a loss is ordinary torch code on them.
+  virtual Output forward(const Tensor& inputs) = 0;
+  /// Differentiates a scalar computed from the last outputs. Unless the update is fused, it returns one gradient for
+  /// each of the model's tensors, undefined for running statistics and valid until the next call.
+  virtual std::vector<Tensor> backward(const Tensor& loss) = 0;
+};
+
+/// A graph with weights. Like a tensor it is a handle: copies share the weights.
+class Model {
+ public:
+  /// Draws each tensor from a fork of `stream` by its name, so equal streams give equal heads in any architecture.
+  Model(std::shared_ptr<const Graph> graph, Executor executor, const Stream& stream);
+
+  const Graph& graph() const { return *graph_; }
+  /// One for each of the graph's parameters.
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  Tensors named_tensors() const;
+
+  /// Overwrites the tensors that `values` names with copies of them.
+  void load(const Tensors& values);
+  /// A model that uses `values` in place of the tensors that they name, and shares the rest with this one.
+  Model with(const Tensors& values) const;
+  bool shares_weights_with(const Model& other) const;
+
+  std::unique_ptr<Pass> begin(const Phase& phase) const;
+
+ private:
+  size_t index_of(const std::string& name, const Tensor& value) const;
+
+  std::shared_ptr<const Graph> graph_;
+  Executor executor_;
+  std::vector<Tensor> tensors_;
+};
+
+/// A parameter's first value.
+Tensor initial_value(const Parameter& parameter, const Stream& stream);
+
+}  // namespace medley

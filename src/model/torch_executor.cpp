@@ -1,0 +1,97 @@
+#include <ATen/ops/adaptive_avg_pool1d.h>
+#include <ATen/ops/adaptive_max_pool1d.h>
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/max_pool2d.h>
+
+#include "model/executors.h"
+
+namespace medley {
+namespace {
+
+std::array<int64_t, 2> sides(Pair pair) { return {pair.h, pair.w}; }
+
+// Computes one node.
+struct Evaluate {
+  const Node& node;
+  const std::vector<Tensor>& values;
+  const std::vector<Tensor>& weights;
+  bool training;
+
+  const Tensor& in(size_t which = 0) const { return values[node.inputs[which]]; }
+  Tensor own(size_t which) const { return which < node.parameters.size() ? weights[node.parameters[which]] : Tensor(); }
+
+  Tensor operator()(const layer::Input& /*input*/) const { return values[0]; }
+  Tensor operator()(const layer::Relu& /*relu*/) const { return in().relu(); }
+  Tensor operator()(const layer::Add& /*add*/) const { return in(0) + in(1); }
+  Tensor operator()(const layer::Flatten& /*flatten*/) const { return in().flatten(1); }
+  Tensor operator()(const layer::GlobalAverage& /*average*/) const { return in().mean({2, 3}); }
+  Tensor operator()(const layer::Linear& /*linear*/) const { return at::linear(in(), own(0), own(1)); }
+
+  Tensor operator()(const layer::Conv& conv) const {
+    return at::conv2d(in(), own(0), own(1), sides(conv.window.stride), sides(conv.window.padding), 1, conv.groups);
+  }
+
+  Tensor operator()(const layer::BatchNorm& /*norm*/) const {
+    return at::batch_norm(in(), own(0), own(1), own(2), own(3), training, layer::BatchNorm::kMomentum,
+                          layer::BatchNorm::kEpsilon, true);
+  }
+
+  Tensor operator()(const layer::MaxPool& pool) const {
+    return at::max_pool2d(in(), sides(pool.window.size), sides(pool.window.stride), sides(pool.window.padding));
+  }
+
+  Tensor operator()(const layer::Bins& bins) const {
+    return bins.maximum ? std::get<0>(at::adaptive_max_pool1d(in(), bins.width))
+                        : at::adaptive_avg_pool1d(in(), bins.width);
+  }
+};
+
+class TorchPass : public Pass {
+ public:
+  TorchPass(const Model& model, const Phase& phase) : model_(model), phase_(phase) {
+    // Aliases of the weights carry the gradients, so the model's own tensors stay out of autograd.
+    for (const Parameter& parameter : model.graph().parameters()) {
+      weights_.push_back(model.tensors()[weights_.size()].detach().requires_grad_(phase.training && parameter.trained));
+    }
+  }
+
+  Output forward(const Tensor& inputs) override {
+    const Graph& graph = model_.graph();
+    std::vector<Tensor> values(graph.nodes().size());
+    values[0] = inputs;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Node& node = graph.nodes()[i];
+      values[i] = std::visit(Evaluate{node, values, weights_, phase_.training}, node.layer);
+    }
+    return {.features = values[graph.features()], .logits = values.back()};
+  }
+
+  std::vector<Tensor> backward(const Tensor& loss) override {
+    loss.backward();
+    std::vector<Tensor> gradients;
+    for (const Tensor& weight : weights_) {
+      const Tensor gradient = std::exchange(weight.mutable_grad(), Tensor());
+      if (!phase_.fused_rate) {
+        gradients.push_back(gradient.defined() || !weight.requires_grad() ? gradient : zeros(weight.sizes().vec()));
+      } else if (gradient.defined()) {
+        weight.detach().sub_(gradient, *phase_.fused_rate);
+      }
+    }
+    return gradients;
+  }
+
+ private:
+  Model model_;
+  Phase phase_;
+  std::vector<Tensor> weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Pass> begin_torch_pass(const Model& model, const Phase& phase) {
+  return std::make_unique<TorchPass>(model, phase);
+}
+
+}  // namespace medley

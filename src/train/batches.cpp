@@ -1,0 +1,54 @@
+#include "train/batches.h"
+
+#include <numeric>
+
+#include "core/stop.h"
+
+namespace medley {
+namespace {
+
+// Large enough to spread the cost of reading the weights, and small enough in pixels to bound the activations.
+int64_t inference_batch(const View& data) {
+  constexpr int64_t kMostSamples = 120;
+  constexpr int64_t kMostValues = 400'000;
+  return std::clamp<int64_t>(kMostValues / count_of(data.sample_shape()), 1, kMostSamples);
+}
+
+}  // namespace
+
+Batch read_batch(const View& data, std::span<const int64_t> positions) {
+  Shape shape = data.sample_shape();
+  shape.insert(shape.begin(), std::ssize(positions));
+  const Array inputs(DType::kFloat32, shape);
+  data.read(positions, inputs.values<float>().data());
+  const Array labels(DType::kInt64, {shape[0]});
+  std::ranges::transform(positions, labels.values<int64_t>().begin(), [&](int64_t at) { return data.label(at); });
+  return {.inputs = to_tensor(inputs), .labels = to_tensor(labels)};
+}
+
+std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last) {
+  std::vector<int64_t> sizes(samples / batch, batch);
+  const int64_t rest = drop_last ? 0 : samples % batch;
+  if (rest == 1 && !sizes.empty()) {
+    ++sizes.back();
+  } else if (rest > 0) {
+    sizes.push_back(rest);
+  }
+  return sizes;
+}
+
+void for_each_output(const Model& model, const View& data,
+                     const std::function<void(const Output&, const Tensor&)>& visit) {
+  if (data.size() == 0) return;
+  const std::unique_ptr<Pass> pass = model.begin({});
+  const int64_t size = inference_batch(data);
+  for (int64_t first = 0; first < data.size(); first += size) {
+    check_stop();
+    std::vector<int64_t> positions(std::min(size, data.size() - first));
+    std::iota(positions.begin(), positions.end(), first);
+    const Batch batch = read_batch(data, positions);
+    visit(pass->forward(batch.inputs), batch.labels);
+  }
+}
+
+}  // namespace medley

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+#include "model/model.h"
+
+namespace medley {
+
+struct Batch {
+  Tensor inputs;  ///< float32 [n, ...]
+  Tensor labels;  ///< int64 [n]
+};
+
+Batch read_batch(const View& data, std::span<const int64_t> positions);
+
+/// The sizes of an epoch's batches. A last batch of one joins its neighbour, because batch norm fails on it.
+std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last);
+
+/// Runs a model in evaluation mode over all of `data`, in order and in large batches.
+void for_each_output(const Model& model, const View& data,
+                     const std::function<void(const Output& output, const Tensor& labels)>& visit);
+
+}  // namespace medley
