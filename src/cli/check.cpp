@@ -1,0 +1,101 @@
+#include <numeric>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "core/text.h"
+#include "data/options.h"
+#include "report/table.h"
+#include "runtime/options.h"
+#include "runtime/wire.h"
+
+namespace medley::cli {
+namespace {
+
+// The commonest classes, with their counts.
+std::string class_mix(const View& data) {
+  constexpr size_t kMostShown = 5;
+  const std::vector<int64_t> histogram = data.histogram();
+  std::vector<size_t> held;
+  for (size_t label = 0; label < histogram.size(); ++label) {
+    if (histogram[label] > 0) held.push_back(label);
+  }
+  std::ranges::stable_sort(held, std::greater{}, [&](size_t label) { return histogram[label]; });
+  std::string text;
+  for (size_t i = 0; i < std::min(kMostShown, held.size()); ++i)
+    text += fmt::format("{}:{} ", held[i], histogram[held[i]]);
+  return held.size() > kMostShown ? fmt::format("{}and {} more", text, held.size() - kMostShown) : text;
+}
+
+void print_split(const Experiment& experiment) {
+  constexpr int kMostShown = 100;
+  const Dataset& data = *experiment.corpus.data;
+  const Setup& setup = experiment.setup;
+  fmt::print("Data: {}\n{} samples of {}, {} classes\n\nSplit: {}, {} clients, {} in each round\n",
+             printable(setup.config[options::kDataPath]), with_commas(data.size()), fmt::join(data.sample_shape(), "×"),
+             data.classes, setup.config.name_of(options::kScheme), setup.clients, experiment.cohort_size());
+  Table table({">client", "model", ">train", ">validation", ">test", "training classes (class:count)"});
+  std::array<int64_t, 3> totals{};
+  for (int client = 0; client < setup.clients; ++client) {
+    const Share& share = experiment.shares[client];
+    const std::array sizes{std::ssize(share.train), std::ssize(share.validation), std::ssize(share.test)};
+    std::ranges::transform(totals, sizes, totals.begin(), std::plus{});
+    if (client == kMostShown) table.add({"…", fmt::format("{} more", setup.clients - kMostShown)});
+    if (client >= kMostShown) continue;
+    table.add({std::to_string(client), setup.network_of(client).name(), with_commas(sizes[0]), with_commas(sizes[1]),
+               with_commas(sizes[2]), class_mix(experiment.training_data(client))});
+  }
+  table.add({"all", "", with_commas(totals[0]), with_commas(totals[1]), with_commas(totals[2])});
+  fmt::print("{}", table.text());
+}
+
+void print_models(const Setup& setup) {
+  Table table({"model", ">clients", ">parameters", ">MFLOP a sample"});
+  const int count = static_cast<int>(setup.networks.size());
+  for (int i = 0; i < count; ++i) {
+    const Graph& graph = setup.network_of(i);
+    table.add({graph.name(), std::to_string((setup.clients - i + count - 1) / count),
+               with_commas(graph.parameter_count()), fmt::format("{:.1f}", static_cast<double>(graph.flops()) / 1e6)});
+  }
+  fmt::print("\nModels: {} features, {} executor\n{}", setup.features, setup.config.name_of(options::kExecutor),
+             table.text());
+}
+
+void add_message(Table& table, const std::string& step, const std::string& way, const Schema& schema) {
+  int64_t scalars = 0;
+  int64_t bytes = 0;
+  std::string bound;
+  for (const Field& field : schema) {
+    const std::string own_bound = std::ranges::any_of(field.shape, &Extent::bounded) ? "≤" : "";
+    const int64_t size = field.most_scalars() * bytes_per_value(field.dtype);
+    table.add({step, way, field.name, std::string(name_of(field.content)), field.describe(),
+               own_bound + with_commas(field.most_scalars()), own_bound + human_bytes(size)});
+    scalars += field.most_scalars();
+    bytes += size;
+    bound = std::max(bound, own_bound);
+  }
+  if (schema.size() > 1)
+    table.add({"", "", "(in all)", "", "", bound + with_commas(scalars), bound + human_bytes(bytes)});
+}
+
+void print_messages(const Experiment& experiment) {
+  Table table({"step", "way", "field", "holds", "type", ">scalars", ">size"});
+  for (const Step& step : wire::all_steps(experiment.protocol)) {
+    add_message(table, step.name, "down", step.down);
+    add_message(table, step.name, step.up.kind == Upload::Kind::kSummed ? "up, summed" : "up", step.up.schema);
+    add_message(table, step.name, "up", wire::report_schema(step));
+  }
+  fmt::print("\nMessages of {}, for one client\n{}", experiment.method.name, table.text());
+}
+
+}  // namespace
+
+void check_command(const Arguments& arguments, const Methods& methods) {
+  const Experiment experiment = prepare(load_config(arguments.config, arguments.assignments, methods), methods);
+  print_split(experiment);
+  print_models(experiment.setup);
+  print_messages(experiment);
+  TerminalObserver terminal;
+  for (const std::string& warning : experiment.warnings) terminal.warning(warning);
+}
+
+}  // namespace medley::cli

@@ -1,0 +1,85 @@
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "core/text.h"
+#include "data/options.h"
+#include "report/results.h"
+#include "runtime/options.h"
+
+namespace medley::cli {
+namespace {
+
+struct Entry {
+  Config config;  // resolved
+  fs::path folder;
+};
+
+Names chosen_methods(const Names& asked, const Methods& methods) {
+  const Names known = options::names_in(methods);
+  Names chosen;
+  for (const std::string& word : asked) {
+    const std::string name = lower_case(word);
+    if (std::ranges::find(known, name) == known.end()) {
+      throw InputError("--methods: there is no method \"{}\"; {}", word, suggest(word, known));
+    }
+    if (std::ranges::find(chosen, name) == chosen.end()) chosen.push_back(name);
+  }
+  return chosen;
+}
+
+// A folder from an earlier, interrupted comparison is taken up again, but only if it is this very run.
+void require_usable(const Entry& entry, const Methods& methods) {
+  if (!RunFolder::holds_run(entry.folder)) return RunFolder::require_free(entry.folder);
+  if (resolved_toml(load_config(entry.folder / "config.toml", {}, methods)) != resolved_toml(entry.config)) {
+    throw InputError("{} holds a run with other settings. Choose another --out", entry.folder.string());
+  }
+}
+
+// Every run is checked before the first one starts.
+std::vector<Entry> plan(const Arguments& arguments, const Methods& methods) {
+  std::vector<Config> configs;
+  for (const std::string& name : chosen_methods(arguments.methods, methods)) {
+    Names assignments = arguments.assignments;
+    assignments.push_back(options::kMethod.key + '=' + name);
+    Config config = load_config(arguments.config, assignments, methods);
+    // This default follows the batch size, which a method may set, and the splits must not differ.
+    if (!configs.empty() && configs[0].given(options::kMinSamples))
+      config.set(options::kMinSamples, configs[0][options::kMinSamples]);
+    configs.push_back(prepare(std::move(config), methods).config());
+  }
+  if (configs.empty()) throw InputError("--methods names no method");
+  std::vector<Entry> entries;
+  for (int offset = 0; offset < arguments.seeds; ++offset) {
+    for (Config config : configs) {
+      config.set(options::kSeed, config[options::kSeed] + offset);
+      fs::path folder =
+          fs::path(arguments.folder) / fmt::format("{}-seed{}", config[options::kMethod], config[options::kSeed]);
+      entries.push_back({std::move(config), std::move(folder)});
+      require_usable(entries.back(), methods);
+    }
+  }
+  return entries;
+}
+
+Json complete(const Entry& entry, const Methods& methods, int workers) {
+  if (RunFolder::holds_run(entry.folder)) {
+    const RunFolder folder = RunFolder::open(entry.folder);
+    return run_on_terminal(folder.load_experiment(methods, std::nullopt), folder, workers);
+  }
+  const Experiment experiment = prepare(entry.config, methods);
+  return run_on_terminal(experiment, RunFolder::create(entry.folder, experiment), workers);
+}
+
+}  // namespace
+
+void compare_command(const Arguments& arguments, const Methods& methods) {
+  if (RunFolder::holds_run(arguments.folder)) RunFolder::require_free(arguments.folder);
+  const std::vector<Entry> entries = plan(arguments, methods);
+  std::vector<Json> summaries;
+  for (const Entry& entry : entries) {
+    StatusLine().print(fmt::format("Run {} of {}: {}", summaries.size() + 1, entries.size(), entry.folder.string()));
+    summaries.push_back(complete(entry, methods, arguments.workers));
+  }
+  fmt::print("{}Run folders: {}\n", describe_comparison(summaries), printable(fs::absolute(arguments.folder).string()));
+}
+
+}  // namespace medley::cli

@@ -1,0 +1,65 @@
+#include "cli/commands.h"
+#include "core/text.h"
+#include "report/table.h"
+#include "runtime/options.h"
+
+namespace medley::cli {
+namespace {
+
+void list_methods(const Methods& methods) {
+  Table table({"method", "what it does"});
+  for (const Method& method : methods) table.add({method.name, method.summary});
+  fmt::print("{}", table.text());
+}
+
+void list_models(const Methods& /*methods*/) {
+  Table models({"architecture", ">1×28×28", ">3×32×32", "layers"});
+  for (const Architecture& architecture : architectures()) {
+    const auto count = [&](Shape input) {
+      return with_commas(
+          build_network(architecture.name, {.input = std::move(input), .classes = 10}).parameter_count());
+    };
+    models.add({architecture.name, count({1, 28, 28}), count({3, 32, 32}), architecture.summary});
+  }
+  Table sets({"group", "members"});
+  for (const Group& group : groups()) sets.add({group.name, fmt::to_string(fmt::join(group.members, ", "))});
+  fmt::print("{}\nThe numbers are parameters for that input, with a head for ten classes.\n\n{}", models.text(),
+             sets.text());
+}
+
+void list_presets(const Methods& /*methods*/) {
+  for (const Preset& preset : presets())
+    fmt::print("# preset = \"{}\": {}\n{}\n", preset.name, preset.summary, preset.toml);
+}
+
+// This is docs/config.md.
+void list_options(const Methods& methods) {
+  fmt::print(
+      "# Config reference\n\n"
+      "This page is the output of `medley list options`; `./dev format` rewrites it from the declarations.\n\n"
+      "A config is a TOML file. Only `data.path` is required, and a relative path starts from the config's folder. A\n"
+      "key takes the first value found in: `--set KEY=VALUE`, the file, the preset, the method's own defaults, this\n"
+      "page. Names may be in any letter case. Each method reads only its own table, so one file can serve a "
+      "comparison.\n");
+  std::optional<std::string> table;
+  for (const Declaration& option : all_options(methods)) {
+    const size_t dot = option.key.rfind('.');
+    const std::string own = dot == std::string::npos ? "Top level" : '[' + option.key.substr(0, dot) + ']';
+    if (table != own) fmt::print("\n## {}\n\n| Key | Default | Accepts | Meaning |\n|---|---|---|---|\n", own);
+    table = own;
+    fmt::print("| `{}` | {} | {} | {} |\n", option.key, option.has_default ? '`' + to_toml(option.fallback) + '`' : "",
+               option.accepts(), option.help);
+  }
+}
+
+}  // namespace
+
+void list_command(const Arguments& arguments, const Methods& methods) {
+  const Names names{"methods", "models", "presets", "options"};
+  constexpr std::array kListings{list_methods, list_models, list_presets, list_options};
+  const auto found = std::ranges::find(names, arguments.name);
+  if (found == names.end()) throw InputError("cannot list \"{}\"; {}", arguments.name, suggest(arguments.name, names));
+  kListings[found - names.begin()](methods);
+}
+
+}  // namespace medley::cli

@@ -1,0 +1,152 @@
+// What a federated method is to medley: a server half and a client half that meet only through declared messages.
+// A method has no sockets, files, threads, seeds or printing. docs/adding-a-method.md walks through one.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/config.h"
+#include "graph/options.h"
+#include "methods/message.h"
+#include "methods/state.h"
+#include "train/evaluate.h"
+#include "train/loop.h"
+
+namespace medley {
+
+/// What all parties know before round 1. It outlives every Server and Client.
+struct Setup {
+  Config config;
+  int64_t seed = 0;
+  int64_t classes = 0;
+  int64_t features = 0;
+  int clients = 0;
+  int64_t most_samples = 0;  ///< In any client's training set.
+  Networks networks;         ///< Dealt to clients in turn.
+  Executor executor = Executor::kCpu;
+
+  const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
+  /// The model that a client starts from.
+  Model initial_model(int client) const;
+  /// Its head alone, under the names Graph::kHeadWeight and Graph::kHeadBias.
+  Tensors initial_head(int client) const;
+};
+
+using Cohort = std::vector<int>;
+
+/// What the server sends: one message for all, or one for each client.
+using Down = std::variant<Message, std::function<Message(int client)>>;
+
+struct Reply {
+  int client;
+  Message message;
+};
+
+/// The total of the usable uploads, added in client order in float64.
+struct Sums {
+  int clients = 0;  ///< How many were added. With none, `total` has no fields.
+  Message total;
+};
+
+/// The server's handle on a round. Clients that are too small to train, that abstain, or whose numbers are not finite
+/// are left out of every result, so a result may be empty.
+class Round {
+ public:
+  virtual ~Round() = default;
+
+  /// From 1; 0 during Server::start.
+  virtual int number() const = 0;
+  /// The clients drawn for this round, in order. During Server::start it is everybody.
+  virtual const Cohort& cohort() const = 0;
+  virtual Stream stream(std::string_view purpose) const = 0;
+  /// Records a figure of the server's own, such as its loss, in this round's metrics.
+  virtual void log(const std::string& name, double value) = 0;
+
+  /// Runs a step whose upload is summed.
+  virtual Sums sum(const std::string& step, const Cohort& cohort, const Down& down) = 0;
+  /// Runs a step whose upload is individual. The replies are in client order.
+  virtual std::vector<Reply> gather(const std::string& step, const Cohort& cohort, const Down& down) = 0;
+  /// Runs a step with no upload.
+  virtual void send(const std::string& step, const Cohort& cohort, const Down& down) = 0;
+};
+
+class Server {
+ public:
+  virtual ~Server() = default;
+
+  /// Runs once, before round 1.
+  virtual void start(Round& /*round*/) {}
+  virtual void round(Round& round) = 0;
+  virtual void state(State& /*state*/) {}
+  /// What the clients need in order to predict as things stand.
+  virtual Message for_evaluation() const { return {}; }
+};
+
+/// A client's handle on what is its own, during one step. The model is saved for it.
+class Context {
+ public:
+  Context(const Setup& setup, int client, Model& model, const View& data, int round, int exchange);
+
+  int client() const { return client_; }
+  int round() const { return round_; }
+  Model& model() const { return model_; }
+  /// The training samples. Validation and test samples are out of a method's reach.
+  const View& data() const { return data_; }
+
+  /// Draws that differ from client to client and from step to step.
+  Stream stream(std::string_view purpose) const;
+  /// Draws that are the same for this client in every step.
+  Stream fixed_stream(std::string_view purpose) const;
+
+  /// Trains the model as the config says, on cross-entropy plus `extra`, and reports the terms.
+  void train(const ExtraTerms& extra = {});
+  const Losses& losses() const { return losses_; }
+
+ private:
+  const Setup& setup_;
+  int client_;
+  Model& model_;
+  const View& data_;
+  int round_;
+  int exchange_;
+  Losses losses_;
+};
+
+class Client {
+ public:
+  virtual ~Client() = default;
+
+  /// Does a step's work and returns its upload. Returning an empty message abstains.
+  virtual Message handle(const std::string& step, const Message& down, Context& context) = 0;
+  virtual void state(State& /*state*/) {}
+  /// The protocol's predictors, or those of them that exist yet. Neither they nor this may change the model.
+  virtual std::vector<Predictor> predictors(const Message& down, const Model& model) const = 0;
+};
+
+/// A row in the table of methods.
+struct Method {
+  std::string name;
+  std::string summary;
+  Declarations options;  ///< Each with a key under "method.NAME.".
+  /// Optional: sets the defaults that the method has for general keys, or that depend on other keys.
+  std::function<void(Config&)> resolve;
+  /// Throws InputError if the method cannot run in this setup.
+  std::function<Protocol(const Setup&)> protocol;
+  std::function<std::unique_ptr<Server>(const Setup&)> server;
+  std::function<std::unique_ptr<Client>(const Setup&)> client;
+};
+
+/// For Method::server and Method::client: builds a T, from the setup if it takes one.
+template <class T>
+std::unique_ptr<T> make(const Setup& setup) {
+  if constexpr (std::is_constructible_v<T, const Setup&>) {
+    return std::make_unique<T>(setup);
+  } else {
+    return std::make_unique<T>();
+  }
+}
+
+}  // namespace medley

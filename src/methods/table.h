@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "methods/method.h"
+
+namespace medley {
+
+using Methods = std::vector<Method>;
+
+Method fedre_method();
+Method local_method();
+Method fedavg_method();
+Method fedgh_method();
+Method fedproto_method();
+
+/// Every method that medley ships. Each row inherits the suite in tests/method_suite_test.cpp.
+inline Methods built_in_methods() {
+  return {fedre_method(), local_method(), fedavg_method(), fedgh_method(), fedproto_method()};
+}
+
+}  // namespace medley

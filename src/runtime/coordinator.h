@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+
+#include "core/transport.h"
+#include "runtime/experiment.h"
+#include "runtime/record.h"
+#include "runtime/wire.h"
+
+namespace medley {
+
+/// The clients of a round, drawn without replacement from the seed and the round's number alone. Round 0 has all.
+Cohort draw_cohort(const Experiment& experiment, int round);
+
+/// The server's side of one round. It checks and counts every message, leaves out the answers that cannot be used,
+/// and reduces the others.
+class Coordinator : public Round {
+ public:
+  Coordinator(const Experiment& experiment, Transport& transport, int round);
+
+  int number() const override { return record_.round; }
+  const Cohort& cohort() const override { return record_.participants; }
+  Stream stream(std::string_view purpose) const override;
+  void log(const std::string& name, double value) override { record_.server[name] = value; }
+  Sums sum(const std::string& step, const Cohort& cohort, const Down& down) override;
+  std::vector<Reply> gather(const std::string& step, const Cohort& cohort, const Down& down) override;
+  void send(const std::string& step, const Cohort& cohort, const Down& down) override;
+
+  /// Has `clients` score their predictors on their own data. It changes no state.
+  void evaluate(const Cohort& clients, const Message& down);
+  /// What has happened so far.
+  RoundRecord record() const;
+
+ private:
+  using Take = std::function<void(int client, wire::Response response)>;
+
+  const Step& method_step(const std::string& name, Upload::Kind kind) const;
+  std::vector<Call> calls_for(const Step& step, const Cohort& cohort, const Down& down, Traffic& traffic) const;
+  void exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take);
+  void exchange_usable(const Step& step, const Cohort& cohort, const Down& down, const Take& take);
+  bool admit(int client, const Step& step, const wire::Response& response);
+
+  const Experiment& experiment_;
+  Transport& transport_;
+  std::vector<Step> steps_;
+  RoundRecord record_;
+  std::map<std::string, int> loss_reports_;
+  int exchanges_ = 0;
+};
+
+}  // namespace medley

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/experiment.h"
+#include "runtime/wire.h"
+
+namespace medley {
+
+/// The clients' side of a federation: it keeps each client's model and method half, made on first use, and answers
+/// requests for them. Calls for different clients may run at once.
+class Host {
+ public:
+  /// With `rebuild`, a client is saved, destroyed and restored after every step, which exposes unlisted state.
+  Host(const Experiment& experiment, bool rebuild);
+
+  std::string handle(int client, std::string_view request);
+  /// How long a client's training takes, compared with the others'.
+  double cost(int client) const;
+
+  /// A client's whole state, sharing memory with it.
+  Arrays save(int client);
+  void restore(int client, const Arrays& saved);
+  /// Whether a client may have changed since it was last saved or restored.
+  bool changed(int client) const { return !members_[client] || members_[client]->changed; }
+
+ private:
+  struct Member {
+    Model model;
+    std::unique_ptr<Client> half;
+    bool changed = true;
+  };
+
+  Member& member(int client);
+  wire::Response run_step(int client, const Step& step, const wire::Request& request);
+  Arrays evaluate(int client, const Message& down);
+
+  const Experiment& experiment_;
+  std::vector<Step> steps_;
+  bool rebuild_;
+  std::vector<std::unique_ptr<Member>> members_;
+};
+
+}  // namespace medley

@@ -1,0 +1,69 @@
+#include "runtime/options.h"
+
+#include "core/error.h"
+#include "data/options.h"
+
+namespace medley {
+namespace {
+
+// model.group and model.list say the same thing in two ways, so a later layer's use of one replaces the other.
+template <class Layer>
+void override_with(Config& config, const Layer& layer) {
+  const bool had_list = config.given(options::kModelList);
+  const bool had_group = config.given(options::kGroup);
+  layer();
+  if (!config.given(options::kModelList) || !config.given(options::kGroup)) return;
+  if (!had_list && !had_group) config.refuse(options::kModelList, "model.group is set too; keep one of them");
+  if (had_list) config.unset(options::kModelList);
+  if (had_group) config.unset(options::kGroup);
+}
+
+}  // namespace
+
+std::vector<Declaration> all_options(const Methods& methods) {
+  using namespace options;
+  std::vector<Declaration> all;
+  const auto add = [&](const Declarations& declarations) {
+    for (const Declaration* declaration : declarations) all.push_back(*declaration);
+  };
+  add({&kPreset, &kSeed, &kRounds});
+  add(of_data());
+  add(of_models());
+  add(of_training());
+  add({&kEvaluateEvery, &kEvaluateClients, &kExecutor, &kPrecision, &kThreads, &kCheckpointSeconds, &kMethod});
+  all.back().allowed.names = names_in(methods);
+  for (const Method& method : methods) add(method.options);
+  return all;
+}
+
+Config load_config(const std::filesystem::path& file, const Names& assignments, const Methods& methods) {
+  Config config(all_options(methods));
+  override_with(config, [&] { config.read(file); });
+  for (const std::string& assignment : assignments) override_with(config, [&] { config.assign(assignment); });
+  if (!config.given(options::kDataPath)) {
+    throw InputError("{}: data.path is missing; add a [data] table with, say, path = \"fashion-mnist\"", file.string());
+  }
+  if (config.given(options::kPreset)) {
+    const Preset& preset = *std::ranges::find(presets(), config[options::kPreset], &Preset::name);
+    config.fill(preset.toml, "preset " + preset.name);
+  }
+  if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
+  if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, "cpu");
+  return config;
+}
+
+const Method& method_of(const Config& config, const Methods& methods) {
+  return *std::ranges::find(methods, config[options::kMethod], &Method::name);
+}
+
+std::string resolved_toml(const Config& config) {
+  const std::string own_table = fmt::format("method.{}.", config[options::kMethod]);
+  return config.to_toml([&](const Declaration& option) {
+    if (option.key == options::kPreset.key) return false;  // Its values are spelt out, and it may change later.
+    if (option.key == options::kGroup.key) return !config.given(options::kModelList);
+    return option.key == options::kMethod.key || !option.key.starts_with("method.") ||
+           option.key.starts_with(own_table);
+  });
+}
+
+}  // namespace medley

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/config.h"
+#include "methods/table.h"
+#include "runtime/presets.h"
+
+namespace medley {
+
+enum class Evaluated : uint8_t { kAll, kParticipants };
+
+namespace options {
+
+inline const Option<std::string> kPreset{
+    "preset", std::nullopt, "Named settings to use for the keys that are left out. `medley list presets` shows them.",
+    one_of(names_in(presets()))};
+inline const Option<int64_t> kSeed{"seed", 1, "Every random draw follows from this.", between(0, 1e15)};
+inline const Option<int64_t> kRounds{"rounds", 20, "Rounds of training.", between(1, 1e6)};
+inline const Option<int64_t> kEvaluateEvery{"evaluate.every", 1,
+                                            "Evaluate after every this many rounds, and after the last.", at_least(1)};
+inline const Choice<Evaluated> kEvaluateClients{
+    "evaluate.clients",
+    {{"all", Evaluated::kAll}, {"participants", Evaluated::kParticipants}},
+    "Who is evaluated after a round. After the last round it is always all."};
+/// Its choices are the methods of the program, so all_options() declares a copy with them filled in.
+inline const Option<std::string> kMethod{"method.name", "fedre", "The method. Each has a table of its own options."};
+inline const Choice<Executor> kExecutor{
+    "runtime.executor",
+    {{"auto", Executor::kCpu}, {"cpu", Executor::kCpu}, {"torch", Executor::kTorch}},
+    "What runs the networks: medley's tuned CPU kernels, or libtorch's operators. auto takes cpu, which covers every "
+    "built-in model."};
+inline const Option<std::string> kPrecision{"runtime.precision", "fp32", "The type that networks compute in.",
+                                            one_of({"fp32"})};
+inline const Option<int64_t> kThreads{"runtime.threads", 1,
+                                      "Threads within one client, for libtorch's and oneDNN's operators. Unlike "
+                                      "`--workers` it changes the result's bits.",
+                                      between(1, 1024)};
+inline const Option<double> kCheckpointSeconds{
+    "runtime.checkpoint_seconds", 5.0,
+    "A round ends with a checkpoint if the last one is this old. 0 saves every round. The last round is always saved.",
+    at_least(0)};
+
+}  // namespace options
+
+/// Every option of a program that has these methods, in the order of the reference page.
+std::vector<Declaration> all_options(const Methods& methods);
+
+/// Reads a config file, applies `--set` assignments, and fills in the preset's and the method's defaults.
+Config load_config(const std::filesystem::path& file, const Names& assignments, const Methods& methods);
+
+const Method& method_of(const Config& config, const Methods& methods);
+
+/// A config as a run folder keeps it: every key that bears on the run, with its value.
+std::string resolved_toml(const Config& config);
+
+}  // namespace medley

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+#include "core/versioned.h"
+#include "runtime/experiment.h"
+
+namespace medley {
+
+/// A run's folder, locked for this process for as long as this exists. docs/formats.md describes its files.
+class RunFolder {
+ public:
+  /// Whether a run was started at `path`.
+  static bool holds_run(const fs::path& path);
+  /// Throws InputError unless a new run can go at `path`: nothing that is there is ever overwritten.
+  static void require_free(const fs::path& path);
+
+  /// Starts a run folder: the resolved config, the split, and the hashes of the inputs.
+  static RunFolder create(const fs::path& path, const Experiment& experiment);
+  /// Opens a run folder. Throws InputError if there is none, or another process has it.
+  static RunFolder open(const fs::path& path);
+
+  /// The experiment that was started here, up to `rounds` rounds if that is given. Throws InputError if the data, or a
+  /// setting that affects the result, has changed since.
+  Experiment load_experiment(const Methods& methods, std::optional<int64_t> rounds) const;
+  void write_config(const Config& config) const;
+
+  const fs::path& path() const { return path_; }
+  fs::path checkpoints() const { return path_ / "checkpoints"; }
+  fs::path metrics() const { return path_ / "metrics.jsonl"; }
+
+  /// Cuts metrics.jsonl back to its first `bytes`, and returns those lines.
+  std::vector<Json> rewind_metrics(int64_t bytes) const;
+  /// Adds a line, and returns the file's new size.
+  int64_t append_metrics(const Json& line) const;
+  /// Adds a line, with the time, to run.log.
+  void log(const std::string& line) const;
+  void write_summary(const Json& summary) const;
+
+ private:
+  explicit RunFolder(fs::path path);
+
+  fs::path path_;
+  std::unique_ptr<OutputFile> lock_;
+};
+
+}  // namespace medley

@@ -1,0 +1,7 @@
+#include "runtime/version.h"
+
+namespace medley {
+
+std::string_view version() { return MEDLEY_VERSION; }
+
+}  // namespace medley
