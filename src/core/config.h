@@ -25,6 +25,10 @@ class Config {
   void assign(std::string_view assignment);
   /// Records a value that the program worked out.
   void set(const Declaration& option, Value value);
+  /// The same, unless the option has been given a value.
+  void set_default(const Declaration& option, Value value) {
+    if (!given(option)) set(option, std::move(value));
+  }
   /// Puts an option back to its default.
   void unset(const Declaration& option) { settings_.erase(option.key); }
 

@@ -52,19 +52,19 @@ using Declarations = std::vector<const Declaration*>;
 /// An option whose value is a T: bool, int64_t, double, std::string or Names. Pass std::nullopt for no default.
 template <class T>
 struct Option : Declaration {
-  Option(std::string name, std::optional<T> value, std::string about, Allowed limits = {})
-      : Declaration{.key = std::move(name),
+  Option(const std::string& name, const std::optional<T>& value, const std::string& about, const Allowed& limits = {})
+      : Declaration{.key = name,
                     .fallback = value.value_or(T{}),
                     .has_default = value.has_value(),
-                    .help = std::move(about),
-                    .allowed = std::move(limits)} {}
+                    .help = about,
+                    .allowed = limits} {}
 };
 
 /// An option that names one of an enumeration's values. The first is the default.
 template <class Enum>
 struct Choice : Option<std::string> {
-  Choice(std::string name, std::initializer_list<std::pair<const char*, Enum>> choices, std::string about)
-      : Option(std::move(name), choices.begin()->first, std::move(about)) {
+  Choice(const std::string& name, std::initializer_list<std::pair<const char*, Enum>> choices, const std::string& about)
+      : Option(name, choices.begin()->first, about) {
     for (const auto& [word, meaning] : choices) {
       allowed.names.emplace_back(word);
       meanings.push_back(meaning);

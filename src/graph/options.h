@@ -39,7 +39,12 @@ inline const Choice<Mapping> kMapping{
     {{"ap", Mapping::kAverage}, {"mp", Mapping::kMaximum}, {"fc", Mapping::kLinear}},
     "How an extractor's output is brought to that width: average pooling, max pooling, or a private linear layer."};
 
-inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping}; }
+inline const Option<bool> kCommonStart{
+    "model.common_start", false,
+    "Draw every client's first weights from one stream, so that layers of the same name and shape start alike, as in "
+    "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto."};
+
+inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping, &kCommonStart}; }
 
 }  // namespace options
 

@@ -222,7 +222,7 @@ class ConvBlock : public Op {
 
   void add_windows(const WindowSum& sum) const {
     if (sum.terms.empty()) return;
-    if (narrow_) {
+    if (narrow_) {  // NOLINT(bugprone-branch-clone): the tags differ on wide vectors
       sum.add_all<NarrowTag>(std::ssize(image_pieces_));
     } else {
       sum.add_all<Tag>(std::ssize(image_pieces_));

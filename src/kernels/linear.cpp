@@ -229,6 +229,13 @@ class Linear : public Op {
         store<kTail>(sum[v], input_gradients + sample.offset + v * kLanes, left - v * kLanes);
       }
     }
+    store_changes<kTail>(weights, changes, at);
+  }
+
+  template <bool kTail>
+  HWY_INLINE void store_changes(const Vector (&weights)[kBackwardRows][kBackwardVectors],
+                                const Vector (&changes)[kBackwardRows][kBackwardVectors], int64_t at) const {
+    const int64_t left = width_ - at;
     const bool fused = weight_.fused();
     const Vector rate = hn::Set(Tag(), weight_.rate);
     for (int r = 0; r < kBackwardRows; ++r) {

@@ -1,5 +1,7 @@
 #include "kernels/plan.h"
 
+#include <ranges>
+
 #include "kernels/elementwise.h"
 #include "kernels/isa.h"
 
@@ -99,9 +101,9 @@ void Plan::backward(const float* features_gradient, const float* logits_gradient
   for (Value& value : values_) value.has_gradient = false;
   seed(values_.back(), logits_gradient);
   if (features_gradient != nullptr) seed(values_[features_], features_gradient);
-  for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
-    const Value& output = values_[stage->output];
-    if (output.needs_gradient && output.has_gradient) run_backward(*stage);
+  for (const Stage& stage : std::views::reverse(stages_)) {
+    const Value& output = values_[stage.output];
+    if (output.needs_gradient && output.has_gradient) run_backward(stage);
   }
 }
 

@@ -15,6 +15,10 @@ const Option<double> kLambda{"method.fedproto.lambda", 10.0,
                              "The weight of the mean squared distance from features to their class's prototype.",
                              at_least(0)};
 
+// Prototypes are averaged across clients, so it matters that their features start out comparable, as they do in the
+// reference code. docs/fedre.md has the figures.
+void resolve(Config& config) { config.set_default(options::kCommonStart, true); }
+
 Protocol protocol(const Setup& s) {
   const Schema global{prototypes("global", {s.classes, s.features}), labels("known", DType::kBool, {s.classes})};
   const Upload up = summed({prototypes("means", {s.classes, s.features}), labels("held", DType::kBool, {s.classes})});
@@ -81,6 +85,7 @@ Method fedproto_method() {
   return {.name = "fedproto",
           .summary = "Shares class prototypes, pulls features towards them, and predicts by the nearest",
           .options = {&kLambda},
+          .resolve = resolve,
           .protocol = protocol,
           .server = make<FedProtoServer>,
           .client = make<FedProtoClient>};

@@ -104,7 +104,7 @@ const Choice<HeadStep> kServerStep{
     "How the head's gradient is scaled. The paper sums over the batch, at rate 0.01. Normalised divides that sum by "
     "the squared length of the round's uploads, which keeps it stable."};
 const Option<double> kServerRate{"method.fedre.server_rate", std::nullopt,
-                                 "The head's learning rate: by default 1 for normalised steps, and else 0.01. At 0 "
+                                 "The head's learning rate: by default 0.3 for normalised steps, and else 0.01. At 0 "
                                  "the head is never trained, which is the control for what the uploads are worth.",
                                  at_least(0)};
 const Option<int64_t> kServerBatch{"method.fedre.server_batch", 10, "Pairs in one of the server's steps.", at_least(1)};
@@ -120,7 +120,7 @@ Protocol protocol(const Setup& s) {
 }
 
 void resolve(Config& config) {
-  if (!config.given(kServerRate)) config.set(kServerRate, config[kServerStep] == HeadStep::kNormalised ? 1.0 : 0.01);
+  config.set_default(kServerRate, config[kServerStep] == HeadStep::kNormalised ? 0.3 : 0.01);
 }
 
 std::unique_ptr<Server> server(const Setup& setup) {

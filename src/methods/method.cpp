@@ -5,7 +5,9 @@
 namespace medley {
 namespace {
 
-Stream initial_stream(const Setup& setup, int client) { return {setup.seed, client, 0, "weights"}; }
+Stream initial_stream(const Setup& setup, int client) {
+  return {setup.seed, setup.config[options::kCommonStart] ? 0 : client, 0, "weights"};
+}
 
 }  // namespace
 

@@ -14,7 +14,7 @@ Method fedavg_method();
 Method fedgh_method();
 Method fedproto_method();
 
-/// Every method that medley ships. Each row inherits the suite in tests/method_suite_test.cpp.
+/// Every method that medley ships. Each row inherits the suite in tests/engine/method_suite_test.cpp.
 inline Methods built_in_methods() {
   return {fedre_method(), local_method(), fedavg_method(), fedgh_method(), fedproto_method()};
 }

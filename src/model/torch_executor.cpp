@@ -69,7 +69,7 @@ class TorchPass : public Pass {
   }
 
   std::vector<Tensor> backward(const Tensor& loss) override {
-    loss.backward();
+    if (loss.requires_grad()) loss.backward();  // Features need not depend on any weight.
     std::vector<Tensor> gradients;
     for (const Tensor& weight : weights_) {
       const Tensor gradient = std::exchange(weight.mutable_grad(), Tensor());

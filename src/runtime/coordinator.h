@@ -22,9 +22,9 @@ class Coordinator : public Round {
   const Cohort& cohort() const override { return record_.participants; }
   Stream stream(std::string_view purpose) const override;
   void log(const std::string& name, double value) override { record_.server[name] = value; }
-  Sums sum(const std::string& step, const Cohort& cohort, const Down& down) override;
-  std::vector<Reply> gather(const std::string& step, const Cohort& cohort, const Down& down) override;
-  void send(const std::string& step, const Cohort& cohort, const Down& down) override;
+  Sums sum(const std::string& name, const Cohort& cohort, const Down& down) override;
+  std::vector<Reply> gather(const std::string& name, const Cohort& cohort, const Down& down) override;
+  void send(const std::string& name, const Cohort& cohort, const Down& down) override;
 
   /// Has `clients` score their predictors on their own data. It changes no state.
   void evaluate(const Cohort& clients, const Message& down);

@@ -17,7 +17,7 @@ class Host {
   /// With `rebuild`, a client is saved, destroyed and restored after every step, which exposes unlisted state.
   Host(const Experiment& experiment, bool rebuild);
 
-  std::string handle(int client, std::string_view request);
+  std::string handle(int client, std::string_view bytes);
   /// How long a client's training takes, compared with the others'.
   double cost(int client) const;
 

@@ -18,7 +18,8 @@ method.fedre.server_rate = 0.01
 )"},
       {.name = "htfllib",
        .summary = "HtFLlib's training loop, for comparing with its figures",
-       .toml = R"(train.batch = 10
+       .toml = R"(model.common_start = true
+train.batch = 10
 train.rate = 0.01
 train.shuffle = false
 train.drop_last = true
