@@ -1,0 +1,3 @@
+add_executable(medley_with_head_average head_average.cpp)
+target_link_libraries(medley_with_head_average PRIVATE medley::medley)
+target_precompile_headers(medley_with_head_average REUSE_FROM medley)

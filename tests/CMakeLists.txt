@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_compile_options(-O1)  # Test code is compiled far more often than it is hot.
+
+add_library(test_support STATIC support/files.cpp support/process.cpp support/server.cpp)
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PRIVATE
+  MEDLEY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MEDLEY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_link_libraries(test_support PUBLIC medley_base GTest::gmock rapidcheck PRIVATE LibArchive::LibArchive)
+
+# Two binaries, because linking and starting them is much of the time: one without libtorch and one with.
+file(GLOB base_tests CONFIGURE_DEPENDS base/*.cpp)
+add_executable(base_tests main.cpp ${base_tests})
+target_link_libraries(base_tests PRIVATE test_support)
+target_precompile_headers(base_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp>)
+add_dependencies(base_tests medley_program medley_with_head_average)
+
+file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cpp)
+add_executable(engine_tests main.cpp support/federation.cpp ${engine_tests})
+target_link_libraries(engine_tests PRIVATE test_support medley)
+target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp> <ATen/core/Tensor.h>
+                          <ATen/TensorOperators.h>)
+add_dependencies(engine_tests medley_program)
+
+gtest_discover_tests(base_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+gtest_discover_tests(engine_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                     TEST_FILTER -Executors* PROPERTIES TIMEOUT 1800)
+
+# oneDNN fixes its instruction set once for each process.
+foreach(isa portable avx2 avx512)
+  add_test(NAME Executors.${isa} COMMAND engine_tests --gtest_filter=Executors*)
+  set_tests_properties(Executors.${isa} PROPERTIES ENVIRONMENT MEDLEY_ISA=${isa} TIMEOUT 1800
+                       SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+endforeach()

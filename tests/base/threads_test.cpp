@@ -1,0 +1,63 @@
+#include "transport/threads.h"
+
+#include <sched.h>
+
+#include <latch>
+#include <thread>
+
+#include "core/parallel.h"
+#include "support/files.h"
+
+namespace medley {
+namespace {
+
+using testing::ElementsAre;
+
+std::vector<Call> calls_to(const std::vector<int>& clients) {
+  std::vector<Call> calls(clients.size());
+  std::ranges::transform(clients, calls.begin(),
+                         [](int client) { return Call{client, std::make_shared<std::string>("to")}; });
+  return calls;
+}
+
+TEST(ThreadTransport, ServesTheLongestFirstAndRepliesInOrder) {
+  std::vector<int> served;
+  const auto serve = [&](int client, std::string_view request) {
+    served.push_back(client);
+    return fmt::format("{} {}", request, client);
+  };
+  std::vector<std::string> replies;
+  ThreadTransport(1, serve, [](int client) {
+    return client % 3;
+  }).exchange(calls_to({0, 1, 2, 4}), [&](size_t call, const std::string& reply) {
+    EXPECT_EQ(call, replies.size());
+    replies.push_back(reply);
+  });
+  EXPECT_THAT(served, ElementsAre(2, 1, 4, 0));
+  EXPECT_THAT(replies, ElementsAre("to 0", "to 1", "to 2", "to 4"));
+}
+
+TEST(ThreadTransport, RunsClientsAtOnceAndPassesOnAFailure) {
+  std::latch all_started(3);
+  const auto serve = [&](int client, std::string_view) {
+    all_started.arrive_and_wait();
+    if (client == 1) throw RunError("client 1 broke");
+    return std::string();
+  };
+  ThreadTransport transport(3, serve, [](int) { return 1; });
+  EXPECT_THAT([&] { transport.exchange(calls_to({0, 1, 2}), [](size_t, const std::string&) {}); },
+              test::refuses<RunError>("client 1 broke"));
+}
+
+TEST(AvailableCores, FollowTheAffinityMask) {
+  std::jthread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(available_cores(), 1);
+  }).join();
+}
+
+}  // namespace
+}  // namespace medley

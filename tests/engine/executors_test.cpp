@@ -1,0 +1,197 @@
+// Holds the cpu executor to the torch executor. CTest runs this once for each instruction set.
+#include <ATen/ops/cross_entropy_loss.h>
+#include <rapidcheck/gtest.h>
+
+#include "graph/zoo.h"
+#include "kernels/isa.h"
+#include "support/federation.h"
+
+namespace medley {
+namespace {
+
+class Executors : public testing::Test {
+ public:
+  void SetUp() override {
+    set_operator_threads(1);
+    try {
+      const std::string_view active = kernels::name_of(kernels::active_isa());
+      if (const char* wanted = std::getenv("MEDLEY_ISA")) ASSERT_EQ(active, wanted);
+    } catch (const InputError& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+
+enum class Objective : uint8_t { kLogits, kFeatures, kBoth };
+
+struct Case {
+  std::shared_ptr<const Graph> graph;
+  std::vector<int64_t> batches;
+  bool fused;
+  Objective objective;
+};
+
+Tensor loss_of(const Output& output, Objective objective, Stream& stream) {
+  std::vector<int64_t> labels(output.logits.size(0));
+  for (int64_t& label : labels) label = stream.below(output.logits.size(1));
+  const Tensor on_logits = at::cross_entropy_loss(output.logits, tensor_of(labels));
+  const Tensor on_features = (output.features - test::noise(output.features.sizes().vec(), stream)).square().mean();
+  if (objective == Objective::kBoth) return on_logits + on_features;
+  return objective == Objective::kLogits ? on_logits : on_features;
+}
+
+// Everything that an executor computes in a few steps of training and then in inference.
+Tensors trace(const Case& test, Executor executor, Stream stream) {
+  constexpr double kRate = 0.02;
+  const Model model(test.graph, executor, stream);
+  const std::vector<Parameter>& parameters = test.graph->parameters();
+  Tensors seen;
+  const auto forward = [&](Pass& pass, int64_t n) {
+    Shape shape = test.graph->nodes()[0].shape;
+    shape.insert(shape.begin(), n);
+    Output output = pass.forward(test::noise(shape, stream));
+    seen[fmt::format("{:03} features", seen.size())] = output.features.detach();
+    seen[fmt::format("{:03} logits", seen.size())] = output.logits.detach();
+    return output;
+  };
+
+  const auto training = model.begin({.training = true, .fused_rate = test.fused ? std::optional(kRate) : std::nullopt});
+  for (const int64_t n : test.batches) {
+    const std::vector<Tensor> gradients = training->backward(loss_of(forward(*training, n), test.objective, stream));
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i].defined()) continue;
+      seen[fmt::format("{:03} gradient of {}", seen.size(), parameters[i].name)] = gradients[i].clone();
+      model.tensors()[i].sub_(gradients[i], kRate);
+    }
+  }
+  // The change is compared, since an error in it would be lost in the weight itself.
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    seen["change of " + parameters[i].name] = (model.tensors()[i] - initial_value(parameters[i], stream)) / kRate;
+  }
+  const auto inference = model.begin({});
+  for (const int64_t n : test.batches) forward(*inference, 3 * n - 2);
+  return seen;
+}
+
+std::string disagreement(const Case& test, const Stream& stream) {
+  const Tensors expected = trace(test, Executor::kTorch, stream);
+  const Tensors actual = trace(test, Executor::kCpu, stream);
+  if (actual.size() != expected.size()) return "the executors returned different things";
+  for (const auto& [name, value] : expected) {
+    const auto error = (actual.at(name) - value).abs().max().item<double>();
+    const auto scale = value.abs().max().item<double>();
+    if (!(error <= 2e-5 + 5e-4 * scale)) return fmt::format("{} is off by {} in {}", name, error, scale);
+  }
+  return "";
+}
+
+// Once in some millions of activations, rounding puts a value on different sides of a ReLU or a maximum, and the
+// gradients then differ rightly. So a case is drawn three times, and one draw may differ.
+std::string verdict(const Case& test) {
+  std::vector<std::string> faults;
+  for (int draw = 0; draw < 3; ++draw) {
+    const std::string fault = disagreement(test, Stream(draw, 0, 0, "executors"));
+    if (!fault.empty()) faults.push_back(fault);
+  }
+  return faults.size() > 1 ? faults.front() : "";
+}
+
+int64_t pick(int64_t low, int64_t high) { return *rc::gen::resize(100, rc::gen::inRange(low, high + 1)); }
+bool toss() { return pick(0, 1) == 1; }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is completed here
+void check(Graph graph, int64_t least_batch, int64_t most_batch) {
+  graph.add_head(pick(2, 11));
+  const Case test{.graph = std::make_shared<Graph>(graph),
+                  .batches = {pick(least_batch, most_batch), pick(least_batch, most_batch)},
+                  .fused = toss(),
+                  .objective = static_cast<Objective>(pick(0, 2))};
+  RC_ASSERT(verdict(test) == "");
+}
+
+Pair sides_of(const Graph& graph) { return {graph.nodes().back().shape[1], graph.nodes().back().shape[2]}; }
+
+Window window_on(const Graph& graph) {
+  const Pair size{pick(1, std::min<int64_t>(3, sides_of(graph).h)), pick(1, std::min<int64_t>(3, sides_of(graph).w))};
+  return {size, {pick(1, 2), pick(1, 2)}, {pick(0, size.h / 2), pick(0, size.w / 2)}};
+}
+
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnLinearLayersAndMappings, ()) {
+  Graph graph("mlp", {pick(1, 150)});
+  for (int64_t i = pick(0, 3); i > 0; --i) {
+    graph.add(fmt::format("fc{}", i), layer::Linear{pick(1, 100)});
+    for (int64_t relus = pick(0, 2); relus > 0; --relus) graph.add("relu", layer::Relu{});
+  }
+  if (toss()) graph.add("mapping", layer::Bins{.width = pick(1, 70), .maximum = toss()});
+  check(graph, 1, toss() ? 12 : 80);
+}
+
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnConvBlocks, ()) {
+  Graph graph("cnn", {pick(1, 4), pick(2, 17), pick(2, 17)});
+  for (int64_t i = pick(1, 2); i > 0 && std::min(sides_of(graph).h, sides_of(graph).w) >= 2; --i) {
+    const Pair size{pick(1, std::min<int64_t>(5, sides_of(graph).h - 1)),
+                    pick(1, std::min<int64_t>(5, sides_of(graph).w - 1))};
+    graph.add(fmt::format("conv{}", i), layer::Conv{.channels = pick(1, 70), .window = {size}, .bias = toss()});
+    graph.add("relu", layer::Relu{});
+    graph.add("pool", layer::MaxPool{{{2, 2}, {2, 2}}});
+  }
+  graph.add("flatten", layer::Flatten{});
+  check(graph, 1, 11);
+}
+
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnAnyConvolutionPoolNormAndSum, ()) {
+  const int64_t groups = pick(1, 3);
+  Graph graph("net", {groups * pick(1, 3), pick(3, 12), pick(3, 12)});
+  for (int64_t i = pick(1, 2); i > 0; --i) {
+    const int64_t channels = groups * pick(1, 9);
+    graph.add(fmt::format("conv{}", i), layer::Conv{channels, window_on(graph), toss() ? groups : 1, toss()});
+    if (toss()) graph.add(fmt::format("norm{}", i), layer::BatchNorm{});
+    const int fork = graph.last();
+    if (toss()) graph.add("relu", layer::Relu{});
+    if (toss()) {
+      const Window same{{3, 3}, {1, 1}, {1, 1}};
+      if (toss()) graph.add(fmt::format("branch{}", i), layer::Conv{channels, same, toss() ? channels : 1, toss()});
+      graph.add("add", layer::Add{}, {graph.last(), fork});
+    }
+    if (toss()) graph.add("pool", layer::MaxPool{window_on(graph)});
+  }
+  graph.add("flat", toss() ? Layer(layer::Flatten{}) : Layer(layer::GlobalAverage{}));
+  check(graph, 6, 12);
+}
+
+TEST_F(Executors, AgreeOnTheZoo) {
+  for (const auto& [name, input] :
+       {std::pair("htcnn8-2", Shape{1, 28, 28}), {"cnn4", {3, 20, 20}}, {"resnet6", {3, 16, 16}}}) {
+    const auto graph = std::make_shared<Graph>(build_network(name, {.input = input, .classes = 10}));
+    EXPECT_EQ(verdict({.graph = graph, .batches = {10}, .fused = true, .objective = Objective::kBoth}), "") << name;
+  }
+}
+
+TEST_F(Executors, BothLetNanThrough) {
+  const auto graph = std::make_shared<Graph>(build_network("cnn4", {.input = {1, 16, 16}, .classes = 2}));
+  for (const Executor executor : {Executor::kCpu, Executor::kTorch}) {
+    Stream stream(0, 0, 0, "nan");
+    const Model model(graph, executor, stream);
+    model.tensors()[0].flatten()[0].fill_(std::nanf(""));
+    EXPECT_TRUE(model.begin({})->forward(test::noise({2, 1, 16, 16}, stream)).logits.isnan().all().item<bool>());
+  }
+}
+
+// fedre.md, check 3, and benchmark.md, check 4.
+TEST_F(Executors, MappingsFollowTheSpecifiedBins) {
+  for (const Executor executor : {Executor::kCpu, Executor::kTorch}) {
+    const auto mapped = [&](const std::vector<float>& values, layer::Bins bins) {
+      const auto graph = std::make_shared<Graph>("mapping", Shape{std::ssize(values)});
+      graph->add("mapping", bins);
+      graph->add_head(2);
+      const Model model(graph, executor, Stream(0, 0, 0, ""));
+      return test::values_of(model.begin({})->forward(test::floats(values, {1, -1})).features);
+    };
+    EXPECT_THAT(mapped({1, 2, 3, 4, 5}, {.width = 3}), test::near({1.5, 3, 4.5}));
+    EXPECT_THAT(mapped({1, 2, 3, 4, 5}, {.width = 3, .maximum = true}), test::near({2, 4, 5}));
+    EXPECT_THAT(mapped({1, 3}, {.width = 4}), test::near({1, 1, 3, 3}));
+  }
+}
+
+}  // namespace
+}  // namespace medley

@@ -1,0 +1,156 @@
+// The suite that every row of the method table inherits.
+#include <csignal>
+#include <thread>
+
+#include "support/federation.h"
+#include "support/process.h"
+
+namespace medley {
+namespace {
+
+using test::Finished;
+
+// A method with more loss terms than cross-entropy lists here the option that weighs each.
+const std::map<std::string, std::string> kTermWeights{{"fedproto/prototype", "method.fedproto.lambda"}};
+
+class EveryMethod : public testing::TestWithParam<std::string> {
+ protected:
+  // Mixed architectures where the method allows them, else one with batch norm. Not all clients are in every round.
+  Names settings(const Names& more = {}) const {
+    Names all{"method.name=" + GetParam(), "train.participation=0.75", "split.validation_fraction=0.1"};
+    try {
+      federation.prepare(all);
+    } catch (const InputError&) {
+      all.emplace_back("model.group=resnet4");
+    }
+    all.insert(all.end(), more.begin(), more.end());
+    return all;
+  }
+
+  Finished run(const Names& more = {}, const RunOptions& options = {}) {
+    return federation.run(settings(more), options);
+  }
+
+  test::TinyFederation federation;
+};
+
+TEST_P(EveryMethod, GivesTheSameBitsHoweverItIsRun) {
+  for (const std::string executor : {"runtime.executor=cpu", "runtime.executor=torch"}) {
+    SCOPED_TRACE(executor);
+    const Finished plain = run({executor});
+    const Finished parallel = run({executor}, {.workers = 3});
+    EXPECT_EQ(parallel.digest(), plain.digest());
+    EXPECT_EQ(parallel.summary["clients"], plain.summary["clients"]);
+    EXPECT_EQ(run({executor}, {.workers = 2, .rebuild_clients = true}).digest(), plain.digest());
+    EXPECT_EQ(run({executor, "evaluate.every=100", "runtime.checkpoint_seconds=1000"}).digest(), plain.digest());
+
+    const Finished begun = run({executor, "rounds=1"});
+    EXPECT_NE(begun.digest(), plain.digest());
+    EXPECT_EQ(federation.resume(begun.folder, 3).digest(), plain.digest());
+    EXPECT_NE(run({executor, "seed=2"}).digest(), plain.digest());
+  }
+}
+
+TEST_P(EveryMethod, ResumesFromKillsAtRandomMomentsToTheSameBits) {
+  const Finished unbroken = run({"rounds=24"});
+  const auto times = unbroken.summary["round_seconds"].get<std::vector<double>>();
+  const std::chrono::duration<double> window(2 * std::ranges::min(times));
+  const test::Scratch& scratch = federation.scratch();
+  const Names start{"run", unbroken.folder / "config.toml", "--out", "killed", "--workers", "2"};
+  const auto command = [&] { return RunFolder::holds_run(scratch / "killed") ? Names{"resume", "killed"} : start; };
+
+  Stream moments(1, 0, 0, GetParam());
+  int kills = 0;
+  for (int attempt = 0; attempt < (test::full_tests() ? 40 : 8); ++attempt) {
+    test::Process process(scratch, command());
+    // The first kill falls while the folder is being made, and the others in or after a round and its checkpoint.
+    if (attempt == 0) {
+      process.await([&] { return fs::exists(scratch / "killed"); });
+    } else {
+      process.await_error_text(attempt % 2 == 0 ? " left" : " clients, ");
+      std::this_thread::sleep_for(window * moments.uniform());
+    }
+    process.signal(SIGKILL);
+    const test::Outcome outcome = process.finish();
+    ASSERT_THAT(outcome.status, testing::AnyOf(0, -SIGKILL)) << outcome.err;
+    EXPECT_THAT(outcome.err, testing::Not(test::mentions("going back")));
+    kills += outcome.status == 0 ? 0 : 1;
+  }
+  EXPECT_GE(kills, 2);
+
+  ASSERT_EQ(test::run_medley(scratch, command()).status, 0);
+  EXPECT_EQ(test::summary_in(scratch / "killed")["digest"], unbroken.digest());
+  std::vector<Json> rounds = test::read_json_lines(scratch / "killed/metrics.jsonl");
+  for (size_t i = 0; i < rounds.size(); ++i) rounds[i]["seconds"] = times.at(i);
+  EXPECT_EQ(rounds, unbroken.rounds);
+}
+
+TEST_P(EveryMethod, LearnsAnEasyTask) {
+  const Json summary =
+      run({"rounds=12", "train.rate=0.03", "train.epochs=2", "split.scheme=iid", "model.features=512"}).summary;
+  EXPECT_GT(summary["accuracy"], 0.8);
+  EXPECT_GT(summary["validation_accuracy"], 0.7);
+  EXPECT_LT(summary["majority_accuracy"], 0.4);
+}
+
+TEST_P(EveryMethod, IsNotSteeredByTestOrValidationLabels) {
+  Experiment experiment = federation.prepare(settings());
+  const Finished honest = federation.run(experiment);
+  const auto altered = std::make_shared<Dataset>(*experiment.corpus.data);
+  for (const Share& share : experiment.shares) {
+    for (const Rows& rows : {share.test, share.validation}) {
+      for (const int64_t row : rows) altered->labels[row] = (altered->labels[row] + 1) % 4;
+    }
+  }
+  experiment.corpus.data = altered;
+  const Finished relabelled = federation.run(experiment);
+  EXPECT_EQ(relabelled.digest(), honest.digest());
+  EXPECT_NE(relabelled.summary["clients"], honest.summary["clients"]);
+}
+
+TEST_P(EveryMethod, EveryLossTermIsLoggedAndMatters) {
+  const Finished plain = run();
+  for (const Step& step : federation.prepare(settings()).protocol.steps) {
+    for (const std::string& term : step.losses) {
+      EXPECT_GT(plain.rounds.back()["losses"].at(term), 0) << term;
+      if (term != kCrossEntropy)
+        EXPECT_NE(run({kTermWeights.at(GetParam() + '/' + term) + "=0"}).digest(), plain.digest());
+    }
+  }
+}
+
+TEST_P(EveryMethod, CopesWithTinyClientsAndReportsThoseItSkips) {
+  const Experiment experiment = federation.prepare(settings({"model.group=resnet4", "train.participation=1"}),
+                                                   {{0, 0}, {0, 1}, {1, 1}, {2, 0}, {7, 2}, {11, 3}});
+  const Finished finished = federation.run(experiment);
+  EXPECT_THAT(finished.warnings, testing::UnorderedElementsAre(test::mentions("0, 1", "no training samples"),
+                                                               test::mentions("client 2", "batch norm")));
+  EXPECT_EQ(finished.rounds.back()["left_out"].size(), 3U);
+  EXPECT_EQ(finished.rounds.back()["empty"], false);
+  EXPECT_TRUE(finished.summary["accuracy"].is_number());
+  EXPECT_TRUE(finished.summary["clients"][3]["accuracy"].is_null());
+}
+
+TEST_P(EveryMethod, LeavesItsServerAloneWhenNobodyCanTrain) {
+  const Experiment experiment =
+      federation.prepare(settings({"train.participation=0.5", "rounds=8"}), {{0, 4}, {20, 4}});
+  const Finished finished = federation.run(experiment);
+  std::map<bool, int> rounds;
+  for (const Json& line : finished.rounds) {
+    EXPECT_EQ(line["empty"], line["participants"][0] == 0);
+    ++rounds[line["empty"]];
+    const size_t round = line["round"];
+    if (line["empty"] && round > 1) EXPECT_EQ(line["accuracies"], finished.rounds[round - 2]["accuracies"]);
+  }
+  EXPECT_EQ(rounds.size(), 2U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Suite, EveryMethod, testing::ValuesIn(options::names_in(built_in_methods())),
+                         [](const testing::TestParamInfo<std::string>& method) {
+                           std::string name = method.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
+
+}  // namespace
+}  // namespace medley
