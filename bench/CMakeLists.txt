@@ -1,0 +1,3 @@
+add_executable(medley_peak peak.cpp)
+target_include_directories(medley_peak PRIVATE .)
+target_link_libraries(medley_peak PRIVATE medley_base hwy::hwy)
