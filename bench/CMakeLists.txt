@@ -1,3 +1,7 @@
 add_executable(medley_peak peak.cpp)
 target_include_directories(medley_peak PRIVATE .)
 target_link_libraries(medley_peak PRIVATE medley_base hwy::hwy)
+
+add_executable(medley_augmentation augmentation.cpp)
+target_link_libraries(medley_augmentation PRIVATE medley)
+target_precompile_headers(medley_augmentation REUSE_FROM medley)

@@ -6,7 +6,7 @@ function(layer_sources result)
 endfunction()
 
 # The layers that need no libtorch.
-layer_sources(base_sources core data graph kernels transport report)
+layer_sources(base_sources core image data graph kernels transport report)
 add_library(medley_base STATIC ${base_sources})
 target_compile_features(medley_base PUBLIC cxx_std_20)
 target_include_directories(medley_base PUBLIC .)
@@ -17,7 +17,7 @@ target_compile_definitions(medley_base PUBLIC "HWY_DISABLED_TARGETS=(${unused_ta
 target_link_libraries(medley_base
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto ZLIB::ZLIB hwy::hwy tomlplusplus::tomlplusplus
-          ${DNNL_LIBRARY})
+          libjpeg-turbo::turbojpeg ${DNNL_LIBRARY})
 
 layer_sources(sources model train methods runtime cli)
 add_library(medley STATIC ${sources})

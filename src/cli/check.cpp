@@ -1,4 +1,4 @@
-#include <numeric>
+#include <set>
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -36,7 +36,7 @@ void print_split(const Experiment& experiment) {
   Table table({">client", "model", ">train", ">validation", ">test", "training classes (class:count)"});
   std::array<int64_t, 3> totals{};
   for (int client = 0; client < setup.clients; ++client) {
-    const Share& share = experiment.shares[client];
+    const Share& share = experiment.split.shares[client];
     const std::array sizes{std::ssize(share.train), std::ssize(share.validation), std::ssize(share.test)};
     std::ranges::transform(totals, sizes, totals.begin(), std::plus{});
     if (client == kMostShown) table.add({"…", fmt::format("{} more", setup.clients - kMostShown)});
@@ -46,18 +46,24 @@ void print_split(const Experiment& experiment) {
   }
   table.add({"all", "", with_commas(totals[0]), with_commas(totals[1]), with_commas(totals[2])});
   fmt::print("{}", table.text());
+  const std::array common{std::pair("test", std::ssize(experiment.split.common_test)),
+                          std::pair("validation", std::ssize(experiment.split.common_validation)),
+                          std::pair("public", setup.public_data.size())};
+  for (const auto& [name, size] : common) {
+    if (size > 0) fmt::print("Held by all: {} {} samples\n", with_commas(size), name);
+  }
 }
 
 void print_models(const Setup& setup) {
-  Table table({"model", ">clients", ">parameters", ">MFLOP a sample"});
+  Table table({"model", ">clients", ">parameters", ">features", ">MFLOP a sample"});
   const int count = static_cast<int>(setup.networks.size());
   for (int i = 0; i < count; ++i) {
     const Graph& graph = setup.network_of(i);
     table.add({graph.name(), std::to_string((setup.clients - i + count - 1) / count),
-               with_commas(graph.parameter_count()), fmt::format("{:.1f}", static_cast<double>(graph.flops()) / 1e6)});
+               with_commas(graph.parameter_count()), with_commas(graph.feature_width()),
+               fmt::format("{:.1f}", static_cast<double>(graph.flops()) / 1e6)});
   }
-  fmt::print("\nModels: {} features, {} executor\n{}", setup.features, setup.config.name_of(options::kExecutor),
-             table.text());
+  fmt::print("\nModels: {} executor\n{}", setup.config.name_of(options::kExecutor), table.text());
 }
 
 void add_message(Table& table, const std::string& step, const std::string& way, const Schema& schema) {
@@ -77,12 +83,20 @@ void add_message(Table& table, const std::string& step, const std::string& way, 
     table.add({"", "", "(in all)", "", "", bound + with_commas(scalars), bound + human_bytes(bytes)});
 }
 
+// A message that differs by architecture is shown once for each.
+void add_messages(Table& table, const std::string& step, const std::string& way, const Schema& schema) {
+  std::set<std::string> architectures;
+  for (const Field& field : schema) architectures.insert(field.architecture);
+  if (architectures.size() > 1) architectures.erase("");
+  for (const std::string& architecture : architectures) add_message(table, step, way, schema_for(schema, architecture));
+}
+
 void print_messages(const Experiment& experiment) {
   Table table({"step", "way", "field", "holds", "type", ">scalars", ">size"});
-  for (const Step& step : wire::all_steps(experiment.protocol)) {
-    add_message(table, step.name, "down", step.down);
-    add_message(table, step.name, step.up.kind == Upload::Kind::kSummed ? "up, summed" : "up", step.up.schema);
-    add_message(table, step.name, "up", wire::report_schema(step));
+  for (const Step& step : wire::all_steps(experiment.protocol, experiment.exams)) {
+    add_messages(table, step.name, "down", step.down);
+    add_messages(table, step.name, step.up.kind == Upload::Kind::kSummed ? "up, summed" : "up", step.up.schema);
+    add_messages(table, step.name, "up", wire::report_schema(step));
   }
   fmt::print("\nMessages of {}, for one client\n{}", experiment.method.name, table.text());
 }

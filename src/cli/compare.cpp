@@ -34,17 +34,27 @@ void require_usable(const Entry& entry, const Methods& methods) {
   }
 }
 
+// Gives every config the value of the first that has one.
+template <class T>
+void share_setting(std::vector<Config>& configs, const Option<T>& option) {
+  const auto first = std::ranges::find_if(configs, [&](const Config& config) { return config.given(option); });
+  if (first == configs.end()) return;
+  for (Config& config : configs) config.set_default(option, (*first)[option]);
+}
+
 // Every run is checked before the first one starts.
 std::vector<Entry> plan(const Arguments& arguments, const Methods& methods) {
   std::vector<Config> configs;
   for (const std::string& name : chosen_methods(arguments.methods, methods)) {
     Names assignments = arguments.assignments;
     assignments.push_back(options::kMethod.key + '=' + name);
-    Config config = load_config(arguments.config, assignments, methods);
-    // This default follows the batch size, which a method may set, and the splits must not differ.
-    if (!configs.empty() && configs[0].given(options::kMinSamples))
-      config.set(options::kMinSamples, configs[0][options::kMinSamples]);
-    configs.push_back(prepare(std::move(config), methods).config());
+    configs.push_back(load_config(arguments.config, assignments, methods));
+  }
+  // Some defaults of the split follow the method, and the splits must not differ.
+  share_setting(configs, options::kValidationFraction);
+  for (Config& config : configs) {
+    config = prepare(std::move(config), methods).config();
+    share_setting(configs, options::kMinSamples);
   }
   if (configs.empty()) throw InputError("--methods names no method");
   std::vector<Entry> entries;

@@ -16,15 +16,16 @@ void list_models(const Methods& /*methods*/) {
   Table models({"architecture", ">1×28×28", ">3×32×32", "layers"});
   for (const Architecture& architecture : architectures()) {
     const auto count = [&](Shape input) {
-      return with_commas(
-          build_network(architecture.name, {.input = std::move(input), .classes = 10}).parameter_count());
+      return with_commas(build_network(architecture.name, {.input = std::move(input), .classes = 10, .features = 0})
+                             .parameter_count());
     };
     models.add({architecture.name, count({1, 28, 28}), count({3, 32, 32}), architecture.summary});
   }
   Table sets({"group", "members"});
   for (const Group& group : groups()) sets.add({group.name, fmt::to_string(fmt::join(group.members, ", "))});
-  fmt::print("{}\nThe numbers are parameters for that input, with a head for ten classes.\n\n{}", models.text(),
-             sets.text());
+  fmt::print(
+      "{}\nThe numbers are parameters for that input, with a head for ten classes on the network's own features.\n\n{}",
+      models.text(), sets.text());
 }
 
 void list_presets(const Methods& /*methods*/) {

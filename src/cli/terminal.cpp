@@ -67,7 +67,7 @@ void TerminalObserver::progress(double done, int rounds) {
 }
 
 void TerminalObserver::round_ended(const RoundRecord& record, int rounds) {
-  if (record.evaluation) accuracy_ = record.evaluation->total.test.front().accuracy();
+  if (record.evaluation) accuracy_ = record.evaluation->accuracy();
   if (line_.live()) return progress(record.round, rounds);
   if (!record.evaluation) accuracy_.reset();  // A line that stays must not show an earlier round's figure.
   line_.print(status(record.round, rounds));

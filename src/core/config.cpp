@@ -23,17 +23,20 @@ std::optional<Value> value_from(const toml::node& node) {
   const auto* array = node.as_array();
   if (array == nullptr) return std::nullopt;
   Names names;
+  Numbers numbers;
   for (const toml::node& item : *array) {
-    if (!item.is_string()) return std::nullopt;
-    names.push_back(item.as_string()->get());
+    if (const auto* text = item.as_string()) names.push_back(text->get());
+    if (item.is_number()) numbers.push_back(item.value_or(0.0));
   }
-  return names;
+  if (names.size() == array->size()) return names;
+  return numbers.size() == array->size() ? std::optional<Value>(numbers) : std::nullopt;
 }
 
 Value value_from_command_line(const std::string& text, const Declaration& option) {
   const bool wants_text = std::holds_alternative<std::string>(option.fallback);
   try {
-    const toml::table table = toml::parse("v = " + text);
+    const bool bare_list = std::holds_alternative<Numbers>(option.fallback) && !text.starts_with('[');
+    const toml::table table = toml::parse(bare_list ? "v = [" + text + "]" : "v = " + text);
     const std::optional<Value> value = value_from(*table.get("v"));
     if (value && table.size() == 1 && (!wants_text || std::holds_alternative<std::string>(*value))) return *value;
   } catch (const toml::parse_error&) {  // NOLINT(bugprone-empty-catch): what is not TOML is bare text

@@ -31,7 +31,7 @@ bool in_range(double number, const Allowed& allowed) {
          (allowed.high_excluded ? number < allowed.high : number <= allowed.high);
 }
 
-// Conversions that lose nothing: 1 for a number, 20.0 or 1e3 for a whole number, one name for a list.
+// Conversions that lose nothing: 1 for a number, 20.0 or 1e3 for a whole number, one entry for a list.
 Value converted(Value value, const Value& like) {
   const auto* whole = std::get_if<int64_t>(&value);
   const auto* real = std::get_if<double>(&value);
@@ -42,6 +42,8 @@ Value converted(Value value, const Value& like) {
     return static_cast<int64_t>(*real);
   }
   if (text != nullptr && std::holds_alternative<Names>(like)) return Names{*text};
+  if (real != nullptr && std::holds_alternative<Numbers>(like)) return Numbers{*real};
+  if (whole != nullptr && std::holds_alternative<Numbers>(like)) return Numbers{static_cast<double>(*whole)};
   return value;
 }
 
@@ -65,6 +67,9 @@ std::string to_toml(const Value& value) {
     const std::string digits = fmt::to_string(*real);  // the shortest that reads back exactly
     return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
   }
+  if (const auto* numbers = std::get_if<Numbers>(&value)) {
+    return numbers->size() == 1 ? to_toml(numbers->front()) : fmt::format("[{}]", fmt::join(*numbers, ", "));
+  }
   Names quoted = std::get<Names>(value);
   for (std::string& name : quoted) name = toml_string(name);
   return fmt::format("[{}]", fmt::join(quoted, ", "));
@@ -74,6 +79,7 @@ std::string Declaration::accepts() const {
   if (std::holds_alternative<bool>(fallback)) return "true or false";
   if (std::holds_alternative<int64_t>(fallback)) return "a whole number" + range_in_words(allowed);
   if (std::holds_alternative<double>(fallback)) return "a number" + range_in_words(allowed);
+  if (std::holds_alternative<Numbers>(fallback)) return "a number" + range_in_words(allowed) + ", or a list of them";
   const bool list = std::holds_alternative<Names>(fallback);
   if (allowed.names.empty()) return list ? "a list of names" : "text";
   return fmt::format("{} {}", list ? "a list of" : "one of", fmt::join(allowed.names, ", "));
@@ -83,7 +89,10 @@ Value Declaration::checked(Value value) const {
   value = converted(std::move(value), fallback);
   const auto* whole = std::get_if<int64_t>(&value);
   const auto* real = std::get_if<double>(&value);
-  if (value.index() != fallback.index() || (real != nullptr && !in_range(*real, allowed)) ||
+  const auto* numbers = std::get_if<Numbers>(&value);
+  const bool bad_list =
+      numbers != nullptr && !std::ranges::all_of(*numbers, [&](double n) { return in_range(n, allowed); });
+  if (value.index() != fallback.index() || bad_list || (real != nullptr && !in_range(*real, allowed)) ||
       (whole != nullptr && !in_range(static_cast<double>(*whole), allowed))) {
     throw InputError("{} must be {}, not {}{}", key, accepts(),
                      std::holds_alternative<std::string>(value) ? "the text " : "", to_toml(value));

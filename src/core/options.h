@@ -12,7 +12,9 @@
 namespace medley {
 
 using Names = std::vector<std::string>;
-using Value = std::variant<bool, int64_t, double, std::string, Names>;
+/// One number, or a list of them.
+using Numbers = std::vector<double>;
+using Value = std::variant<bool, int64_t, double, std::string, Names, Numbers>;
 
 /// A value as TOML writes it.
 std::string to_toml(const Value& value);
@@ -49,7 +51,8 @@ struct Declaration {
 
 using Declarations = std::vector<const Declaration*>;
 
-/// An option whose value is a T: bool, int64_t, double, std::string or Names. Pass std::nullopt for no default.
+/// An option whose value is a T: bool, int64_t, double, std::string, Names or Numbers. Pass std::nullopt for no
+/// default.
 template <class T>
 struct Option : Declaration {
   Option(const std::string& name, const std::optional<T>& value, const std::string& about, const Allowed& limits = {})

@@ -36,6 +36,8 @@ Stream::Stream(uint64_t key) : key_(key) {
 
 Stream Stream::fork(std::string_view purpose) const { return Stream(absorb(key_, purpose)); }
 
+Stream Stream::fork(int64_t number) const { return Stream(absorb(key_, number)); }
+
 // xoshiro256** (Blackman and Vigna).
 uint64_t Stream::bits() {
   auto& [a, b, c, d] = state_;

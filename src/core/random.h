@@ -19,12 +19,15 @@ class Stream {
 
   /// An independent stream for a part of this one's purpose. This one does not advance.
   Stream fork(std::string_view purpose) const;
+  Stream fork(int64_t number) const;
 
   uint64_t bits();
   /// A whole number in [0, bound), without bias. `bound` must be positive.
   int64_t below(int64_t bound);
   /// U[0, 1).
   double uniform();
+  /// U[low, high).
+  double uniform(double low, double high) { return low + (high - low) * uniform(); }
   /// N(0, 1).
   double normal();
   /// Exp(1).

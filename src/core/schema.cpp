@@ -18,7 +18,7 @@ bool fits(const Array& array, const Field& field) {
 }  // namespace
 
 std::string_view name_of(Content content) {
-  constexpr std::array kNames{"weights", "prototypes", "representations", "labels", "counts", "metrics"};
+  constexpr std::array kNames{"weights", "prototypes", "representations", "predictions", "labels", "counts", "metrics"};
   return kNames[static_cast<size_t>(content)];
 }
 
@@ -39,6 +39,12 @@ int64_t Field::most_scalars() const {
   int64_t count = 1;
   for (const Extent& extent : shape) count *= extent.size;
   return count;
+}
+
+Schema schema_for(Schema schema, std::string_view architecture) {
+  std::erase_if(schema,
+                [&](const Field& field) { return !field.architecture.empty() && field.architecture != architecture; });
+  return schema;
 }
 
 void check_message(const Arrays& message, const Schema& schema, std::string_view sender) {

@@ -10,7 +10,7 @@
 namespace medley {
 
 /// What a field tells its receiver, in the terms that a site would use to allow or forbid it.
-enum class Content : uint8_t { kWeights, kPrototypes, kRepresentations, kLabels, kCounts, kMetrics };
+enum class Content : uint8_t { kWeights, kPrototypes, kRepresentations, kPredictions, kLabels, kCounts, kMetrics };
 
 std::string_view name_of(Content content);
 
@@ -30,6 +30,7 @@ struct Field {
   Content content;
   DType dtype;
   std::vector<Extent> shape;
+  std::string architecture;  ///< If not empty, only clients of this architecture send or get the field.
 
   /// "float32[≤10, 512]".
   std::string describe() const;
@@ -38,6 +39,9 @@ struct Field {
 
 /// Everything that a message holds.
 using Schema = std::vector<Field>;
+
+/// The part of a schema that a client of this architecture sees.
+Schema schema_for(Schema schema, std::string_view architecture);
 
 /// Throws RunError unless `message` has exactly the schema's fields, types and shapes. `sender` begins the error, as
 /// in "fedproto/train: client 7".

@@ -41,6 +41,7 @@ void CifarReader::add(const Member& file) {
                      file.where, classes, with_commas(size), record);
   }
   Dataset part{.samples = Array(DType::kUint8, {size / record, 3, 32, 32}), .classes = classes};
+  if (file.name.starts_with("test")) part.official_test = size / record;
   for (int64_t row = 0; row < size / record; ++row) {
     const char* pixels = bytes.data() + row * record + label_bytes;
     const int64_t label = static_cast<unsigned char>(pixels[-1]);

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/array.h"
+#include "image/image.h"
 
 namespace medley {
 
@@ -18,15 +20,33 @@ inline constexpr int64_t kMaxClients = 100'000;
 
 using Rows = std::vector<int64_t>;
 
+/// How pixels become a network's inputs: (pixel / 255 − mean) / deviation. Each has one entry, or one for each channel.
+struct Scaling {
+  std::vector<double> mean{0.5};
+  std::vector<double> deviation{0.5};
+
+  /// Writes an image as a network should see it.
+  void apply(const Image& image, float* out) const;
+};
+
 /// Labelled samples in memory.
 struct Dataset {
-  /// [n, ...]. uint8 pixels are scaled to [−1, 1] when a batch is read; float32 values are used as they are.
+  /// [n, ...]. uint8 pixels are scaled when a batch is read; float32 values have been scaled already.
   Array samples;
   std::vector<int64_t> labels;
   int64_t classes = 0;
+  int64_t official_test = 0;  ///< How many of the last rows came from the publisher's test files.
+  Scaling scaling;
 
   int64_t size() const { return std::ssize(labels); }
   Shape sample_shape() const { return {samples.shape().begin() + 1, samples.shape().end()}; }
+
+  /// Why the samples cannot be taken for grey or colour images, or nothing if they can.
+  std::optional<std::string> why_not_images() const;
+  /// A sample as an image with whole values.
+  Image image(int64_t row) const;
+  /// Replaces a sample by such an image.
+  void store(int64_t row, const Image& image);
 };
 
 /// The rows of a data set that one client holds.
@@ -38,17 +58,32 @@ struct Share {
   bool operator==(const Share&) const = default;
 };
 
+/// Who holds which rows. No row is both in a share and in a common set.
+struct Split {
+  std::vector<Share> shares;
+  Rows common_test;        ///< Every client is scored on these.
+  Rows common_validation;  ///< Every client may rank itself and choose settings on these.
+
+  /// What a client is scored on: its own rows or, where no client has any, the common ones.
+  const Rows& test_of(int client) const;
+  const Rows& validation_of(int client) const;
+
+  bool operator==(const Split&) const = default;
+};
+
 /// What a reader found.
 struct Corpus {
   std::shared_ptr<const Dataset> data;
-  std::vector<Share> shares;       ///< One for each client, if the files are already split by client.
-  std::vector<std::string> files;  ///< Every file that was read.
+  std::shared_ptr<const Dataset> public_data;  ///< Null unless the config names some.
+  std::vector<Share> shares;                   ///< One for each client, if the files are already split by client.
+  std::vector<std::string> files;              ///< Every file that was read.
   std::vector<std::string> warnings;
 };
 
 /// Some rows of a data set, in a fixed order.
 class View {
  public:
+  View() = default;
   View(std::shared_ptr<const Dataset> data, Rows rows) : data_(std::move(data)), rows_(std::move(rows)) {}
 
   int64_t size() const { return std::ssize(rows_); }
@@ -59,11 +94,16 @@ class View {
   std::vector<int64_t> histogram() const;
   /// Writes the samples at `positions` one after another, as the network should see them.
   void read(std::span<const int64_t> positions, float* out) const;
+  Image image(int64_t position) const { return data_->image(rows_[position]); }
+  const Scaling& scaling() const { return data_->scaling; }
 
  private:
   std::shared_ptr<const Dataset> data_;
   Rows rows_;
 };
+
+/// ⌊fraction·count⌋, where 0.29 × 100 counts as 29 although its double is a little less.
+int64_t part_of(int64_t count, double fraction);
 
 /// Joins parts that agree in type and sample shape. Each part's memory is released as soon as it is copied.
 Dataset concatenate(std::vector<Dataset> parts, int64_t classes);

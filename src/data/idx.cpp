@@ -63,16 +63,20 @@ void IdxReader::add(const Member& file) {
   part = {.where = file.where, .values = read_idx(file, images ? 3 : 1)};
 }
 
-Dataset IdxReader::finish() {
+Dataset IdxReader::finish(bool need_labels) {
   std::vector<std::pair<std::string, Pair>> pairs(pairs_.begin(), pairs_.end());
   pairs_.clear();
-  std::ranges::stable_partition(pairs, [](const auto& pair) { return pair.first.find("train") != std::string::npos; });
+  const auto for_training = [](const auto& pair) { return pair.first.find("train") != std::string::npos; };
+  std::ranges::stable_partition(pairs, for_training);
 
   std::vector<Dataset> parts;
   int64_t classes = 0;
   for (auto& [prefix, pair] : pairs) {
     auto& [images, labels] = pair;
-    if (labels.where.empty()) throw InputError("{} has no {}labels-idx1-ubyte beside it", images.where, prefix);
+    if (labels.where.empty()) {
+      if (need_labels) throw InputError("{} has no {}labels-idx1-ubyte beside it", images.where, prefix);
+      labels.values = Array::from(std::vector<uint8_t>(images.values.shape()[0]));
+    }
     if (images.where.empty()) throw InputError("{} has no {}images-idx3-ubyte beside it", labels.where, prefix);
     if (images.values.shape()[0] != labels.values.count()) {
       throw InputError("{} holds {} images, but {} holds {} labels", images.where, images.values.shape()[0],
@@ -80,6 +84,8 @@ Dataset IdxReader::finish() {
     }
     const auto values = labels.values.values<uint8_t>();
     parts.push_back({.samples = std::move(images.values), .labels = {values.begin(), values.end()}});
+    if (for_training(pairs.front()) && prefix.find("train") == std::string::npos)
+      parts.back().official_test = std::ssize(values);
     if (parts.back().sample_shape() != parts.front().sample_shape()) {
       throw InputError("{} holds images of {}, but {} of {}", images.where, parts.back().sample_shape(),
                        pairs.front().second.images.where, parts.front().sample_shape());

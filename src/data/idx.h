@@ -18,8 +18,8 @@ class IdxReader {
 
   void add(const Member& file);
   bool empty() const { return pairs_.empty(); }
-  /// The training pair first, then the others by name.
-  Dataset finish();
+  /// The training pair first, then the others by name. Unless labels are needed, images without them are class 0.
+  Dataset finish(bool need_labels);
 
  private:
   struct Part {

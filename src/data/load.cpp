@@ -63,7 +63,7 @@ std::vector<fs::path> files_to_read(const fs::path& path) {
   return pair;
 }
 
-Corpus read_image_files(const fs::path& path) {
+Corpus read_image_files(const fs::path& path, bool need_labels) {
   Corpus corpus;
   IdxReader idx;
   CifarReader cifar;
@@ -89,19 +89,20 @@ Corpus read_image_files(const fs::path& path) {
     throw InputError("{} holds both IDX and CIFAR files; keep each in a folder of its own", path.string());
   }
   if (!cifar.empty() && (fs::is_directory(path) || is_archive(path))) cifar.check_complete(path, corpus.warnings);
-  corpus.data = std::make_shared<Dataset>(idx.empty() ? cifar.finish() : idx.finish());
+  corpus.data = std::make_shared<Dataset>(idx.empty() ? cifar.finish() : idx.finish(need_labels));
   return corpus;
 }
 
 }  // namespace
 
-Corpus load_data(const fs::path& path) {
+Corpus load_data(const fs::path& path, bool need_labels) {
   try {
     if (!fs::exists(path)) throw InputError("{} does not exist", path.string());
     const fs::path found = unwrap(path);
-    Corpus corpus = fs::is_directory(found) && is_pfllib_folder(found) ? read_pfllib(found) : read_image_files(found);
+    Corpus corpus =
+        fs::is_directory(found) && is_pfllib_folder(found) ? read_pfllib(found) : read_image_files(found, need_labels);
     if (corpus.data->size() == 0) throw InputError("{} holds no samples", path.string());
-    if (corpus.data->classes < 2)
+    if (need_labels && corpus.data->classes < 2)
       throw InputError("{} has a single class, so there is nothing to learn", path.string());
     return corpus;
   } catch (const fs::filesystem_error& error) {

@@ -8,6 +8,6 @@ namespace medley {
 
 /// Reads the data in a file, an archive or a folder, whose format is detected from the names. Official training and
 /// test files are pooled. Whatever is wrong with them is an InputError that names the file.
-Corpus load_data(const std::filesystem::path& path);
+Corpus load_data(const std::filesystem::path& path, bool need_labels = true);
 
 }  // namespace medley

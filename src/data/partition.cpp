@@ -3,10 +3,7 @@
 #include <array>
 
 #include "core/error.h"
-#include "core/files.h"
 #include "core/text.h"
-#include "data/catalogue.h"
-#include "data/load.h"
 #include "data/options.h"
 #include "data/split.h"
 
@@ -16,22 +13,34 @@ namespace {
 constexpr std::array kParts{std::pair("train", &Share::train), std::pair("validation", &Share::validation),
                             std::pair("test", &Share::test)};
 
-[[noreturn]] void refuse_missing(const Config& config, const fs::path& path) {
-  Names choices = known_data_names();
-  std::error_code unreadable;
-  for (const auto& entry : fs::directory_iterator(path.parent_path(), unreadable)) {
-    choices.push_back(entry.path().filename());
+constexpr std::array kCommonSets{std::pair("common/test", &Split::common_test),
+                                 std::pair("common/validation", &Split::common_validation)};
+
+// Moves the last rows of `pool` into a common set.
+Rows hold_out(Rows& pool, const Config& config, const Option<int64_t>& option) {
+  if (config[option] > 0 && config[option] >= std::ssize(pool)) {
+    config.refuse(option,
+                  fmt::format("only {} samples are there, and the clients need some", with_commas(std::ssize(pool))));
   }
-  config.refuse(options::kDataPath, fmt::format("{} does not exist; the nearest name is \"{}\"", path.string(),
-                                                nearest(path.filename().string(), choices)));
+  Rows held(pool.end() - config[option], pool.end());
+  pool.resize(pool.size() - held.size());
+  std::ranges::sort(held);
+  return held;
 }
 
-// The rows that data.limit keeps, in order.
-Rows sampled_rows(int64_t size, int64_t limit, int64_t seed) {
-  Rows rows = Stream(seed, kServer, 0, "limit").permutation(size);
-  if (limit > 0 && limit < size) rows.resize(limit);
-  std::ranges::sort(rows);
-  return rows;
+// Fills the common sets, and returns the rows that are left for the clients and that data.limit keeps, in order.
+Rows rows_to_deal(const Dataset& data, const Config& config, int64_t seed, Split& split) {
+  Rows pool = Stream(seed, kServer, 0, "limit").permutation(data.size());
+  if (config[options::kCommonTest] > 0) {
+    std::ranges::stable_partition(pool, [&](int64_t row) { return row < data.size() - data.official_test; });
+    split.common_test = hold_out(pool, config, options::kCommonTest);
+    Stream(seed, kServer, 0, "pool").shuffle(pool);
+  }
+  split.common_validation = hold_out(pool, config, options::kCommonValidation);
+  const int64_t limit = config[options::kDataLimit];
+  if (limit > 0 && limit < std::ssize(pool)) pool.resize(limit);
+  std::ranges::sort(pool);
+  return pool;
 }
 
 std::vector<Share> natural_shares(const Corpus& corpus, const Rows& rows, Config& config) {
@@ -96,29 +105,13 @@ Deal deal_rows(const Dataset& data, const Rows& rows, const Config& config, int6
 
 }  // namespace
 
-Corpus load_configured_data(Config& config) {
-  const fs::path path = config.path_of(options::kDataPath);
-  std::error_code unreadable;
-  if (config[options::kDataPath].empty()) config.refuse(options::kDataPath, "name a file, a folder or a data set");
-  if (fs::exists(path, unreadable) || unreadable) {
-    config.set(options::kDataPath, path.string());
-    return load_data(path);
-  }
-  const KnownData* known = find_known_data(config[options::kDataPath]);
-  if (known == nullptr) refuse_missing(config, path);
-  const std::optional<fs::path> installed = find_installed(*known);
-  if (!installed) {
-    config.refuse(options::kDataPath, fmt::format("it is not installed; run `medley data get {}`", known->name));
-  }
-  return load_data(*installed);
-}
-
-std::vector<Share> partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch,
-                             std::vector<std::string>& warnings) {
-  const Rows rows = sampled_rows(corpus.data->size(), config[options::kDataLimit], seed);
+Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
+  Split split;
+  const Rows rows = rows_to_deal(*corpus.data, config, seed, split);
+  if (!split.common_test.empty()) config.set_default(options::kTestFraction, 0.0);
   if (!config.given(options::kScheme) && !corpus.shares.empty()) config.set(options::kScheme, "natural");
 
-  std::vector<Share> shares;
+  std::vector<Share>& shares = split.shares;
   if (config[options::kScheme] == Scheme::kNatural) {
     shares = natural_shares(corpus, rows, config);
   } else {
@@ -133,34 +126,38 @@ std::vector<Share> partition(const Corpus& corpus, Config& config, int64_t seed,
   for (int client = 0; client < std::ssize(shares); ++client) {
     cut_validation(shares[client], config[options::kValidationFraction], Stream(seed, client, 0, "validation"));
   }
-  return shares;
+  return split;
 }
 
-Arrays shares_to_arrays(const std::vector<Share>& shares) {
+Arrays split_to_arrays(const Split& split) {
   Arrays arrays;
-  for (size_t client = 0; client < shares.size(); ++client) {
-    for (const auto& [name, part] : kParts)
-      arrays[fmt::format("{}/{}", client, name)] = Array::from(shares[client].*part);
+  for (size_t client = 0; client < split.shares.size(); ++client) {
+    for (const auto& [name, part] : kParts) {
+      arrays[fmt::format("{}/{}", client, name)] = Array::from(split.shares[client].*part);
+    }
   }
+  for (const auto& [name, set] : kCommonSets) arrays[name] = Array::from(split.*set);
   return arrays;
 }
 
-std::vector<Share> shares_from_arrays(const Arrays& arrays, int64_t rows, const std::string& source) {
-  std::vector<Share> shares(arrays.size() / kParts.size());
-  for (size_t client = 0; client < shares.size(); ++client) {
-    for (const auto& [name, part] : kParts) {
-      const auto found = arrays.find(fmt::format("{}/{}", client, name));
-      if (found == arrays.end() || found->second.dtype() != DType::kInt64) {
-        throw InputError("{} lacks the {} rows of client {}", source, name, client);
-      }
-      const auto values = found->second.values<int64_t>();
-      if (std::ranges::any_of(values, [&](int64_t row) { return row < 0 || row >= rows; })) {
-        throw InputError("{} names rows that the data does not have", source);
-      }
-      (shares[client].*part).assign(values.begin(), values.end());
+Split split_from_arrays(const Arrays& arrays, int64_t rows, const std::string& source) {
+  const auto rows_named = [&](const std::string& name) {
+    const auto found = arrays.find(name);
+    if (found == arrays.end() || found->second.dtype() != DType::kInt64)
+      throw InputError("{} lacks \"{}\"", source, name);
+    const auto values = found->second.values<int64_t>();
+    if (std::ranges::any_of(values, [&](int64_t row) { return row < 0 || row >= rows; })) {
+      throw InputError("{} names rows that the data does not have", source);
     }
+    return Rows(values.begin(), values.end());
+  };
+  Split split;
+  for (int client = 0; arrays.contains(fmt::format("{}/train", client)); ++client) {
+    Share& share = split.shares.emplace_back();
+    for (const auto& [name, part] : kParts) share.*part = rows_named(fmt::format("{}/{}", client, name));
   }
-  return shares;
+  for (const auto& [name, set] : kCommonSets) split.*set = rows_named(name);
+  return split;
 }
 
 }  // namespace medley

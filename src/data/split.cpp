@@ -10,11 +10,6 @@ namespace {
 
 constexpr int kMaxDraws = 20;
 
-// ⌊fraction·count⌋, where 0.29 × 100 counts as 29 although its double is a little less.
-int64_t part_of(int64_t count, double fraction) {
-  return static_cast<int64_t>(std::floor(fraction * static_cast<double>(count) + 1e-6));
-}
-
 int64_t total_size(const std::vector<Rows>& lists) {
   return std::transform_reduce(lists.begin(), lists.end(), int64_t{0}, std::plus{}, std::ranges::ssize);
 }

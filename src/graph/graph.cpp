@@ -70,8 +70,10 @@ struct Inference {
 
   void operator()(const layer::Relu& /*layer*/) const { node.shape = input(); }
 
-  void operator()(const layer::MaxPool& pool) const {
-    const Window& window = pool.window;
+  void operator()(const layer::MaxPool& layer) const { pool(layer.window); }
+  void operator()(const layer::AveragePool& layer) const { pool(layer.window); }
+
+  void pool(const Window& window) const {
     if (2 * window.padding.h > window.size.h || 2 * window.padding.w > window.size.w) {
       throw InputError("is padded by more than half its window");
     }
@@ -89,6 +91,19 @@ struct Inference {
   void operator()(const layer::Add& /*layer*/) const {
     if (input(0) != input(1)) throw InputError("cannot add {} and {}", input(0), input(1));
     node.shape = input();
+  }
+
+  void operator()(const layer::Concat& /*layer*/) const {
+    node.shape = image();
+    node.shape[0] = input(1).at(0);
+    if (node.shape != input(1)) throw InputError("cannot join {} and {}", input(0), input(1));
+    node.shape[0] += image()[0];
+  }
+
+  void operator()(const layer::Shuffle& shuffle) const {
+    if (image()[0] % shuffle.groups != 0)
+      throw InputError("cannot part {} channels into {} groups", image()[0], shuffle.groups);
+    node.shape = image();
   }
 
   void operator()(const layer::Bins& bins) const {

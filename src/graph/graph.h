@@ -44,6 +44,10 @@ struct Relu {};
 struct MaxPool {
   Window window;
 };
+/// The padding counts as zeros.
+struct AveragePool {
+  Window window;
+};
 /// The mean of each channel: [C, H, W] to [C].
 struct GlobalAverage {};
 struct Flatten {};
@@ -51,6 +55,12 @@ struct Linear {
   int64_t width;
 };
 struct Add {};
+/// The channels of two images, one after the other.
+struct Concat {};
+/// Takes the channels as `groups` rows, and reads them column by column.
+struct Shuffle {
+  int64_t groups;
+};
 /// Adaptive pooling of a vector of D entries. Output j covers the entries ⌊j·D/width⌋ … ⌈(j+1)·D/width⌉ − 1.
 struct Bins {
   int64_t width;
@@ -59,8 +69,9 @@ struct Bins {
 
 }  // namespace layer
 
-using Layer = std::variant<layer::Input, layer::Conv, layer::BatchNorm, layer::Relu, layer::MaxPool,
-                           layer::GlobalAverage, layer::Flatten, layer::Linear, layer::Add, layer::Bins>;
+using Layer = std::variant<layer::Input, layer::Conv, layer::BatchNorm, layer::Relu, layer::MaxPool, layer::AveragePool,
+                           layer::GlobalAverage, layer::Flatten, layer::Linear, layer::Add, layer::Concat,
+                           layer::Shuffle, layer::Bins>;
 
 /// A tensor that a layer owns, and how it starts.
 struct Parameter {
@@ -109,6 +120,7 @@ class Graph {
   int last() const { return static_cast<int>(nodes_.size()) - 1; }
   /// The node that feeds the head.
   int features() const { return nodes_.back().inputs.front(); }
+  int64_t feature_width() const { return nodes_[features()].shape[0]; }
 
   /// The number of trained values, the head's included.
   int64_t parameter_count() const;

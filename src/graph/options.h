@@ -32,8 +32,10 @@ inline const Option<std::string> kGroup{
 inline const Option<Names> kModelList{"model.list", std::nullopt,
                                       "Architectures to deal to clients in turn. It overrides the group.",
                                       one_of(names_in(architectures()))};
-inline const Option<int64_t> kFeatures{"model.features", 512, "The width of the features that feed every head.",
-                                       between(1, 16384)};
+inline const Option<int64_t> kFeatures{"model.features", 512,
+                                       "The width of the features that feed every head. 0 leaves each network its own, "
+                                       "for methods that share no features.",
+                                       between(0, 16384)};
 inline const Choice<Mapping> kMapping{
     "model.mapping",
     {{"ap", Mapping::kAverage}, {"mp", Mapping::kMaximum}, {"fc", Mapping::kLinear}},

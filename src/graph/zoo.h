@@ -15,7 +15,7 @@ enum class Mapping : uint8_t { kAverage, kMaximum, kLinear };
 struct Task {
   Shape input;
   int64_t classes;
-  int64_t features = 512;
+  int64_t features = 512;  ///< 0 leaves each extractor its own width.
   Mapping mapping = Mapping::kAverage;
 };
 

@@ -50,7 +50,7 @@ class Conv : public Op {
 
   void forward(const Flow& flow) override {
     const auto& step = steps_for(flow.n).forward;
-    if (spec_.training || !packed_ || packed_.get_desc() != step.plan.weights_desc()) {
+    if (spec_.differentiable || !packed_ || packed_.get_desc() != step.plan.weights_desc()) {
       packed_ = reordered(wrap(stored_, spec_.slots[0].value), wrap(step.plan.weights_desc(), packed_memory_));
     }
     Arguments arguments{{DNNL_ARG_SRC, wrap(step.plan.src_desc(), flow.in[0])},
@@ -112,14 +112,14 @@ class Conv : public Op {
     const memory::dims stride{conv_.window.stride.h, conv_.window.stride.w};
     const memory::dims padding{conv_.window.padding.h, conv_.window.padding.w};
     const auto direct = dnnl::algorithm::convolution_direct;
-    const auto pass = spec_.training ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
+    const auto pass = spec_.differentiable ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 
     const dnnl::convolution_forward::primitive_desc forward(engine(), pass, direct, in, weights, bias_, out, stride,
                                                             padding, padding, attributes);
     Steps steps{.forward = Prepared<dnnl::convolution_forward>(forward)};
-    if (spec_.training) {
+    if (spec_.differentiable) {
       steps.data.emplace(dnnl::convolution_backward_data::primitive_desc(engine(), direct, in, weights, out, stride,
                                                                          padding, padding, forward, attributes));
       steps.weights.emplace(dnnl::convolution_backward_weights::primitive_desc(

@@ -86,7 +86,7 @@ class ConvBlock : public Op {
         corners_{0, depth_, line_, line_ + depth_},
         weight_(spec.slots[0]),
         bias_(conv.bias ? spec.slots[1] : Slot{}),
-        training_(spec.training) {
+        training_(spec.differentiable) {
     for (int64_t y = 0; y < spec.output[1]; ++y) {
       for (int64_t x = 0; x < spec.output[2]; ++x) cells_.push_back(2 * (y * line_ + x * depth_));
     }

@@ -15,6 +15,7 @@ struct Slot {
   float* gradient = nullptr;  ///< Where to store it. If null, the value takes a step of SGD instead.
   float rate = 0;
   int64_t count = 0;
+  bool learns = false;  ///< If not, it has no gradient and its rate is 0.
 
   bool fused() const { return gradient == nullptr; }
   /// Stores a finished gradient, or steps by it.
@@ -26,7 +27,9 @@ struct OpSpec {
   Shape input;   ///< Of one sample, as the graph gives it.
   Shape output;  ///< Likewise.
   std::vector<Slot> slots;
-  bool training;
+  bool training = false;        ///< Batch norm uses the batch's statistics.
+  bool differentiable = false;  ///< A backward pass follows each forward pass, and may change the weights.
+  bool relu = false;            ///< Batch norm ends with a ReLU. Other ops are never asked to.
 };
 
 /// One batch's way through an op. Images are stored [n, height, width, channels], and all pointers are from Buffers.
@@ -52,10 +55,13 @@ std::unique_ptr<Op> make_op(const layer::Conv& conv, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::BatchNorm& norm, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Relu& relu, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::MaxPool& pool, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::AveragePool& pool, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::GlobalAverage& average, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Flatten& flatten, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Linear& linear, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Add& add, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Concat& concat, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Shuffle& shuffle, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Bins& bins, const OpSpec& spec);
 /// Takes images as PyTorch lays them out, [n, channels, height, width]. Its input need not be a Buffer.
 std::unique_ptr<Op> make_op(const layer::Input& input, const OpSpec& spec);

@@ -40,21 +40,24 @@ class Fusion {
 
 }  // namespace
 
-Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, bool training)
+Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training)
     : values_(graph.nodes().size()), features_(graph.features()) {
   active_isa();  // It must be settled before the first kernel is picked.
   const std::vector<Node>& nodes = graph.nodes();
   for (size_t i = 0; i < nodes.size(); ++i) {
     values_[i].size = count_of(nodes[i].shape);
-    values_[i].needs_gradient = !nodes[i].parameters.empty() || std::ranges::any_of(nodes[i].inputs, [&](int in) {
-      return values_[in].needs_gradient;
-    });
+    values_[i].needs_gradient =
+        std::ranges::any_of(nodes[i].parameters, [&](int own) { return slots[own].learns; }) ||
+        std::ranges::any_of(nodes[i].inputs, [&](int in) { return values_[in].needs_gradient; });
   }
 
   const Fusion fusion(graph);
   for (int i = 0; i < std::ssize(nodes); i = stages_.back().output + 1) {
     const Node& node = nodes[i];
-    OpSpec spec{.input = nodes[i == 0 ? 0 : node.inputs[0]].shape, .output = node.shape, .training = training};
+    OpSpec spec{.input = nodes[i == 0 ? 0 : node.inputs[0]].shape,
+                .output = node.shape,
+                .training = i >= first_training,
+                .differentiable = values_[i].needs_gradient};
     for (const int parameter : node.parameters) spec.slots.push_back(slots[parameter]);
     Stage stage{.inputs = node.inputs, .output = i};
     if (const layer::Conv* conv = fusion.conv_block_at(i)) {
@@ -62,17 +65,23 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, bool training)
       spec.output = nodes[stage.output].shape;
       stage.op = make_conv_block(*conv, spec);
     } else {
+      const bool relu = fusion.after<layer::Relu>(i) != nullptr;
+      spec.relu = relu && std::holds_alternative<layer::BatchNorm>(node.layer);
       stage.op = std::visit([&](const auto& layer) { return make_op(layer, spec); }, node.layer);
-      stage.then_relu = fusion.after<layer::Relu>(i) != nullptr;
-      stage.output += stage.then_relu ? 1 : 0;
+      stage.then_relu = relu && !spec.relu;
+      stage.output += relu ? 1 : 0;
+    }
+    for (const int input : stage.inputs) {
+      values_[input].last_reader = stage.output;
+      values_[input].kept |= spec.differentiable;
     }
     stages_.push_back(std::move(stage));
   }
+  values_[features_].kept = true;
 }
 
-Flow Plan::flow_of(const Stage& stage) {
-  Value& output = values_[stage.output];
-  Flow flow{.n = n_, .out = output.data.reserve(n_ * output.size)};
+Flow Plan::flow_of(const Stage& stage) const {
+  Flow flow{.n = n_, .out = values_[stage.output].data.data()};
   for (size_t i = 0; i < stage.inputs.size(); ++i) flow.in[i] = values_[stage.inputs[i]].data.data();
   return flow;
 }
@@ -80,51 +89,62 @@ Flow Plan::flow_of(const Stage& stage) {
 void Plan::forward(const float* inputs, int64_t n) {
   n_ = n;
   for (const Stage& stage : stages_) {
+    Value& output = values_[stage.output];
+    if (output.data.capacity() < n * output.size) {
+      pool_.give(output.data);
+      output.data = pool_.take(n * output.size);
+    }
     Flow flow = flow_of(stage);
     if (stage.inputs.empty()) flow.in[0] = inputs;
     stage.op->forward(flow);
-    if (stage.then_relu) relu(flow.out, flow.out, n * values_[stage.output].size);
+    if (stage.then_relu) relu(flow.out, flow.out, n * output.size);
+    for (const int input : stage.inputs) {
+      if (!values_[input].kept && values_[input].last_reader == stage.output) pool_.give(values_[input].data);
+    }
   }
 }
 
-void Plan::seed(Value& value, const float* gradient) const {
-  float* target = value.gradient.reserve(n_ * value.size);
+void Plan::seed(Value& value, const float* gradient) {
+  if (!value.needs_gradient) return;
+  value.gradient = pool_.take(n_ * value.size);
   if (gradient != nullptr) {
-    std::copy_n(gradient, n_ * value.size, target);
+    std::copy_n(gradient, n_ * value.size, value.gradient.data());
   } else {
-    std::fill_n(target, n_ * value.size, 0.0F);
+    std::fill_n(value.gradient.data(), n_ * value.size, 0.0F);
   }
-  value.has_gradient = true;
 }
 
 void Plan::backward(const float* features_gradient, const float* logits_gradient) {
-  for (Value& value : values_) value.has_gradient = false;
   seed(values_.back(), logits_gradient);
   if (features_gradient != nullptr) seed(values_[features_], features_gradient);
   for (const Stage& stage : std::views::reverse(stages_)) {
-    const Value& output = values_[stage.output];
-    if (output.needs_gradient && output.has_gradient) run_backward(stage);
+    if (values_[stage.output].gradient.data() != nullptr) run_backward(stage);
   }
 }
 
 void Plan::run_backward(const Stage& stage) {
   Flow flow = flow_of(stage);
-  const Value& output = values_[stage.output];
+  Value& output = values_[stage.output];
   flow.out_gradient = output.gradient.data();
   if (stage.then_relu) relu_backward(flow.out, flow.out_gradient, output.gradient.data(), n_ * output.size);
 
-  // A value with several readers gets the first one's gradient in place, and the others' are added to it.
-  for (size_t i = 0; i < stage.inputs.size(); ++i) {
-    Value& input = values_[stage.inputs[i]];
-    if (!input.needs_gradient) continue;
-    flow.in_gradient[i] = (input.has_gradient ? extra_gradients_[i] : input.gradient).reserve(n_ * input.size);
-    input.has_gradient = true;
-  }
-  stage.op->backward(flow);
+  std::array<Buffer, 2> gradients;
   for (size_t i = 0; i < stage.inputs.size(); ++i) {
     const Value& input = values_[stage.inputs[i]];
-    if (input.needs_gradient && flow.in_gradient[i] != input.gradient.data()) {
-      add_scaled(flow.in_gradient[i], 1, input.gradient.data(), n_ * input.size);
+    if (input.needs_gradient) gradients[i] = pool_.take(n_ * input.size);
+    flow.in_gradient[i] = gradients[i].data();
+  }
+  stage.op->backward(flow);
+  pool_.give(output.gradient);
+
+  // A value with several readers keeps the first one's gradient, and the others' are added to it.
+  for (size_t i = 0; i < stage.inputs.size(); ++i) {
+    Value& input = values_[stage.inputs[i]];
+    if (input.gradient.data() == nullptr) {
+      input.gradient = std::move(gradients[i]);
+    } else {
+      add_scaled(gradients[i].data(), 1, input.gradient.data(), n_ * input.size);
+      pool_.give(gradients[i]);
     }
   }
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <vector>
 
@@ -14,8 +13,9 @@ namespace medley::kernels {
 /// used by one thread for one phase of training or inference, and batches may differ in size.
 class Plan {
  public:
-  /// `slots` has one entry for each parameter of the graph.
-  Plan(const Graph& graph, const std::vector<Slot>& slots, bool training);
+  /// `slots` has one entry for each parameter of the graph. The nodes from `first_training` on are in training mode,
+  /// and only their slots may learn.
+  Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training);
 
   /// Runs `n` samples laid out as PyTorch does.
   void forward(const float* inputs, int64_t n);
@@ -31,9 +31,10 @@ class Plan {
   struct Value {
     int64_t size = 0;
     bool needs_gradient = false;
-    bool has_gradient = false;
+    int last_reader = -1;  // the output of the last stage that reads it
+    bool kept = false;     // whether it must outlast that stage's forward pass
     Buffer data;
-    Buffer gradient;
+    Buffer gradient;  // empty until some reader has given it one
   };
 
   struct Stage {
@@ -43,15 +44,15 @@ class Plan {
     bool then_relu = false;
   };
 
-  Flow flow_of(const Stage& stage);
-  void seed(Value& value, const float* gradient) const;
+  Flow flow_of(const Stage& stage) const;
+  void seed(Value& value, const float* gradient);
   void run_backward(const Stage& stage);
 
   std::vector<Value> values_;
   std::vector<Stage> stages_;
   int features_;
   int64_t n_ = 0;
-  std::array<Buffer, 2> extra_gradients_;
+  BufferPool pool_;
 };
 
 }  // namespace medley::kernels

@@ -12,8 +12,9 @@ using Regions = std::vector<std::vector<int32_t>>;
 
 class Pool : public Op {
  public:
-  Pool(Regions regions, int64_t channels, int64_t image, bool maximum)
-      : regions_(std::move(regions)), channels_(channels), image_(image), maximum_(maximum) {}
+  // A mean divides by `divisor`, or if that is 0 by the size of its region.
+  Pool(Regions regions, int64_t channels, int64_t image, bool maximum, size_t divisor = 0)
+      : regions_(std::move(regions)), channels_(channels), image_(image), maximum_(maximum), divisor_(divisor) {}
 
   void forward(const Flow& flow) override {
     if (maximum_) winners_.resize(flow.n * regions_.size() * channels_);
@@ -50,7 +51,9 @@ class Pool : public Op {
   }
 
  private:
-  static float share(const std::vector<int32_t>& region) { return 1 / static_cast<float>(region.size()); }
+  float share(const std::vector<int32_t>& region) const {
+    return 1 / static_cast<float>(divisor_ > 0 ? divisor_ : region.size());
+  }
 
   void take_mean(const float* image, const std::vector<int32_t>& region, float* out) const {
     std::fill_n(out, channels_, 0.0F);
@@ -77,6 +80,7 @@ class Pool : public Op {
   int64_t channels_;
   int64_t image_;
   bool maximum_;
+  size_t divisor_;
   std::vector<int32_t> winners_;
 };
 
@@ -91,17 +95,26 @@ std::vector<int32_t> places_under(const Shape& image, int64_t top, int64_t left,
   return places;
 }
 
-}  // namespace
-
-std::unique_ptr<Op> make_op(const layer::MaxPool& pool, const OpSpec& spec) {
-  const auto& [size, stride, padding] = pool.window;
+Regions regions_of(const Window& window, const OpSpec& spec) {
+  const auto& [size, stride, padding] = window;
   Regions regions;
   for (int64_t y = 0; y < spec.output[1]; ++y) {
     for (int64_t x = 0; x < spec.output[2]; ++x) {
       regions.push_back(places_under(spec.input, y * stride.h - padding.h, x * stride.w - padding.w, size));
     }
   }
-  return std::make_unique<Pool>(std::move(regions), spec.input[0], count_of(spec.input), true);
+  return regions;
+}
+
+}  // namespace
+
+std::unique_ptr<Op> make_op(const layer::MaxPool& pool, const OpSpec& spec) {
+  return std::make_unique<Pool>(regions_of(pool.window, spec), spec.input[0], count_of(spec.input), true);
+}
+
+std::unique_ptr<Op> make_op(const layer::AveragePool& pool, const OpSpec& spec) {
+  return std::make_unique<Pool>(regions_of(pool.window, spec), spec.input[0], count_of(spec.input), false,
+                                pool.window.size.h * pool.window.size.w);
 }
 
 std::unique_ptr<Op> make_op(const layer::GlobalAverage& /*average*/, const OpSpec& spec) {

@@ -39,15 +39,44 @@ class Add : public Op {
   int64_t size_;
 };
 
-// Turns each sample from [rows, columns] into [columns, rows]: between channels last and PyTorch's order.
-class Transpose : public Op {
+class Concat : public Op {
  public:
-  Transpose(int64_t rows, int64_t columns) : rows_(rows), columns_(columns) {}
+  explicit Concat(const OpSpec& spec)
+      : pixels_(spec.output[1] * spec.output[2]), widths_{spec.input[0], spec.output[0] - spec.input[0]} {}
 
-  void forward(const Flow& flow) override { transpose(flow.in[0], flow.out, flow.n, rows_, columns_); }
+  void forward(const Flow& flow) override {
+    float* out = flow.out;
+    for (int64_t pixel = 0; pixel < flow.n * pixels_; ++pixel) {
+      for (int i = 0; i < 2; ++i) out = std::copy_n(flow.in[i] + pixel * widths_[i], widths_[i], out);
+    }
+  }
 
   void backward(const Flow& flow) override {
-    if (flow.in_gradient[0] != nullptr) transpose(flow.out_gradient, flow.in_gradient[0], flow.n, columns_, rows_);
+    const float* gradient = flow.out_gradient;
+    for (int64_t pixel = 0; pixel < flow.n * pixels_; ++pixel) {
+      for (int i = 0; i < 2; gradient += widths_[i++]) {
+        if (flow.in_gradient[i] != nullptr) std::copy_n(gradient, widths_[i], flow.in_gradient[i] + pixel * widths_[i]);
+      }
+    }
+  }
+
+ private:
+  int64_t pixels_;
+  std::array<int64_t, 2> widths_;
+};
+
+// Turns each of a sample's matrices from [rows, columns] into [columns, rows]. With one matrix that goes between
+// channels last and PyTorch's order, and with one for each pixel it shuffles channels.
+class Transpose : public Op {
+ public:
+  Transpose(int64_t rows, int64_t columns, int64_t matrices = 1)
+      : rows_(rows), columns_(columns), matrices_(matrices) {}
+
+  void forward(const Flow& flow) override { transpose(flow.in[0], flow.out, flow.n * matrices_, rows_, columns_); }
+
+  void backward(const Flow& flow) override {
+    if (flow.in_gradient[0] != nullptr)
+      transpose(flow.out_gradient, flow.in_gradient[0], flow.n * matrices_, columns_, rows_);
   }
 
  private:
@@ -65,6 +94,7 @@ class Transpose : public Op {
 
   int64_t rows_;
   int64_t columns_;
+  int64_t matrices_;
 };
 
 }  // namespace
@@ -83,6 +113,14 @@ std::unique_ptr<Op> make_op(const layer::Relu& /*relu*/, const OpSpec& spec) {
 
 std::unique_ptr<Op> make_op(const layer::Add& /*add*/, const OpSpec& spec) {
   return std::make_unique<Add>(count_of(spec.input));
+}
+
+std::unique_ptr<Op> make_op(const layer::Concat& /*concat*/, const OpSpec& spec) {
+  return std::make_unique<Concat>(spec);
+}
+
+std::unique_ptr<Op> make_op(const layer::Shuffle& shuffle, const OpSpec& spec) {
+  return std::make_unique<Transpose>(shuffle.groups, spec.input[0] / shuffle.groups, spec.input[1] * spec.input[2]);
 }
 
 std::unique_ptr<Op> make_op(const layer::Flatten& /*flatten*/, const OpSpec& spec) {

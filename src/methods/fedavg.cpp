@@ -1,12 +1,12 @@
 // FedAvg: one architecture for all, whose weights the server averages by sample count. Batch-norm statistics are
 // averaged with them, which PFLlib does not do.
+#include "methods/shared_weights.h"
 #include "methods/table.h"
 
 namespace medley {
 namespace {
 
 constexpr const char* kTrain = "train";
-constexpr const char* kSamples = "samples";
 constexpr const char* kSharedModel = "shared_model";
 
 void require_one_architecture(const Setup& setup) {
@@ -22,49 +22,47 @@ void require_one_architecture(const Setup& setup) {
   }
 }
 
+// The server's model replaces each client's in round 1, and with it anything learnt before.
+void resolve(Config& config) { config.set(options::kPretrainEpochs, int64_t{0}); }
+
 Protocol protocol(const Setup& setup) {
   require_one_architecture(setup);
-  Schema model;
-  for (const Parameter& parameter : setup.network_of(0).parameters()) {
-    model.push_back(weights(parameter.name, {parameter.shape.begin(), parameter.shape.end()}));
-  }
-  Schema up = model;
-  up.push_back(counts(kSamples, {}));
-  return {.steps = {{.name = kTrain, .down = model, .up = summed(up, kSamples), .losses = {kCrossEntropy}}},
-          .for_evaluation = model,
-          .predictors = {kSharedModel}};
+  const SharedWeights shared(setup);
+  return {
+      .steps = {{.name = kTrain, .down = shared.schema(), .up = shared.weighted_upload(), .losses = {kCrossEntropy}}},
+      .for_evaluation = shared.schema(),
+      .predictors = {kSharedModel}};
 }
 
 class FedAvgServer : public Server {
  public:
-  explicit FedAvgServer(const Setup& setup) : model_(setup.initial_model(0).named_tensors()) {}
+  explicit FedAvgServer(const Setup& setup) : shared_(setup), model_(shared_.initial()) {}
 
-  void round(Round& round) override {
-    const Sums sums = round.sum(kTrain, round.cohort(), Message(model_));
-    if (sums.clients == 0) return;
-    for (auto& [name, tensor] : model_) tensor = (sums.total[name] / sums.total[kSamples]).to(at::kFloat);
-  }
-
+  void round(Round& round) override { shared_.average(model_, round.sum(kTrain, round.cohort(), Message(model_))); }
   void state(State& state) override { state("model", model_); }
   Message for_evaluation() const override { return Message(model_); }
 
  private:
+  SharedWeights shared_;
   Tensors model_;
 };
 
 class FedAvgClient : public Client {
  public:
+  explicit FedAvgClient(const Setup& setup) : shared_(setup) {}
+
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
     context.model().load(down.fields());
     context.train();
-    Tensors up = context.model().named_tensors();
-    up[kSamples] = zeros({}, DType::kInt64).fill_(context.data().size());
-    return Message(up);
+    return Message(shared_.pack_weighted(context));
   }
 
   std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
     return {{.name = kSharedModel, .model = model.with(down.fields())}};
   }
+
+ private:
+  SharedWeights shared_;
 };
 
 }  // namespace
@@ -72,6 +70,7 @@ class FedAvgClient : public Client {
 Method fedavg_method() {
   return {.name = "fedavg",
           .summary = "Averages whole models; needs one architecture for all",
+          .resolve = resolve,
           .protocol = protocol,
           .server = make<FedAvgServer>,
           .client = make<FedAvgClient>};

@@ -35,7 +35,8 @@ Method local_method() {
           .summary = "Each client trains alone; only metrics are sent",
           .protocol = protocol,
           .server = make<LocalServer>,
-          .client = make<LocalClient>};
+          .client = make<LocalClient>,
+          .any_width = true};
 }
 
 }  // namespace medley

@@ -32,6 +32,14 @@ Field representations(std::string name, std::vector<Extent> shape) {
   return {std::move(name), Content::kRepresentations, DType::kFloat32, std::move(shape)};
 }
 
+Field predictions(std::string name, std::vector<Extent> shape) {
+  return {std::move(name), Content::kPredictions, DType::kFloat32, std::move(shape)};
+}
+
+Field metrics(std::string name, std::vector<Extent> shape) {
+  return {std::move(name), Content::kMetrics, DType::kFloat64, std::move(shape)};
+}
+
 Field counts(std::string name, std::vector<Extent> shape) {
   return {std::move(name), Content::kCounts, DType::kInt64, std::move(shape)};
 }

@@ -30,6 +30,9 @@ class Message {
 Field weights(std::string name, std::vector<Extent> shape);
 Field prototypes(std::string name, std::vector<Extent> shape);
 Field representations(std::string name, std::vector<Extent> shape);
+Field predictions(std::string name, std::vector<Extent> shape);
+/// A float64 field of accuracies, losses and the like.
+Field metrics(std::string name, std::vector<Extent> shape);
 /// An int64 field of sample counts.
 Field counts(std::string name, std::vector<Extent> shape);
 /// A field that tells which classes are present.
@@ -55,7 +58,7 @@ struct Step {
   Schema down;
   Upload up;
   /// If clients train in this step, the names of all the loss's terms. Their means are reported to the server, and a
-  /// client with too little data to train on sits the step out.
+  /// client with too little data to train on sits the step out. kCrossEntropy stands for all of the objective's terms.
   std::vector<std::string> losses;
 };
 

@@ -25,19 +25,31 @@ Tensors Setup::initial_head(int client) const {
   return head;
 }
 
-Context::Context(const Setup& setup, int client, Model& model, const View& data, int round, int exchange)
-    : setup_(setup), client_(client), model_(model), data_(data), round_(round), exchange_(exchange) {}
+std::optional<double> Context::held_out_accuracy() const {
+  if (turn_.held_out.size() == 0) return std::nullopt;
+  return mark({{.model = model_}}, turn_.held_out).to(at::kDouble).mean().item<double>();
+}
 
 Stream Context::stream(std::string_view purpose) const {
-  return {setup_.seed, client_, round_, fmt::format("{}/{}", exchange_, purpose)};
+  return {setup_.seed, client(), round(), fmt::format("{}/{}", turn_.exchange, purpose)};
 }
 
 Stream Context::fixed_stream(std::string_view purpose) const {
-  return {setup_.seed, client_, 0, fmt::format("fixed/{}", purpose)};
+  return {setup_.seed, client(), 0, fmt::format("fixed/{}", purpose)};
 }
 
-void Context::train(const ExtraTerms& extra) {
-  losses_ = medley::train(model_, data_, TrainSettings::from(setup_.config), stream("shuffle"), extra);
+Stream Context::common_stream(std::string_view purpose) const {
+  return {setup_.seed, kServer, round(), fmt::format("common/{}", purpose)};
+}
+
+void Context::train(const TrainSettings& settings, const ExtraTerms& extra) {
+  const Stream first = stream("shuffle");
+  report(medley::train(model_, data(), settings, trainings_ == 0 ? first : first.fork(trainings_), extra));
+  ++trainings_;
+}
+
+void Context::report(const Losses& losses) {
+  for (const auto& [name, value] : losses) losses_[name] = value;
 }
 
 }  // namespace medley

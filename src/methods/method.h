@@ -22,11 +22,14 @@ struct Setup {
   Config config;
   int64_t seed = 0;
   int64_t classes = 0;
-  int64_t features = 0;
+  int64_t features = 0;  ///< 0 if the networks differ in it, which only a method with `any_width` meets.
   int clients = 0;
   int64_t most_samples = 0;  ///< In any client's training set.
   Networks networks;         ///< Dealt to clients in turn.
   Executor executor = Executor::kCpu;
+  View public_data;           ///< Without labels. It is empty if there is none.
+  bool images = false;        ///< Whether the samples are grey or colour images.
+  bool has_held_out = false;  ///< Whether any client has something to rank itself on.
 
   const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
   /// The model that a client starts from.
@@ -37,7 +40,8 @@ struct Setup {
 
 using Cohort = std::vector<int>;
 
-/// What the server sends: one message for all, or one for each client.
+/// What the server sends: one message for all, or one for each client. Of fields that are declared for one
+/// architecture, a client gets only its own.
 using Down = std::variant<Message, std::function<Message(int client)>>;
 
 struct Reply {
@@ -49,6 +53,11 @@ struct Reply {
 struct Sums {
   int clients = 0;  ///< How many were added. With none, `total` has no fields.
   Message total;
+  /// For each field, the sum of its senders' weights, or their number if the upload has no weight.
+  std::map<std::string, double> weights;
+
+  /// float32.
+  Tensor mean(const std::string& field) const { return (total[field] / weights.at(field)).to(at::kFloat); }
 };
 
 /// The server's handle on a round. Clients that are too small to train, that abstain, or whose numbers are not finite
@@ -64,6 +73,8 @@ class Round {
   virtual Stream stream(std::string_view purpose) const = 0;
   /// Records a figure of the server's own, such as its loss, in this round's metrics.
   virtual void log(const std::string& name, double value) = 0;
+  /// The same for a list or a matrix.
+  virtual void log(const std::string& name, const Tensor& values) = 0;
 
   /// Runs a step whose upload is summed.
   virtual Sums sum(const std::string& step, const Cohort& cohort, const Down& down) = 0;
@@ -85,34 +96,49 @@ class Server {
   virtual Message for_evaluation() const { return {}; }
 };
 
+/// Whose step it is, when, and with which data.
+struct Turn {
+  int client = 0;
+  View data;
+  View held_out;
+  int round = 1;
+  int exchange = 0;  ///< How many came before it in the round.
+};
+
 /// A client's handle on what is its own, during one step. The model is saved for it.
 class Context {
  public:
-  Context(const Setup& setup, int client, Model& model, const View& data, int round, int exchange);
+  Context(const Setup& setup, Model& model, Turn turn) : setup_(setup), model_(model), turn_(std::move(turn)) {}
 
-  int client() const { return client_; }
-  int round() const { return round_; }
+  int client() const { return turn_.client; }
+  int round() const { return turn_.round; }
   Model& model() const { return model_; }
-  /// The training samples. Validation and test samples are out of a method's reach.
-  const View& data() const { return data_; }
+  /// The training samples. Test samples are out of a method's reach.
+  const View& data() const { return turn_.data; }
+  bool can_train() const { return !why_untrainable(model_.graph(), data().size()); }
+  /// The model's accuracy on the common validation set or, without one, on the client's own validation samples.
+  std::optional<double> held_out_accuracy() const;
 
   /// Draws that differ from client to client and from step to step.
   Stream stream(std::string_view purpose) const;
   /// Draws that are the same for this client in every step.
   Stream fixed_stream(std::string_view purpose) const;
+  /// Draws that are the same for all clients in every step of this round.
+  Stream common_stream(std::string_view purpose) const;
 
-  /// Trains the model as the config says, on cross-entropy plus `extra`, and reports the terms.
-  void train(const ExtraTerms& extra = {});
+  /// Trains the model as the config says, on its objective plus `extra`, and reports the terms.
+  void train(const ExtraTerms& extra = {}) { train(TrainSettings::from(setup_.config), extra); }
+  void train(const TrainSettings& settings, const ExtraTerms& extra = {});
+  /// Reports loss terms that were computed in another way. They replace earlier ones of the same names.
+  void report(const Losses& losses);
   const Losses& losses() const { return losses_; }
 
  private:
   const Setup& setup_;
-  int client_;
   Model& model_;
-  const View& data_;
-  int round_;
-  int exchange_;
+  Turn turn_;
   Losses losses_;
+  int trainings_ = 0;
 };
 
 class Client {
@@ -137,6 +163,7 @@ struct Method {
   std::function<Protocol(const Setup&)> protocol;
   std::function<std::unique_ptr<Server>(const Setup&)> server;
   std::function<std::unique_ptr<Client>(const Setup&)> client;
+  bool any_width = false;  ///< Whether it can run on networks whose features differ in width.
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

@@ -9,14 +9,21 @@ namespace medley {
 using Methods = std::vector<Method>;
 
 Method fedre_method();
+Method rahfl_method();
 Method local_method();
 Method fedavg_method();
 Method fedgh_method();
 Method fedproto_method();
+Method hfl_method();
+Method fedmd_method();
+Method feddf_method();
+Method rhfl_method();
+Method aughfl_method();
 
 /// Every method that medley ships. Each row inherits the suite in tests/engine/method_suite_test.cpp.
 inline Methods built_in_methods() {
-  return {fedre_method(), local_method(), fedavg_method(), fedgh_method(), fedproto_method()};
+  return {fedre_method(), rahfl_method(), local_method(), fedavg_method(), fedgh_method(), fedproto_method(),
+          hfl_method(),   fedmd_method(), feddf_method(), rhfl_method(),   aughfl_method()};
 }
 
 }  // namespace medley

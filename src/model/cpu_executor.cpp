@@ -8,8 +8,8 @@ namespace {
 std::vector<Tensor> room_for_gradients(const Model& model, const Phase& phase) {
   std::vector<Tensor> gradients;
   if (!phase.training || phase.fused_rate) return gradients;
-  for (const Parameter& parameter : model.graph().parameters()) {
-    gradients.push_back(parameter.trained ? zeros(parameter.shape) : Tensor());
+  for (const bool learns : phase.learning(model.graph())) {
+    gradients.push_back(learns ? zeros(model.graph().parameters()[gradients.size()].shape) : Tensor());
   }
   return gradients;
 }
@@ -18,11 +18,13 @@ float* data_of(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr
 
 std::vector<kernels::Slot> slots_of(const Model& model, const std::vector<Tensor>& gradients, const Phase& phase) {
   std::vector<kernels::Slot> slots;
-  for (const Tensor& tensor : model.tensors()) {
+  for (const bool learns : phase.learning(model.graph())) {
+    const Tensor& tensor = model.tensors()[slots.size()];
     slots.push_back({.value = data_of(tensor),
                      .gradient = gradients.empty() ? nullptr : data_of(gradients[slots.size()]),
-                     .rate = static_cast<float>(phase.fused_rate.value_or(0)),
-                     .count = tensor.numel()});
+                     .rate = learns ? static_cast<float>(phase.fused_rate.value_or(0)) : 0,
+                     .count = tensor.numel(),
+                     .learns = learns});
   }
   return slots;
 }
@@ -33,7 +35,8 @@ class CpuPass : public Pass {
       : model_(model),
         training_(phase.training),
         gradients_(room_for_gradients(model, phase)),
-        plan_(model.graph(), slots_of(model, gradients_, phase), phase.training) {}
+        plan_(model.graph(), slots_of(model, gradients_, phase),
+              phase.training ? phase.first : model.graph().last() + 1) {}
 
   Output forward(const Tensor& inputs) override {
     const Graph& graph = model_.graph();

@@ -5,6 +5,15 @@
 
 namespace medley {
 
+std::vector<bool> Phase::learning(const Graph& graph) const {
+  std::vector<bool> learns(graph.parameters().size());
+  for (int node = first; training && node < end && node <= graph.last(); ++node) {
+    for (const int parameter : graph.nodes()[node].parameters)
+      learns[parameter] = graph.parameters()[parameter].trained;
+  }
+  return learns;
+}
+
 Tensor initial_value(const Parameter& parameter, const Stream& stream) {
   Stream draws = stream.fork(parameter.name);
   const Array array(DType::kFloat32, parameter.shape);
@@ -46,6 +55,14 @@ void Model::load(const Tensors& values) {
 Model Model::with(const Tensors& values) const {
   Model other = *this;
   for (const auto& [name, value] : values) other.tensors_[index_of(name, value)] = value.detach().contiguous();
+  return other;
+}
+
+Model Model::with_spare_statistics() const {
+  Model other = *this;
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    if (!graph_->parameters()[i].trained) other.tensors_[i] = tensors_[i].clone();
+  }
   return other;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,12 @@ struct Phase {
   /// If set, each backward pass takes a step of plain SGD at this rate and keeps no gradient. Until the pass is
   /// destroyed, nothing else may change the weights; nor may anything during inference.
   std::optional<double> fused_rate;
+  /// In training, only the nodes first … end − 1 learn. Those before them run as in inference.
+  int first = 0;
+  int end = std::numeric_limits<int>::max();
+
+  /// Whether each of a graph's parameters gets a gradient.
+  std::vector<bool> learning(const Graph& graph) const;
 };
 
 /// A model at work, on one thread. The scratch memory belongs to the pass and the weights to the model.
@@ -35,7 +42,7 @@ class Pass {
   /// `inputs` is [n, ...]. In training the outputs take part in autograd, so a loss is ordinary torch code on them.
   virtual Output forward(const Tensor& inputs) = 0;
   /// Differentiates a scalar computed from the last outputs. Unless the update is fused, it returns one gradient for
-  /// each of the model's tensors, undefined for running statistics and valid until the next call.
+  /// each of the model's tensors, undefined for those that do not learn, and valid until the next call.
   virtual std::vector<Tensor> backward(const Tensor& loss) = 0;
 };
 
@@ -54,6 +61,8 @@ class Model {
   void load(const Tensors& values);
   /// A model that uses `values` in place of the tensors that they name, and shares the rest with this one.
   Model with(const Tensors& values) const;
+  /// A model that shares the weights and has a copy of the running statistics, so training it leaves these alone.
+  Model with_spare_statistics() const;
   bool shares_weights_with(const Model& other) const;
 
   std::unique_ptr<Pass> begin(const Phase& phase) const;

@@ -27,6 +27,12 @@ Tensor tensor_of(const std::vector<T>& values) {
   return to_tensor(Array::from(values));
 }
 
+/// A tensor of no dimensions.
+template <class T>
+Tensor scalar_of(T value) {
+  return tensor_of(std::vector{value})[0];
+}
+
 /// Sets how many threads one operation may use. The count changes the order of additions, and so the bits.
 void set_operator_threads(int count);
 /// Makes the calling thread follow that setting.

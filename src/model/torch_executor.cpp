@@ -1,6 +1,8 @@
 #include <ATen/ops/adaptive_avg_pool1d.h>
 #include <ATen/ops/adaptive_max_pool1d.h>
+#include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/batch_norm.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/max_pool2d.h>
@@ -25,6 +27,7 @@ struct Evaluate {
   Tensor operator()(const layer::Input& /*input*/) const { return values[0]; }
   Tensor operator()(const layer::Relu& /*relu*/) const { return in().relu(); }
   Tensor operator()(const layer::Add& /*add*/) const { return in(0) + in(1); }
+  Tensor operator()(const layer::Concat& /*concat*/) const { return at::cat({in(0), in(1)}, 1); }
   Tensor operator()(const layer::Flatten& /*flatten*/) const { return in().flatten(1); }
   Tensor operator()(const layer::GlobalAverage& /*average*/) const { return in().mean({2, 3}); }
   Tensor operator()(const layer::Linear& /*linear*/) const { return at::linear(in(), own(0), own(1)); }
@@ -42,6 +45,14 @@ struct Evaluate {
     return at::max_pool2d(in(), sides(pool.window.size), sides(pool.window.stride), sides(pool.window.padding));
   }
 
+  Tensor operator()(const layer::AveragePool& pool) const {
+    return at::avg_pool2d(in(), sides(pool.window.size), sides(pool.window.stride), sides(pool.window.padding));
+  }
+
+  Tensor operator()(const layer::Shuffle& shuffle) const {
+    return in().unflatten(1, {shuffle.groups, -1}).transpose(1, 2).flatten(1, 2);
+  }
+
   Tensor operator()(const layer::Bins& bins) const {
     return bins.maximum ? std::get<0>(at::adaptive_max_pool1d(in(), bins.width))
                         : at::adaptive_avg_pool1d(in(), bins.width);
@@ -52,8 +63,8 @@ class TorchPass : public Pass {
  public:
   TorchPass(const Model& model, const Phase& phase) : model_(model), phase_(phase) {
     // Aliases of the weights carry the gradients, so the model's own tensors stay out of autograd.
-    for (const Parameter& parameter : model.graph().parameters()) {
-      weights_.push_back(model.tensors()[weights_.size()].detach().requires_grad_(phase.training && parameter.trained));
+    for (const bool learns : phase.learning(model.graph())) {
+      weights_.push_back(model.tensors()[weights_.size()].detach().requires_grad_(learns));
     }
   }
 
@@ -61,9 +72,9 @@ class TorchPass : public Pass {
     const Graph& graph = model_.graph();
     std::vector<Tensor> values(graph.nodes().size());
     values[0] = inputs;
-    for (size_t i = 0; i < values.size(); ++i) {
+    for (int i = 0; i <= graph.last(); ++i) {
       const Node& node = graph.nodes()[i];
-      values[i] = std::visit(Evaluate{node, values, weights_, phase_.training}, node.layer);
+      values[i] = std::visit(Evaluate{node, values, weights_, phase_.training && i >= phase_.first}, node.layer);
     }
     return {.features = values[graph.features()], .logits = values.back()};
   }

@@ -24,7 +24,7 @@ double mean_round_seconds(const Json& summary) { return mean(summary.at("round_s
 std::vector<double> column(const std::vector<Json>& runs, const char* key) {
   std::vector<double> values;
   for (const Json& run : runs) {
-    if (!run.at(key).is_null()) values.push_back(run.at(key));
+    if (!run.value(key, Json()).is_null()) values.push_back(run.at(key));
   }
   return values;
 }
@@ -39,16 +39,42 @@ std::string percent_spread(const std::vector<double>& values) {
   return fmt::format("{} ± {}", percent(centre), percent(std::sqrt(squares / static_cast<double>(values.size() - 1))));
 }
 
+struct Figure {
+  const char* key;
+  const char* heading;
+};
+
+// The further columns for which any of these summaries has a value.
+std::vector<Figure> figures_in(const std::vector<Json>& summaries) {
+  std::vector<Figure> figures{{"corrupted_accuracy", ">corrupted %"},
+                              {"global_accuracy", ">global %"},
+                              {"validation_accuracy", ">validation %"}};
+  std::erase_if(figures, [&](const Figure& figure) { return column(summaries, figure.key).empty(); });
+  return figures;
+}
+
+std::string describe_corruptions(const Json& summary) {
+  if (!summary.contains("accuracies_by_corruption")) return "";
+  Table table({"corruption", ">accuracy %"});
+  for (const auto& [name, accuracy] : summary.at("accuracies_by_corruption").front().items())
+    table.add({name, percent(accuracy)});
+  return table.text() + '\n';
+}
+
 }  // namespace
 
 std::string describe_run(const Json& summary) {
-  const bool validated = !summary.at("validation_accuracy").is_null();
-  std::vector<std::string> headings{">client", "model", ">train", ">test", ">accuracy %", ">majority guess %"};
-  if (validated) headings.emplace_back(">validation %");
+  const std::vector<Figure> figures = figures_in({summary});
+  std::vector<std::string> headings{">client", "model", ">train", ">test", ">accuracy %"};
+  for (const Figure& figure : figures) headings.emplace_back(figure.heading);
+  headings.emplace_back(">majority guess %");
   Table table(headings);
   const auto add = [&](std::string name, std::string model, int64_t train, int64_t test, const Json& scores) {
-    table.add({std::move(name), std::move(model), with_commas(train), with_commas(test), percent(scores.at("accuracy")),
-               percent(scores.at("majority_accuracy")), percent(scores.at("validation_accuracy"))});
+    std::vector cells{std::move(name), std::move(model), with_commas(train), with_commas(test),
+                      percent(scores.at("accuracy"))};
+    for (const Figure& figure : figures) cells.push_back(percent(scores.value(figure.key, Json())));
+    cells.push_back(percent(scores.at("majority_accuracy")));
+    table.add(cells);
   };
   int64_t train = 0;
   int64_t test = 0;
@@ -63,13 +89,13 @@ std::string describe_run(const Json& summary) {
   for (const auto& [name, accuracy] : summary.at("accuracies").items()) {
     predictors.push_back(fmt::format("{} {}", name, percent(accuracy)));
   }
-  return table.text() + fmt::format(
-                            "\n{} after round {}, accuracy % by predictor: {}\nA round: {:.2f} s, {} scalars up, {} "
-                            "down\nDigest: {}\n",
-                            summary.at("method").get<std::string>(), summary.at("rounds").get<int>(),
-                            fmt::join(predictors, ", "), mean_round_seconds(summary),
-                            with_commas(summary.at("scalars_up")), with_commas(summary.at("scalars_down")),
-                            summary.at("digest").get<std::string>());
+  return describe_corruptions(summary) + table.text() +
+         fmt::format(
+             "\n{} after round {}, accuracy % by predictor: {}\nA round: {:.2f} s, {} scalars up, {} "
+             "down\nDigest: {}\n",
+             summary.at("method").get<std::string>(), summary.at("rounds").get<int>(), fmt::join(predictors, ", "),
+             mean_round_seconds(summary), with_commas(summary.at("scalars_up")),
+             with_commas(summary.at("scalars_down")), summary.at("digest").get<std::string>());
 }
 
 std::string describe_comparison(const std::vector<Json>& summaries) {
@@ -80,17 +106,21 @@ std::string describe_comparison(const std::vector<Json>& summaries) {
     if (runs == methods.end()) runs = methods.emplace(methods.end());
     runs->push_back(summary);
   }
-  const bool validated = !column(summaries, "validation_accuracy").empty();
-  std::vector<std::string> headings{"method", ">seeds", ">accuracy %", ">scalars up", ">scalars down", ">s a round"};
-  if (validated) headings.emplace_back(">validation %");
+  const std::vector<Figure> figures = figures_in(summaries);
+  std::vector<std::string> headings{"method", ">seeds", ">accuracy %"};
+  for (const Figure& figure : figures) headings.emplace_back(figure.heading);
+  headings.insert(headings.end(), {">scalars up", ">scalars down", ">s a round"});
   Table table(headings);
   for (const std::vector<Json>& runs : methods) {
     std::vector<double> seconds(runs.size());
     std::ranges::transform(runs, seconds.begin(), mean_round_seconds);
-    table.add({runs.front().at("method"), std::to_string(runs.size()), percent_spread(column(runs, "accuracy")),
-               with_commas(std::llround(mean(column(runs, "scalars_up")))),
-               with_commas(std::llround(mean(column(runs, "scalars_down")))), fmt::format("{:.2f}", mean(seconds)),
-               percent_spread(column(runs, "validation_accuracy"))});
+    std::vector<std::string> cells{runs.front().at("method"), std::to_string(runs.size()),
+                                   percent_spread(column(runs, "accuracy"))};
+    for (const Figure& figure : figures) cells.push_back(percent_spread(column(runs, figure.key)));
+    cells.insert(cells.end(),
+                 {with_commas(std::llround(mean(column(runs, "scalars_up")))),
+                  with_commas(std::llround(mean(column(runs, "scalars_down")))), fmt::format("{:.2f}", mean(seconds))});
+    table.add(cells);
   }
   table.add({"(majority guess)", std::to_string(methods.front().size()),
              percent_spread(column(methods.front(), "majority_accuracy"))});

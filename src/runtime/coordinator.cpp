@@ -16,16 +16,38 @@ std::span<const double> losses_in(const wire::Response& response) {
   return response.report.empty() ? std::span<double>() : response.report.begin()->second.values<double>();
 }
 
-Scores scores_in(const Arrays& reply) {
-  const auto correct = reply.at(wire::kCorrect).values<int64_t>();
-  const auto samples = reply.at(wire::kSamples).values<int64_t>();
-  const auto available = reply.at(wire::kAvailable).values<bool>();
+Scores scores_in(const Arrays& reply, const std::vector<Exam>& exams) {
   Scores scores;
-  for (size_t i = 0; i < available.size(); ++i) {
-    scores.test.push_back(available[i] ? Score{correct[i], samples[0]} : Score{});
-    scores.validation.push_back(available[i] ? Score{correct[available.size() + i], samples[1]} : Score{});
+  for (const Exam& exam : exams) {
+    auto correct = reply.at(wire::correct_in(exam)).values<int64_t>().begin();
+    std::vector<Parts>& predictors = scores.emplace_back();
+    for (const bool available : reply.at(wire::kAvailable).values<bool>()) {
+      Parts& parts = predictors.emplace_back();
+      for (const int64_t samples : reply.at(wire::samples_in(exam)).values<int64_t>()) {
+        parts.push_back(available ? Score{*correct, samples} : Score{});
+        ++correct;
+      }
+    }
   }
   return scores;
+}
+
+void add_to(Scores& total, const Scores& scores) {
+  for (size_t exam = 0; exam < scores.size(); ++exam) {
+    for (size_t predictor = 0; predictor < scores[exam].size(); ++predictor) {
+      Parts& sums = total[exam][predictor];
+      for (size_t part = 0; part < sums.size(); ++part) sums[part] += scores[exam][predictor][part];
+    }
+  }
+}
+
+// A message without the fields that the schema declares for other architectures.
+Arrays addressed_to(const std::string& architecture, const Message& message, const Schema& schema) {
+  Arrays arrays = message.arrays();
+  for (const Field& field : schema) {
+    if (!field.architecture.empty() && field.architecture != architecture) arrays.erase(field.name);
+  }
+  return arrays;
 }
 
 }  // namespace
@@ -41,11 +63,16 @@ Cohort draw_cohort(const Experiment& experiment, int round) {
 Coordinator::Coordinator(const Experiment& experiment, Transport& transport, int round)
     : experiment_(experiment),
       transport_(transport),
-      steps_(wire::all_steps(experiment.protocol)),
+      steps_(wire::all_steps(experiment.protocol, experiment.exams)),
       record_{.round = round, .participants = draw_cohort(experiment, round)} {}
 
 Stream Coordinator::stream(std::string_view purpose) const {
   return {experiment_.setup.seed, kServer, number(), fmt::format("{}/{}", exchanges_, purpose)};
+}
+
+void Coordinator::log(const std::string& name, const Tensor& values) {
+  record_.server[name] =
+      to_array(values.scalar_type() == at::kBool ? values.clone() : values.to(at::kDouble, false, true));
 }
 
 const Step& Coordinator::method_step(const std::string& name, Upload::Kind kind) const {
@@ -62,16 +89,20 @@ std::vector<Call> Coordinator::calls_for(const Step& step, const Cohort& cohort,
                                          Traffic& traffic) const {
   const std::string sender = fmt::format("{}/{}: the server", experiment_.method.name, step.name);
   std::vector<Call> calls;
-  std::shared_ptr<const std::string> request;
-  int64_t scalars = 0;
+  const bool alike = std::ranges::all_of(step.down, [](const Field& field) { return field.architecture.empty(); });
+  std::map<std::string, std::pair<std::shared_ptr<const std::string>, int64_t>>
+      encoded;  // with its scalars, by architecture
   for (const int client : cohort) {
     if (client < 0 || client >= experiment_.setup.clients || (!calls.empty() && calls.back().client == client)) {
       throw RunError("{} called client {} twice, or there is no such client", sender, client);
     }
     const auto* for_all = std::get_if<Message>(&down);
+    const std::string architecture = alike ? "" : experiment_.setup.network_of(client).name();
+    auto& [request, scalars] = encoded[architecture];
     if (for_all == nullptr || !request) {
-      const Arrays arrays = for_all != nullptr ? for_all->arrays() : std::get<1>(down)(client).arrays();
-      check_message(arrays, step.down, sender);
+      const Arrays arrays =
+          addressed_to(architecture, for_all != nullptr ? *for_all : std::get<1>(down)(client), step.down);
+      check_message(arrays, schema_for(step.down, architecture), sender);
       if (const auto field = first_not_finite(arrays)) {
         throw Diverged("{} diverged in round {}: \"{}\" holds NaN or infinity. Try a lower server rate", sender,
                        number(), *field);
@@ -90,7 +121,7 @@ void Coordinator::exchange(const Step& step, Cohort cohort, const Down& down, Tr
   std::ranges::sort(cohort);
   transport_.exchange(calls_for(step, cohort, down, traffic), [&](size_t call, const std::string& bytes) {
     wire::Response response = wire::decode_response(bytes);
-    wire::check_response(response, step,
+    wire::check_response(response, step, experiment_.setup.network_of(cohort[call]).name(),
                          fmt::format("{}/{}: client {}", experiment_.method.name, step.name, cohort[call]));
     traffic.scalars_up += count_scalars(response.up);
     traffic.bytes_up += std::ssize(bytes);
@@ -98,9 +129,15 @@ void Coordinator::exchange(const Step& step, Cohort cohort, const Down& down, Tr
   });
 }
 
+// A round may have many exchanges, and the first reason tells most.
+void Coordinator::leave_out(LeftOut client) {
+  if (std::ranges::find(record_.left_out, client.client, &LeftOut::client) != record_.left_out.end()) return;
+  record_.left_out.push_back(std::move(client));
+}
+
 bool Coordinator::admit(int client, const Step& step, const wire::Response& response) {
   if (!response.skipped.empty()) {
-    record_.left_out.push_back({.client = client, .diverged = false, .reason = response.skipped});
+    leave_out({.client = client, .diverged = false, .reason = response.skipped});
     return false;
   }
   const std::span<const double> losses = losses_in(response);
@@ -111,7 +148,7 @@ bool Coordinator::admit(int client, const Step& step, const wire::Response& resp
   }
   if (!faults.empty()) {
     const std::string reason = fmt::format("NaN or infinity in {}", fmt::join(faults, " and "));
-    record_.left_out.push_back({.client = client, .diverged = true, .reason = reason});
+    leave_out({.client = client, .diverged = true, .reason = reason});
     return false;
   }
   for (size_t i = 0; i < losses.size(); ++i) {
@@ -132,18 +169,20 @@ void Coordinator::exchange_usable(const Step& step, const Cohort& cohort, const 
 
 Sums Coordinator::sum(const std::string& name, const Cohort& cohort, const Down& down) {
   const Step& step = method_step(name, Upload::Kind::kSummed);
-  int clients = 0;
+  Sums sums;
   Tensors total;
   exchange_usable(step, cohort, down, [&](int /*client*/, const wire::Response& response) {
     const Message up(response.up);
     const double weight = step.up.weight.empty() ? 1 : up[step.up.weight].item<double>();
     for (const auto& [field, value] : up.fields()) {
-      if (clients == 0) total[field] = zeros(value.sizes().vec(), DType::kFloat64);
+      if (!total.contains(field)) total[field] = zeros(value.sizes().vec(), DType::kFloat64);
       total[field].add_(value, field == step.up.weight ? 1 : weight);
+      sums.weights[field] += weight;
     }
-    ++clients;
+    ++sums.clients;
   });
-  return {.clients = clients, .total = Message(total)};
+  sums.total = Message(total);
+  return sums;
 }
 
 std::vector<Reply> Coordinator::gather(const std::string& name, const Cohort& cohort, const Down& down) {
@@ -159,14 +198,12 @@ void Coordinator::send(const std::string& name, const Cohort& cohort, const Down
 }
 
 void Coordinator::evaluate(const Cohort& clients, const Message& down) {
-  const size_t predictors = experiment_.protocol.predictors.size();
-  Evaluation evaluation{.total = {std::vector<Score>(predictors), std::vector<Score>(predictors)}};
+  Evaluation evaluation;
+  for (const Exam& exam : experiment_.exams) {
+    evaluation.total.emplace_back(experiment_.protocol.predictors.size(), Parts(exam.parts.size()));
+  }
   exchange(steps_.back(), clients, down, record_.evaluation_traffic, [&](int client, const wire::Response& response) {
-    const Scores& scores = evaluation.clients[client] = scores_in(response.up);
-    for (size_t i = 0; i < predictors; ++i) {
-      evaluation.total.test[i] += scores.test[i];
-      evaluation.total.validation[i] += scores.validation[i];
-    }
+    add_to(evaluation.total, evaluation.clients[client] = scores_in(response.up, experiment_.exams));
   });
   record_.evaluation = std::move(evaluation);
 }

@@ -21,7 +21,8 @@ class Coordinator : public Round {
   int number() const override { return record_.round; }
   const Cohort& cohort() const override { return record_.participants; }
   Stream stream(std::string_view purpose) const override;
-  void log(const std::string& name, double value) override { record_.server[name] = value; }
+  void log(const std::string& name, double value) override { log(name, scalar_of(value)); }
+  void log(const std::string& name, const Tensor& values) override;
   Sums sum(const std::string& name, const Cohort& cohort, const Down& down) override;
   std::vector<Reply> gather(const std::string& name, const Cohort& cohort, const Down& down) override;
   void send(const std::string& name, const Cohort& cohort, const Down& down) override;
@@ -38,6 +39,7 @@ class Coordinator : public Round {
   std::vector<Call> calls_for(const Step& step, const Cohort& cohort, const Down& down, Traffic& traffic) const;
   void exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take);
   void exchange_usable(const Step& step, const Cohort& cohort, const Down& down, const Take& take);
+  void leave_out(LeftOut client);
   bool admit(int client, const Step& step, const wire::Response& response);
 
   const Experiment& experiment_;

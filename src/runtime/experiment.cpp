@@ -5,21 +5,50 @@
 #include "core/error.h"
 #include "data/options.h"
 #include "data/partition.h"
+#include "data/source.h"
 #include "kernels/isa.h"
 #include "runtime/options.h"
 
 namespace medley {
 namespace {
 
-void check_training(const Config& config, const Networks& networks) {
-  if (config[options::kOptimizer] != OptimizerKind::kSgd && config[options::kMomentum] != 0) {
-    config.refuse(options::kMomentum, "only train.optimizer = \"sgd\" has this setting");
+void check_training(const Config& config, const Networks& networks, const Dataset& data) {
+  if (TrainSettings::from(config).objective == Objective::kRobust) {
+    require_images(data, config, options::kObjective, "Set it to \"plain\" and train.augment to \"none\"");
   }
+  if (config[options::kAugment] != Augment::kNone)
+    require_images(data, config, options::kAugment, "Set it to \"none\"");
   for (const auto& network : networks) {
     if (network->has_batch_norm() && config[options::kBatch] == 1) {
       config.refuse(options::kBatch, fmt::format("{} has batch norm, which needs at least 2", network->name()));
     }
   }
+}
+
+int64_t common_width(const Setup& setup, const Method& method) {
+  const Graph& first = setup.network_of(0);
+  for (const auto& network : setup.networks) {
+    if (network->feature_width() == first.feature_width()) continue;
+    if (method.any_width) return 0;
+    setup.config.refuse(
+        options::kFeatures,
+        fmt::format("{} needs features of one width, and {} has {} where {} has {}. Set a width, such as 512",
+                    method.name, first.name(), first.feature_width(), network->name(), network->feature_width()));
+  }
+  return first.feature_width();
+}
+
+// A method's protocol, with what the config's way of training adds to it.
+Protocol with_training(Protocol protocol, const Config& config) {
+  const Names terms = objective_names(TrainSettings::from(config));
+  for (Step& step : protocol.steps) {
+    const auto found = std::ranges::find(step.losses, kCrossEntropy);
+    if (found != step.losses.end()) step.losses.insert(found + 1, terms.begin() + 1, terms.end());
+  }
+  if (config[options::kPretrainEpochs] > 0) {
+    protocol.steps.push_back({.name = kPretrain, .losses = objective_names(TrainSettings::for_pretraining(config))});
+  }
+  return protocol;
 }
 
 // Warns of the clients that cannot train, a reason at a time, and refuses a federation in which nobody can.
@@ -33,7 +62,7 @@ void check_clients(Experiment& experiment) {
     }
   }
   if (able == 0) {
-    throw InputError("no client can train; of client 0, {}. Use more data, fewer clients or a smaller train.batch",
+    throw InputError("no client can train; of client 0, {}. Use more data or fewer clients",
                      experiment.why_untrainable(0).value_or(""));
   }
   constexpr size_t kMostNamed = 10;
@@ -49,8 +78,7 @@ void check_clients(Experiment& experiment) {
 }  // namespace
 
 std::optional<std::string> Experiment::why_untrainable(int client) const {
-  return medley::why_untrainable(setup.network_of(client), std::ssize(shares[client].train),
-                                 TrainSettings::from(config()));
+  return medley::why_untrainable(setup.network_of(client), std::ssize(split.shares[client].train));
 }
 
 int Experiment::cohort_size() const {
@@ -59,29 +87,39 @@ int Experiment::cohort_size() const {
 
 Experiment prepare(Config config, const Methods& methods) {
   Corpus corpus = load_configured_data(config);
-  std::vector<Share> shares =
-      partition(corpus, config, config[options::kSeed], config[options::kBatch], corpus.warnings);
-  return prepare(std::move(config), methods, std::move(corpus), std::move(shares));
+  Split split = partition(corpus, config, config[options::kSeed], config[options::kBatch], corpus.warnings);
+  return prepare(std::move(config), methods, std::move(corpus), std::move(split));
 }
 
-Experiment prepare(Config config, const Methods& methods, Corpus corpus, std::vector<Share> shares) {
-  kernels::active_isa();  // A bad MEDLEY_ISA is bad input too.
-  Setup setup{.config = std::move(config), .classes = corpus.data->classes, .clients = static_cast<int>(shares.size())};
+Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split) {
+  kernels::active_isa();  // A bad MEDLEY_ISA is bad input too, and a good one must hold before any vector code runs.
+  const Method& method = method_of(config, methods);
+  const Dataset& data = *corpus.data;
+  Setup setup{.config = std::move(config), .classes = data.classes, .clients = static_cast<int>(split.shares.size())};
   setup.seed = setup.config[options::kSeed];
-  setup.features = setup.config[options::kFeatures];
   setup.executor = setup.config[options::kExecutor];
-  setup.networks = configured_networks(setup.config, corpus.data->sample_shape(), setup.classes, setup.clients);
-  for (const Share& share : shares) setup.most_samples = std::max(setup.most_samples, std::ssize(share.train));
-  check_training(setup.config, setup.networks);
+  setup.networks = configured_networks(setup.config, data.sample_shape(), setup.classes, setup.clients);
+  setup.features = common_width(setup, method);
+  setup.images = !data.why_not_images();
+  setup.has_held_out = !split.common_validation.empty();
+  for (const Share& share : split.shares) {
+    setup.most_samples = std::max(setup.most_samples, std::ssize(share.train));
+    setup.has_held_out |= !share.validation.empty();
+  }
+  check_training(setup.config, setup.networks, data);
+  Scene scene = make_scene(corpus, split, setup.config, setup.seed);
+  setup.public_data = scene.public_data;
 
-  const Method& method = method_of(setup.config, methods);
-  Protocol protocol = method.protocol(setup);
+  Protocol protocol = with_training(method.protocol(setup), setup.config);
+  std::vector<Exam> exams = exams_for(split, scene, setup.config);
   std::vector<std::string> warnings = corpus.warnings;
   Experiment experiment{.setup = std::move(setup),
                         .method = method,
                         .protocol = std::move(protocol),
                         .corpus = std::move(corpus),
-                        .shares = std::move(shares),
+                        .split = std::move(split),
+                        .scene = std::move(scene),
+                        .exams = std::move(exams),
                         .warnings = std::move(warnings)};
   check_clients(experiment);
   return experiment;

@@ -4,10 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
 #include "methods/table.h"
+#include "runtime/exams.h"
 
 namespace medley {
+
+/// The runtime's own step before round 1, which it adds to a protocol if the config asks for it.
+inline constexpr const char* kPretrain = "pretrain";
 
 /// A config with all that follows from it. Whatever can be wrong with the input has been found once this exists.
 struct Experiment {
@@ -15,11 +18,18 @@ struct Experiment {
   Method method;
   Protocol protocol;
   Corpus corpus;
-  std::vector<Share> shares;
+  Split split;
+  Scene scene;
+  std::vector<Exam> exams;
   std::vector<std::string> warnings;
 
   const Config& config() const { return setup.config; }
-  View training_data(int client) const { return {corpus.data, shares[client].train}; }
+  View training_data(int client) const { return {scene.data, split.shares[client].train}; }
+  /// What a method may rank a client on.
+  View held_out(int client) const {
+    return {scene.data, split.common_validation.empty() ? split.shares[client].validation : split.common_validation};
+  }
+  Paper paper(const Exam& exam, int client) const { return paper_for(exam, split, scene, client); }
   /// Why a client must sit out the steps that train, if it must.
   std::optional<std::string> why_untrainable(int client) const;
   /// How many clients are drawn in a round.
@@ -30,6 +40,6 @@ struct Experiment {
 Experiment prepare(Config config, const Methods& methods);
 
 /// The same for data that is already loaded and split.
-Experiment prepare(Config config, const Methods& methods, Corpus corpus, std::vector<Share> shares);
+Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split);
 
 }  // namespace medley

@@ -11,6 +11,14 @@ namespace {
 constexpr const char* kModel = "model";
 constexpr const char* kHalf = "method";
 
+// Narrow and depthwise layers spend their time in moving activations, each of which costs about this many operations.
+double cost_of_a_sample(const Graph& graph) {
+  constexpr int64_t kFlopsAnActivation = 50;
+  int64_t cost = graph.flops();
+  for (const Node& node : graph.nodes()) cost += kFlopsAnActivation * count_of(node.shape);
+  return static_cast<double>(cost);
+}
+
 Arrays report_of(const Step& step, const Losses& losses, const std::string& method) {
   for (const auto& [name, value] : losses) {
     if (std::ranges::find(step.losses, name) == step.losses.end()) {
@@ -28,9 +36,11 @@ Arrays report_of(const Step& step, const Losses& losses, const std::string& meth
 
 Host::Host(const Experiment& experiment, bool rebuild)
     : experiment_(experiment),
-      steps_(wire::all_steps(experiment.protocol)),
+      steps_(wire::all_steps(experiment.protocol, experiment.exams)),
       rebuild_(rebuild),
-      members_(experiment.setup.clients) {}
+      members_(experiment.setup.clients) {
+  for (const auto& network : experiment.setup.networks) sample_costs_.push_back(cost_of_a_sample(*network));
+}
 
 Host::Member& Host::member(int client) {
   if (!members_[client]) {
@@ -41,8 +51,8 @@ Host::Member& Host::member(int client) {
 }
 
 double Host::cost(int client) const {
-  return static_cast<double>(experiment_.setup.network_of(client).flops()) *
-         static_cast<double>(experiment_.shares[client].train.size());
+  return sample_costs_[client % sample_costs_.size()] *
+         static_cast<double>(experiment_.split.shares[client].train.size());
 }
 
 std::string Host::handle(int client, std::string_view bytes) {
@@ -51,12 +61,13 @@ std::string Host::handle(int client, std::string_view bytes) {
   const std::string& method = experiment_.method.name;
   const wire::Request request = wire::decode_request(bytes);
   const Step& step = wire::find_step(steps_, request.step, method);
-  check_message(request.down, step.down, fmt::format("{}/{}: the server", method, step.name));
+  const std::string& architecture = experiment_.setup.network_of(client).name();
+  check_message(request.down, schema_for(step.down, architecture), fmt::format("{}/{}: the server", method, step.name));
 
   const wire::Response response = step.name == wire::kEvaluate
                                       ? wire::Response{.up = evaluate(client, Message(request.down))}
                                       : run_step(client, step, request);
-  wire::check_response(response, step, fmt::format("{}/{}: client {}", method, step.name, client));
+  wire::check_response(response, step, architecture, fmt::format("{}/{}: client {}", method, step.name, client));
   std::string reply = wire::encode(response);
   if (rebuild_) {
     restore(client, parse_safetensors(Safetensors({.arrays = save(client)}).joined(), "a client").arrays);
@@ -69,9 +80,19 @@ wire::Response Host::run_step(int client, const Step& step, const wire::Request&
   if (const auto why = experiment_.why_untrainable(client); why && !step.losses.empty()) return {.skipped = *why};
   Member& self = member(client);
   self.changed = true;
-  const View data = experiment_.training_data(client);
-  Context context(experiment_.setup, client, self.model, data, request.round, request.exchange);
-  const Message up = self.half->handle(step.name, Message(request.down), context);
+  Context context(experiment_.setup, self.model,
+                  {.client = client,
+                   .data = experiment_.training_data(client),
+                   .held_out = experiment_.held_out(client),
+                   .round = request.round,
+                   .exchange = request.exchange});
+  Message up;
+  if (step.name == kPretrain) {
+    context.train(TrainSettings::for_pretraining(experiment_.config()));
+  } else {
+    up = self.half->handle(step.name, Message(request.down), context);
+  }
+  if (context.losses().contains(kCrossEntropy)) trained_ += cost(client);
   return {.up = up.arrays(), .report = report_of(step, context.losses(), experiment_.method.name)};
 }
 
@@ -79,24 +100,25 @@ Arrays Host::evaluate(int client, const Message& down) {
   const Member& self = member(client);
   const std::vector<Predictor> predictors = self.half->predictors(down, self.model);
   const Names& names = experiment_.protocol.predictors;
-  const Share& share = experiment_.shares[client];
-  const std::vector<int64_t> on_test = count_correct(predictors, {experiment_.corpus.data, share.test});
-  const std::vector<int64_t> on_validation = count_correct(predictors, {experiment_.corpus.data, share.validation});
-
-  const Array correct = to_array(zeros({2, std::ssize(names)}, DType::kInt64));
-  const Array available = to_array(zeros({std::ssize(names)}, DType::kBool));
-  for (size_t i = 0; i < predictors.size(); ++i) {
-    const size_t column = std::ranges::find(names, predictors[i].name) - names.begin();
-    if (column == names.size()) {
-      throw RunError("{}: the predictor \"{}\" is not declared", experiment_.method.name, predictors[i].name);
+  std::vector<int64_t> places;
+  for (const Predictor& predictor : predictors) {
+    places.push_back(std::ranges::find(names, predictor.name) - names.begin());
+    if (places.back() == std::ssize(names)) {
+      throw RunError("{}: the predictor \"{}\" is not declared", experiment_.method.name, predictor.name);
     }
-    available.values<bool>()[column] = true;
-    correct.values<int64_t>()[column] = on_test[i];
-    correct.values<int64_t>()[names.size() + column] = on_validation[i];
   }
-  return {{wire::kCorrect, correct},
-          {wire::kSamples, Array::from(std::vector{std::ssize(share.test), std::ssize(share.validation)})},
-          {wire::kAvailable, available}};
+  const Tensor rows = tensor_of(places);
+  Tensors reply{{wire::kAvailable, zeros({std::ssize(names)}, DType::kBool).index_fill_(0, rows, true)}};
+  for (const Exam& exam : experiment_.exams) {
+    const Paper paper = experiment_.paper(exam, client);
+    const Tensor parts = tensor_of(paper.parts);
+    const Tensor right = zeros({std::ssize(names), paper.data.size()}, DType::kInt64)
+                             .index_copy_(0, rows, mark(predictors, paper.data).to(at::kLong));
+    reply[wire::correct_in(exam)] =
+        zeros({std::ssize(names), std::ssize(exam.parts)}, DType::kInt64).index_add_(1, parts, right);
+    reply[wire::samples_in(exam)] = parts.bincount({}, std::ssize(exam.parts));
+  }
+  return Message(reply).arrays();
 }
 
 Arrays Host::save(int client) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,8 @@ class Host {
   std::string handle(int client, std::string_view bytes);
   /// How long a client's training takes, compared with the others'.
   double cost(int client) const;
+  /// The sum of that cost over all local training so far.
+  double trained() const { return trained_; }
 
   /// A client's whole state, sharing memory with it.
   Arrays save(int client);
@@ -42,6 +45,8 @@ class Host {
   std::vector<Step> steps_;
   bool rebuild_;
   std::vector<std::unique_ptr<Member>> members_;
+  std::vector<double> sample_costs_;  // for each network
+  std::atomic<double> trained_ = 0;
 };
 
 }  // namespace medley

@@ -13,17 +13,32 @@ Json accuracy_of(const Score& score) {
   return accuracy ? Json(*accuracy) : Json();
 }
 
-Json accuracy_keys(const Scores& scores, const Protocol& protocol) {
-  Json test = Json::object();
-  Json validation = Json::object();
-  for (size_t i = 0; i < protocol.predictors.size(); ++i) {
-    test[protocol.predictors[i]] = accuracy_of(scores.test[i]);
-    validation[protocol.predictors[i]] = accuracy_of(scores.validation[i]);
+Json accuracy_keys(const Scores& scores, const Experiment& experiment) {
+  const Names& predictors = experiment.protocol.predictors;
+  Json keys = Json::object();
+  for (size_t index = 0; index < scores.size(); ++index) {
+    const Exam& exam = experiment.exams[index];
+    Json wholes = Json::object();
+    Json parts = Json::object();
+    for (size_t i = 0; i < predictors.size(); ++i) {
+      wholes[predictors[i]] = accuracy_of(whole(scores[index][i]));
+      for (size_t part = 0; part < exam.parts.size(); ++part)
+        parts[predictors[i]][exam.parts[part]] = accuracy_of(scores[index][i][part]);
+    }
+    const std::string prefix = index == 0 ? "" : exam.name + '_';
+    keys[prefix + "accuracy"] = wholes.front();
+    keys[prefix + "accuracies"] = wholes;
+    if (!exam.parted_by.empty()) keys["accuracies_by_" + exam.parted_by] = parts;
   }
-  return {{"accuracy", test.front()},
-          {"accuracies", test},
-          {"validation_accuracy", validation.front()},
-          {"validation_accuracies", validation}};
+  return keys;
+}
+
+// A number, a list or a list of lists. Booleans become 0 and 1.
+Json nested(const Tensor& values) {
+  if (values.dim() == 0) return values.is_floating_point() ? Json(values.item<double>()) : Json(values.item<int64_t>());
+  Json list = Json::array();
+  for (const Tensor& row : values.unbind()) list.push_back(nested(row));
+  return list;
 }
 
 Json traffic_keys(const Traffic& traffic) {
@@ -36,19 +51,20 @@ Json traffic_keys(const Traffic& traffic) {
 // The score of always guessing the commonest class of the client's training data.
 Score majority_score(const Experiment& experiment, int client) {
   const std::vector<int64_t> seen = experiment.training_data(client).histogram();
-  const View test(experiment.corpus.data, experiment.shares[client].test);
+  const View test = experiment.paper(experiment.exams.front(), client).data;
   return {.correct = test.histogram()[std::ranges::max_element(seen) - seen.begin()], .samples = test.size()};
 }
 
 }  // namespace
 
-Json metrics_line(const RoundRecord& record, const Protocol& protocol) {
+Json metrics_line(const RoundRecord& record, const Experiment& experiment) {
   Json line{{"format", kFormat}, {"round", record.round}, {"seconds", record.seconds}};
   if (record.evaluation) {
-    line.update(accuracy_keys(record.evaluation->total, protocol));
+    line.update(accuracy_keys(record.evaluation->total, experiment));
     line["evaluation_traffic"] = traffic_keys(record.evaluation_traffic);
   }
-  line.update({{"losses", record.losses}, {"server", record.server}});
+  line.update({{"losses", record.losses}, {"server", Json::object()}});
+  for (const auto& [name, values] : record.server) line["server"][name] = nested(to_tensor(values));
   line.update(traffic_keys(record.traffic));
   line.update({{"empty", record.empty}, {"participants", record.participants}, {"left_out", Json::array()}});
   for (const auto& [client, diverged, reason] : record.left_out) {
@@ -62,15 +78,15 @@ Json summarise(const Experiment& experiment, const std::vector<Json>& lines, con
   Json clients = Json::array();
   Score majority;
   for (const auto& [client, scores] : last.clients) {
-    const Share& share = experiment.shares[client];
+    const Share& share = experiment.split.shares[client];
     const Score guess = majority_score(experiment, client);
     majority += guess;
     Json& entry = clients.emplace_back(Json{{"id", client},
                                             {"model", experiment.setup.network_of(client).name()},
                                             {"train_samples", share.train.size()},
-                                            {"validation_samples", share.validation.size()},
-                                            {"test_samples", share.test.size()}});
-    entry.update(accuracy_keys(scores, experiment.protocol));
+                                            {"validation_samples", experiment.split.validation_of(client).size()},
+                                            {"test_samples", guess.samples}});
+    entry.update(accuracy_keys(scores, experiment));
     entry["majority_accuracy"] = accuracy_of(guess);
   }
   Json seconds = Json::array();
@@ -80,7 +96,7 @@ Json summarise(const Experiment& experiment, const std::vector<Json>& lines, con
                {"method", experiment.method.name},
                {"seed", experiment.setup.seed},
                {"rounds", lines.size()}};
-  summary.update(accuracy_keys(last.total, experiment.protocol));
+  summary.update(accuracy_keys(last.total, experiment));
   summary.update({{"majority_accuracy", accuracy_of(majority)},
                   {"digest", digest},
                   {"executor", experiment.config().name_of(options::kExecutor)},

@@ -11,7 +11,7 @@
 namespace medley {
 
 /// A line of metrics.jsonl.
-Json metrics_line(const RoundRecord& record, const Protocol& protocol);
+Json metrics_line(const RoundRecord& record, const Experiment& experiment);
 
 /// summary.json, from the lines of all rounds and an evaluation of every client's final state.
 Json summarise(const Experiment& experiment, const std::vector<Json>& lines, const Evaluation& last,

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "data/options.h"
+#include "data/scenario_options.h"
 
 namespace medley {
 namespace {
@@ -28,6 +29,7 @@ std::vector<Declaration> all_options(const Methods& methods) {
   };
   add({&kPreset, &kSeed, &kRounds});
   add(of_data());
+  add(of_scenario());
   add(of_models());
   add(of_training());
   add({&kEvaluateEvery, &kEvaluateClients, &kExecutor, &kPrecision, &kThreads, &kCheckpointSeconds, &kMethod});
@@ -48,6 +50,7 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
     config.fill(preset.toml, "preset " + preset.name);
   }
   if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
+  resolve_training(config);
   if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, "cpu");
   return config;
 }

@@ -16,6 +16,33 @@ method.name = "fedre"
 method.fedre.server_step = "sum"
 method.fedre.server_rate = 0.01
 )"},
+      {.name = "rahfl-paper",
+       .summary = "RAHFL's published setting, for CIFAR-10 with CIFAR-100 as the public set",
+       .toml = R"(rounds = 40
+data.limit = 40000
+data.mean = [0.4914, 0.4824, 0.4467]
+data.std = [0.2471, 0.2435, 0.2616]
+data.public = "cifar100"
+data.public_limit = 5000
+data.public_mean = [0.5071, 0.4865, 0.4409]
+data.public_std = [0.2673, 0.2564, 0.2762]
+split.scheme = "iid"
+split.clients = 4
+split.alpha = 1.0
+split.min_samples = 10
+split.common_test = 10000
+split.common_validation = 2000
+scenario.corruption_rate = 0.5
+model.group = "rahfl4"
+model.features = 0
+train.optimizer = "adam"
+train.rate = 0.001
+train.batch = 256
+train.drop_last = true
+train.pretrain_epochs = 40
+train.augment = "reflect"
+method.name = "rahfl"
+)"},
       {.name = "htfllib",
        .summary = "HtFLlib's training loop, for comparing with its figures",
        .toml = R"(model.common_start = true

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/array.h"
+
 namespace medley {
 
 /// Right answers out of so many.
@@ -25,15 +27,24 @@ struct Score {
   }
 };
 
-/// A score for each of the protocol's predictors. One that does not exist yet has no samples.
-struct Scores {
-  std::vector<Score> test;
-  std::vector<Score> validation;
-};
+/// One predictor's scores on the parts of one exam. A predictor that does not exist yet has no samples.
+using Parts = std::vector<Score>;
+
+inline Score whole(const Parts& parts) {
+  Score sum;
+  for (const Score& part : parts) sum += part;
+  return sum;
+}
+
+/// By exam, and then by predictor, in the experiment's order of each.
+using Scores = std::vector<std::vector<Parts>>;
 
 struct Evaluation {
   Scores total;  ///< Pooled over the clients, so that each sample counts once.
   std::map<int, Scores> clients;
+
+  /// The method's own predictor on test data.
+  std::optional<double> accuracy() const { return whole(total.front().front()).accuracy(); }
 };
 
 /// Scalars count a method's payload. Bytes count all that was sent, headers and loss reports included.
@@ -58,7 +69,7 @@ struct RoundRecord {
   std::vector<LeftOut> left_out;
   bool empty = true;                     ///< No answer was usable.
   std::map<std::string, double> losses;  ///< Each term's mean over the clients.
-  std::map<std::string, double> server;  ///< What the server logged.
+  Arrays server;                         ///< What the server logged, in float64 or as bool.
   Traffic traffic;
   Traffic evaluation_traffic;
   std::optional<Evaluation> evaluation;

@@ -102,6 +102,10 @@ class Simulation {
 
   void start() {
     Coordinator coordinator(experiment_, transport_, 0);
+    if (const int64_t epochs = experiment_.config()[options::kPretrainEpochs]; epochs > 0) {
+      note(fmt::format("pre-training for {} epoch{}", epochs, epochs == 1 ? "" : "s"));
+      coordinator.send(kPretrain, coordinator.cohort(), Message{});
+    }
     server_->start(coordinator);
     if (coordinator.record().traffic.bytes_down == 0) return;  // Nothing was done that is worth saving.
     stage(0);
@@ -112,9 +116,9 @@ class Simulation {
     std::string reply = host_.handle(client, request);
     const std::scoped_lock lock(progress_mutex_);
     if (work_due_ > 0) {
-      work_done_ = std::min(work_done_ + host_.cost(client), work_due_);
+      const double done = std::min(host_.trained() - work_before_, work_due_);
       constexpr double kTrainingShare = 0.9;
-      observer_.progress(static_cast<double>(lines_.size()) + kTrainingShare * work_done_ / work_due_, rounds_);
+      observer_.progress(static_cast<double>(lines_.size()) + kTrainingShare * done / work_due_, rounds_);
     }
     return reply;
   }
@@ -125,12 +129,12 @@ class Simulation {
     const Config& config = experiment_.config();
     const bool last = round == rounds_;
     Coordinator coordinator(experiment_, transport_, round);
-    work_done_ = work_due_ = 0;
+    work_before_ = host_.trained();
+    work_due_ = 0;
     for (const int client : coordinator.cohort()) work_due_ += host_.cost(client);
 
     server_->round(coordinator);
-    for (const std::string& warning : watch_.observe(metrics_line(coordinator.record(), experiment_.protocol)))
-      warn(warning);
+    for (const std::string& warning : watch_.observe(metrics_line(coordinator.record(), experiment_))) warn(warning);
     if (last || round % config[options::kEvaluateEvery] == 0) {
       const bool all = last || config[options::kEvaluateClients] == Evaluated::kAll;
       coordinator.evaluate(all ? draw_cohort(experiment_, 0) : coordinator.cohort(), server_->for_evaluation());
@@ -140,7 +144,7 @@ class Simulation {
 
     RoundRecord record = coordinator.record();
     record.seconds = seconds_since(began);
-    lines_.push_back(metrics_line(record, experiment_.protocol));
+    lines_.push_back(metrics_line(record, experiment_));
     saved_.metrics_bytes = folder_.append_metrics(lines_.back());
     if (save) checkpoints_.commit(saved_, folder_.metrics());
     if (record.empty) warn(fmt::format("round {} had no usable upload, and changed nothing on the server", round));
@@ -194,7 +198,7 @@ class Simulation {
 
   std::mutex progress_mutex_;
   double work_due_ = 0;
-  double work_done_ = 0;
+  double work_before_ = 0;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "data/options.h"
 #include "data/partition.h"
+#include "data/source.h"
 #include "runtime/options.h"
 #include "runtime/version.h"
 
@@ -23,11 +24,12 @@ constexpr const char* kSplit = "split.safetensors";
 constexpr int64_t kMaxFileBytes = int64_t{8} << 30U;
 
 // The samples as they were decoded, so that moving or unpacking the files does not count as a change.
-std::string fingerprint(const Dataset& data) {
+std::string fingerprint(const std::shared_ptr<const Dataset>& data) {
+  if (!data) return "";
   return Hasher()
-      .add(data.samples.describe())
-      .add(data.samples.bytes())
-      .add(std::as_bytes(std::span(data.labels)))
+      .add(data->samples.describe())
+      .add(data->samples.bytes())
+      .add(std::as_bytes(std::span(data->labels)))
       .finish();
 }
 
@@ -39,8 +41,8 @@ bool is_left_by_failed_start(const fs::path& entry) {
 }
 
 bool may_change_on_resume(const std::string& key) {
-  return key == options::kRounds.key || key == options::kDataPath.key || key == options::kCheckpointSeconds.key ||
-         key.starts_with("evaluate.");
+  return key == options::kRounds.key || key == options::kDataPath.key || key == options::kPublicPath.key ||
+         key == options::kCheckpointSeconds.key || key.starts_with("evaluate.");
 }
 
 }  // namespace
@@ -78,12 +80,13 @@ RunFolder RunFolder::create(const fs::path& path, const Experiment& experiment) 
   Json inputs = Json::array();
   for (const std::string& file : experiment.corpus.files)
     inputs.push_back({{"path", file}, {"sha256", hash_file(file)}});
-  const std::string split = Safetensors({.arrays = shares_to_arrays(experiment.shares)}).joined();
+  const std::string split = Safetensors({.arrays = split_to_arrays(experiment.split)}).joined();
   write_atomically(path / kSplit, split);
   write_atomically(path / kOrigin, json_text({{"format", kFormat},
                                               {"medley", version()},
                                               {"inputs", inputs},
-                                              {"data_sha256", fingerprint(*experiment.corpus.data)},
+                                              {"data_sha256", fingerprint(experiment.corpus.data)},
+                                              {"public_sha256", fingerprint(experiment.corpus.public_data)},
                                               {"split_sha256", Hasher().add(split).finish()},
                                               {"config", resolved_toml(experiment.config())}},
                                              1));
@@ -102,10 +105,12 @@ RunFolder RunFolder::open(const fs::path& path) {
 
 Experiment RunFolder::load_experiment(const Methods& methods, std::optional<int64_t> rounds) const {
   std::string data_sha256;
+  std::string public_sha256;
   std::string split_sha256;
   Config original(all_options(methods));
   read_versioned(path_ / kOrigin, kFormat, [&](const Json& origin) {
     data_sha256 = origin.at("data_sha256");
+    public_sha256 = origin.at("public_sha256");
     split_sha256 = origin.at("split_sha256");
     original.fill(origin.at("config").get<std::string>(), (path_ / kOrigin).string());
   });
@@ -118,12 +123,13 @@ Experiment RunFolder::load_experiment(const Methods& methods, std::optional<int6
   if (rounds) config.set(options::kRounds, *rounds);
 
   Corpus corpus = load_configured_data(config);
-  if (fingerprint(*corpus.data) != data_sha256)
-    config.refuse(options::kDataPath, "this is not the data that the run began with");
+  constexpr const char* kOther = "this is not the data that the run began with";
+  if (fingerprint(corpus.data) != data_sha256) config.refuse(options::kDataPath, kOther);
+  if (fingerprint(corpus.public_data) != public_sha256) config.refuse(options::kPublicPath, kOther);
   const std::string split_file = path_ / kSplit;
   const std::string split = read_file(split_file, kMaxFileBytes);
   if (Hasher().add(split).finish() != split_sha256) throw InputError("{} does not match its checksum", split_file);
-  auto shares = shares_from_arrays(parse_safetensors(split, split_file).arrays, corpus.data->size(), split_file);
+  Split shares = split_from_arrays(parse_safetensors(split, split_file).arrays, corpus.data->size(), split_file);
   return prepare(std::move(config), methods, std::move(corpus), std::move(shares));
 }
 

@@ -10,14 +10,15 @@ constexpr const char* kLosses = "report/losses";
 
 }  // namespace
 
-std::vector<Step> all_steps(const Protocol& protocol) {
+std::vector<Step> all_steps(const Protocol& protocol, const std::vector<Exam>& exams) {
   const int64_t predictors = std::ssize(protocol.predictors);
+  Schema scores{{kAvailable, Content::kMetrics, DType::kBool, {predictors}}};
+  for (const Exam& exam : exams) {
+    scores.push_back({correct_in(exam), Content::kMetrics, DType::kInt64, {predictors, std::ssize(exam.parts)}});
+    scores.push_back(counts(samples_in(exam), {std::ssize(exam.parts)}));
+  }
   std::vector<Step> steps = protocol.steps;
-  steps.push_back({.name = kEvaluate,
-                   .down = protocol.for_evaluation,
-                   .up = individual({{kCorrect, Content::kMetrics, DType::kInt64, {2, predictors}},
-                                     counts(kSamples, {2}),
-                                     {kAvailable, Content::kMetrics, DType::kBool, {predictors}}})});
+  steps.push_back({.name = kEvaluate, .down = protocol.for_evaluation, .up = individual(scores)});
   return steps;
 }
 
@@ -62,9 +63,11 @@ Response decode_response(std::string_view bytes) {
   return response;
 }
 
-void check_response(const Response& response, const Step& step, const std::string& sender) {
+void check_response(const Response& response, const Step& step, const std::string& architecture,
+                    const std::string& sender) {
   const bool skipped = !response.skipped.empty();
-  if (!response.up.empty()) check_message(response.up, skipped ? Schema() : step.up.schema, sender);
+  if (!response.up.empty())
+    check_message(response.up, skipped ? Schema() : schema_for(step.up.schema, architecture), sender);
   check_message(response.report, skipped ? Schema() : report_schema(step), sender);
 }
 

@@ -5,17 +5,18 @@
 #include <string_view>
 
 #include "methods/message.h"
+#include "runtime/exams.h"
 
 namespace medley::wire {
 
-/// The runtime's own step, and the fields of its reply. Rows are test data, then validation data.
+/// The runtime's step for evaluation, and the fields of its reply.
 inline constexpr const char* kEvaluate = "evaluate";
-inline constexpr const char* kCorrect = "correct";      ///< int64 [2, predictors]
-inline constexpr const char* kSamples = "samples";      ///< int64 [2]
-inline constexpr const char* kAvailable = "available";  ///< bool [predictors]
+inline constexpr const char* kAvailable = "available";                              ///< bool [predictors]
+inline std::string correct_in(const Exam& exam) { return exam.name + "/correct"; }  ///< int64 [predictors, parts]
+inline std::string samples_in(const Exam& exam) { return exam.name + "/samples"; }  ///< int64 [parts]
 
 /// A method's steps, then the evaluation step.
-std::vector<Step> all_steps(const Protocol& protocol);
+std::vector<Step> all_steps(const Protocol& protocol, const std::vector<Exam>& exams);
 /// Throws RunError if there is no step of that name.
 const Step& find_step(const std::vector<Step>& steps, const std::string& name, const std::string& method);
 
@@ -40,7 +41,9 @@ std::string encode(const Response& response);
 Request decode_request(std::string_view bytes);
 Response decode_response(std::string_view bytes);
 
-/// Throws RunError unless a response holds just what its step declares. `sender` begins the error.
-void check_response(const Response& response, const Step& step, const std::string& sender);
+/// Throws RunError unless a response holds just what its step declares for this architecture. `sender` begins the
+/// error.
+void check_response(const Response& response, const Step& step, const std::string& architecture,
+                    const std::string& sender);
 
 }  // namespace medley::wire

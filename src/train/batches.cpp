@@ -16,19 +16,27 @@ int64_t inference_batch(const View& data) {
 
 }  // namespace
 
-Batch read_batch(const View& data, std::span<const int64_t> positions) {
+Array room_for(const View& data, int64_t n) {
   Shape shape = data.sample_shape();
-  shape.insert(shape.begin(), std::ssize(positions));
-  const Array inputs(DType::kFloat32, shape);
-  data.read(positions, inputs.values<float>().data());
-  const Array labels(DType::kInt64, {shape[0]});
+  shape.insert(shape.begin(), n);
+  return {DType::kFloat32, shape};
+}
+
+Tensor labels_at(const View& data, std::span<const int64_t> positions) {
+  const Array labels(DType::kInt64, {std::ssize(positions)});
   std::ranges::transform(positions, labels.values<int64_t>().begin(), [&](int64_t at) { return data.label(at); });
-  return {.inputs = to_tensor(inputs), .labels = to_tensor(labels)};
+  return to_tensor(labels);
+}
+
+Batch read_batch(const View& data, std::span<const int64_t> positions) {
+  const Array inputs = room_for(data, std::ssize(positions));
+  data.read(positions, inputs.values<float>().data());
+  return {.inputs = to_tensor(inputs), .labels = labels_at(data, positions)};
 }
 
 std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last) {
   std::vector<int64_t> sizes(samples / batch, batch);
-  const int64_t rest = drop_last ? 0 : samples % batch;
+  const int64_t rest = drop_last && !sizes.empty() ? 0 : samples % batch;
   if (rest == 1 && !sizes.empty()) {
     ++sizes.back();
   } else if (rest > 0) {

@@ -14,9 +14,13 @@ struct Batch {
   Tensor labels;  ///< int64 [n]
 };
 
+/// Memory for `n` inputs of this data, not initialised.
+Array room_for(const View& data, int64_t n);
+Tensor labels_at(const View& data, std::span<const int64_t> positions);
 Batch read_batch(const View& data, std::span<const int64_t> positions);
 
-/// The sizes of an epoch's batches. A last batch of one joins its neighbour, because batch norm fails on it.
+/// The sizes of an epoch's batches. A last batch of one joins its neighbour, because batch norm fails on it, and
+/// the only batch is never dropped.
 std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last);
 
 /// Runs a model in evaluation mode over all of `data`, in order and in large batches.

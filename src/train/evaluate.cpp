@@ -9,18 +9,21 @@ Tensor best_class(const Tensor& scores) {
   return classes.masked_fill(top.isfinite().logical_not(), kNoClass);
 }
 
-std::vector<int64_t> count_correct(const std::vector<Predictor>& predictors, const View& data) {
-  std::vector<int64_t> correct(predictors.size());
+Tensor mark(const std::vector<Predictor>& predictors, const View& data) {
+  Tensor right = zeros({std::ssize(predictors), data.size()}, DType::kBool);
   for (auto first = predictors.begin(); first != predictors.end(); ++first) {
     const auto alike = [&](const Predictor& other) { return other.model.shares_weights_with(first->model); };
     if (std::any_of(predictors.begin(), first, alike)) continue;
+    int64_t seen = 0;
     for_each_output(first->model, data, [&](const Output& output, const Tensor& labels) {
-      for (size_t i = 0; i < predictors.size(); ++i) {
-        if (alike(predictors[i])) correct[i] += predictors[i].decide(output).eq(labels).sum().item<int64_t>();
+      for (int64_t i = 0; i < std::ssize(predictors); ++i) {
+        if (alike(predictors[i]))
+          right[i].narrow(0, seen, labels.size(0)).copy_(predictors[i].decide(output).eq(labels));
       }
+      seen += labels.size(0);
     });
   }
-  return correct;
+  return right;
 }
 
 }  // namespace medley

@@ -23,7 +23,7 @@ struct Predictor {
   std::function<Tensor(const Output&)> decide = [](const Output& output) { return best_class(output.logits); };
 };
 
-/// How many samples each predictor gets right. Predictors with the same weights share one pass over the data.
-std::vector<int64_t> count_correct(const std::vector<Predictor>& predictors, const View& data);
+/// bool [predictors, samples]: whether each is right. Predictors with the same weights share one pass over the data.
+Tensor mark(const std::vector<Predictor>& predictors, const View& data);
 
 }  // namespace medley

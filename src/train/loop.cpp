@@ -1,7 +1,5 @@
 #include "train/loop.h"
 
-#include <ATen/ops/cross_entropy_loss.h>
-
 #include <cmath>
 #include <numeric>
 
@@ -11,31 +9,39 @@
 namespace medley {
 namespace {
 
-// The weighted sum of a batch's terms. Each is also added to `sums`, once for every sample.
-Tensor total_loss(const Batch& batch, const Output& output, const ExtraTerms& extra, Losses& sums) {
-  const auto samples = static_cast<double>(batch.labels.size(0));
-  Tensor total = at::cross_entropy_loss(output.logits, batch.labels);
-  sums[kCrossEntropy] += samples * total.item<double>();
-  if (!extra) return total;
-  for (const Term& term : extra(batch, output)) {
-    sums[term.name] += samples * term.value.item<double>();
+std::vector<Term> terms_of(const Batch& batch, const Output& output, const TrainSettings& settings,
+                           const ExtraTerms& extra) {
+  std::vector<Term> terms = objective_terms(output, batch.labels, settings);
+  if (!extra) return terms;
+  const auto original = [n = batch.labels.size(0)](const Tensor& views) {
+    return views.size(0) == n ? views : views.narrow(0, 0, n);
+  };
+  const std::vector<Term> more =
+      extra({original(batch.inputs), batch.labels}, {original(output.features), original(output.logits)});
+  terms.insert(terms.end(), more.begin(), more.end());
+  return terms;
+}
+
+}  // namespace
+
+std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples) {
+  if (samples == 0) return "it has no training samples";
+  if (samples == 1 && graph.has_batch_norm()) return "it has one training sample, and batch norm needs two";
+  return std::nullopt;
+}
+
+Tensor total_of(const std::vector<Term>& terms) {
+  const Term& first = terms.front();
+  Tensor total = first.weight == 1 ? first.value : first.weight * first.value;
+  for (const Term& term : std::span(terms).subspan(1)) {
     if (term.weight != 0) total = total.add(term.value, term.weight);
   }
   return total;
 }
 
-}  // namespace
-
-std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples, const TrainSettings& settings) {
-  if (samples == 0) return "it has no training samples";
-  if (settings.drop_last && samples < settings.batch) return "it has less than one batch, and train.drop_last is on";
-  if (samples == 1 && graph.has_batch_norm()) return "it has one training sample, and batch norm needs two";
-  return std::nullopt;
-}
-
-Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
-  Optimizer optimizer(model, settings);
-  const std::unique_ptr<Pass> pass = model.begin(optimizer.phase());
+Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
+                      const std::function<std::vector<Term>(const Batch&)>& step) {
+  Stream augmentation = stream.fork("augment");
   std::vector<int64_t> order(data.size());
   std::iota(order.begin(), order.end(), 0);
 
@@ -47,17 +53,28 @@ Losses train(Model& model, const View& data, const TrainSettings& settings, Stre
     std::span<const int64_t> rest = order;
     for (const int64_t size : batch_sizes(data.size(), settings.batch, settings.drop_last)) {
       check_stop();
-      const Batch batch = read_batch(data, rest.first(size));
+      for (const Term& term : step(read_views(data, rest.first(size), settings, augmentation))) {
+        finite &= std::isfinite(sums[term.name] += static_cast<double>(size) * term.value.item<double>());
+      }
       rest = rest.subspan(size);
       seen += size;
-      const Tensor loss = total_loss(batch, pass->forward(batch.inputs), extra, sums);
-      finite = std::isfinite(loss.item<double>());
       if (!finite) break;
-      optimizer.step(pass->backward(loss));
     }
   }
   for (auto& [name, sum] : sums) sum /= static_cast<double>(seen);
   return sums;
+}
+
+Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
+  Tensors memory;
+  Optimizer optimizer(model, settings, memory);
+  const std::unique_ptr<Pass> pass = model.begin(optimizer.phase());
+  return for_each_batch(data, settings, stream, [&](const Batch& batch) {
+    std::vector<Term> terms = terms_of(batch, pass->forward(batch.inputs), settings, extra);
+    const Tensor loss = total_of(terms);
+    if (std::isfinite(loss.item<double>())) optimizer.step(pass->backward(loss));
+    return terms;
+  });
 }
 
 }  // namespace medley

@@ -6,31 +6,28 @@
 #include <string>
 #include <vector>
 
-#include "train/batches.h"
-#include "train/options.h"
+#include "train/objective.h"
 
 namespace medley {
 
-/// The name of the term that every method's loss begins with.
-inline constexpr const char* kCrossEntropy = "cross_entropy";
-
-/// One part of a loss. It is logged before it is weighted, and with weight 0 it is only logged.
-struct Term {
-  std::string name;
-  Tensor value;
-  double weight = 1;
-};
-
-/// What a method adds to the cross-entropy of a batch.
+/// What a method adds to the objective. It sees the original view of a batch, and the outputs for that.
 using ExtraTerms = std::function<std::vector<Term>(const Batch& batch, const Output& output)>;
 
 /// Each term's mean over the samples trained on.
 using Losses = std::map<std::string, double>;
 
 /// Why `samples` samples are too few to train this network on, or nothing if they are enough.
-std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples, const TrainSettings& settings);
+std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples);
 
-/// The one local training loop. It stops early if the loss is no longer finite, which the result then shows.
+/// The weighted sum of one or more terms.
+Tensor total_of(const std::vector<Term>& terms);
+
+/// The one loop over epochs and batches. `step` trains on a batch from read_views(), and returns its terms. The loop
+/// stops early if one is no longer finite, which the result then shows.
+Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
+                      const std::function<std::vector<Term>(const Batch&)>& step);
+
+/// That loop for one model, with the objective plus `extra`.
 Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream,
              const ExtraTerms& extra = {});
 

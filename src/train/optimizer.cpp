@@ -4,8 +4,8 @@
 
 namespace medley {
 
-Optimizer::Optimizer(const Model& model, const TrainSettings& settings)
-    : weights_(model.tensors()), settings_(settings), means_(weights_.size()), squares_(weights_.size()) {}
+Optimizer::Optimizer(Model model, const TrainSettings& settings, Tensors& memory)
+    : model_(std::move(model)), settings_(settings), memory_(memory) {}
 
 Phase Optimizer::phase() const {
   const bool plain =
@@ -13,33 +13,37 @@ Phase Optimizer::phase() const {
   return {.training = true, .fused_rate = plain ? std::optional(settings_.rate) : std::nullopt};
 }
 
+const Tensor& Optimizer::remembered(const char* what, size_t index) {
+  const Parameter& parameter = model_.graph().parameters()[index];
+  Tensor& tensor = memory_[what + parameter.name];
+  if (!tensor.defined()) tensor = zeros(parameter.shape);
+  return tensor;
+}
+
 void Optimizer::step(const std::vector<Tensor>& gradients) {
-  ++steps_;
+  if (gradients.empty()) return;
+  Tensor& count = memory_["steps"];
+  count = count.defined() ? count + 1 : scalar_of(int64_t{1});
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!gradients[i].defined()) continue;
-    if (settings_.weight_decay != 0) gradients[i].add_(weights_[i], settings_.weight_decay);
-    if (!means_[i].defined()) means_[i] = weights_[i].new_zeros(weights_[i].sizes());
+    const Tensor& weight = model_.tensors()[i];
+    if (settings_.weight_decay != 0) gradients[i].add_(weight, settings_.weight_decay);
     if (settings_.optimizer == OptimizerKind::kAdam) {
-      step_adam(i, gradients[i]);
+      step_adam(i, gradients[i], count.item<double>());
     } else {
-      step_sgd(i, gradients[i]);
+      weight.sub_(remembered("mean/", i).mul_(settings_.momentum).add_(gradients[i]), settings_.rate);
     }
   }
 }
 
-void Optimizer::step_sgd(size_t index, const Tensor& gradient) {
-  weights_[index].sub_(means_[index].mul_(settings_.momentum).add_(gradient), settings_.rate);
-}
-
-void Optimizer::step_adam(size_t index, const Tensor& gradient) {
+void Optimizer::step_adam(size_t index, const Tensor& gradient, double steps) {
   constexpr double kBeta1 = 0.9;
   constexpr double kBeta2 = 0.999;
   constexpr double kEpsilon = 1e-8;
-  if (!squares_[index].defined()) squares_[index] = gradient.new_zeros(gradient.sizes());
-  means_[index].lerp_(gradient, 1 - kBeta1);
-  squares_[index].mul_(kBeta2).addcmul_(gradient, gradient, 1 - kBeta2);
-  const Tensor spread = squares_[index].sqrt().div_(std::sqrt(1 - std::pow(kBeta2, steps_))).add_(kEpsilon);
-  weights_[index].addcdiv_(means_[index], spread, -settings_.rate / (1 - std::pow(kBeta1, steps_)));
+  const Tensor& mean = remembered("mean/", index).lerp_(gradient, 1 - kBeta1);
+  const Tensor& square = remembered("square/", index).mul_(kBeta2).addcmul_(gradient, gradient, 1 - kBeta2);
+  const Tensor spread = square.sqrt().div_(std::sqrt(1 - std::pow(kBeta2, steps))).add_(kEpsilon);
+  model_.tensors()[index].addcdiv_(mean, spread, -settings_.rate / (1 - std::pow(kBeta1, steps)));
 }
 
 }  // namespace medley

@@ -10,7 +10,8 @@ namespace medley {
 /// SGD and Adam, with PyTorch's formulas.
 class Optimizer {
  public:
-  Optimizer(const Model& model, const TrainSettings& settings);
+  /// All that it remembers between steps is in `memory`, which starts empty and may be saved as a method's state.
+  Optimizer(Model model, const TrainSettings& settings, Tensors& memory);
 
   /// The phase to train in. Plain SGD needs no stored gradient, so it asks the executor to do the update.
   Phase phase() const;
@@ -18,14 +19,12 @@ class Optimizer {
   void step(const std::vector<Tensor>& gradients);
 
  private:
-  void step_sgd(size_t index, const Tensor& gradient);
-  void step_adam(size_t index, const Tensor& gradient);
+  const Tensor& remembered(const char* what, size_t index);
+  void step_adam(size_t index, const Tensor& gradient, double steps);
 
-  std::vector<Tensor> weights_;
+  Model model_;
   TrainSettings settings_;
-  std::vector<Tensor> means_;
-  std::vector<Tensor> squares_;
-  int64_t steps_ = 0;
+  Tensors& memory_;
 };
 
 }  // namespace medley

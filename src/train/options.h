@@ -5,6 +5,9 @@
 namespace medley {
 
 enum class OptimizerKind : uint8_t { kSgd, kAdam };
+enum class Augment : uint8_t { kNone, kCrop, kReflect };
+enum class Objective : uint8_t { kPlain, kRobust, kSymmetric };
+enum class Contrast : uint8_t { kDcl, kSupCon, kNone };
 
 namespace options {
 
@@ -15,23 +18,88 @@ inline const Option<double> kParticipation{"train.participation",
                                            1.0,
                                            "The share of clients drawn in each round, rounded down but at least one.",
                                            {.low = 0, .high = 1, .low_excluded = true}};
-inline const Choice<OptimizerKind> kOptimizer{
-    "train.optimizer",
-    {{"sgd", OptimizerKind::kSgd}, {"adam", OptimizerKind::kAdam}},
-    "As in PyTorch. Its state starts afresh each round. SGD with no momentum or decay is by far the fastest."};
+inline const Choice<OptimizerKind> kOptimizer{"train.optimizer",
+                                              {{"sgd", OptimizerKind::kSgd}, {"adam", OptimizerKind::kAdam}},
+                                              "As in PyTorch. Its state starts afresh in each phase of a round. SGD "
+                                              "with no momentum or decay is by far the fastest."};
 inline const Option<double> kMomentum{"train.momentum", 0.0, "SGD's momentum.", fraction()};
 inline const Option<double> kWeightDecay{"train.weight_decay", 0.0, "This times each weight is added to its gradient.",
                                          at_least(0)};
 inline const Option<bool> kShuffle{"train.shuffle", true, "Shuffle the samples before each epoch."};
-inline const Option<bool> kDropLast{
-    "train.drop_last", false,
-    "Leave out the last batch if it is short. Otherwise it is kept, and a lone sample joins the batch before it."};
+inline const Option<bool> kDropLast{"train.drop_last", false,
+                                    "Leave out the last batch if it is short and not the only one. Otherwise it is "
+                                    "kept, and a lone sample joins the batch before it."};
+inline const Option<int64_t> kPretrainEpochs{
+    "train.pretrain_epochs", 0,
+    "Epochs that each client trains alone before round 1, with no robust or extra loss terms.", between(0, 1e6)};
+inline const Choice<Augment> kAugment{
+    "train.augment",
+    {{"none", Augment::kNone}, {"crop", Augment::kCrop}, {"reflect", Augment::kReflect}},
+    "Shift each training image by up to 4 pixels and flip half of them. crop fills the edge with black, and reflect, "
+    "the "
+    "default for the robust objective, with a mirror image."};
+inline const Choice<Objective> kObjective{
+    "train.objective",
+    {{"plain", Objective::kPlain}, {"robust", Objective::kRobust}, {"symmetric", Objective::kSymmetric}},
+    "The local loss, to which a method adds its own terms: cross-entropy; RAHFL's loss for corrupted images; or RHFL's "
+    "symmetric cross-entropy for wrong labels."};
+
+inline const Choice<bool> kAugMix{"train.robust.augmentation",
+                                  {{"augmix", true}, {"none", false}},
+                                  "Two AugMix views and their Jensen-Shannon term, or cross-entropy alone."};
+inline const Choice<Contrast> kContrast{
+    "train.robust.contrast",
+    {{"dcl", Contrast::kDcl}, {"supcon", Contrast::kSupCon}, {"none", Contrast::kNone}},
+    "dcl contrasts the original and simple views, and adds the similarity term. supcon contrasts the original and an "
+    "AugMix view."};
+inline const Choice<bool> kExponentialSimilarity{
+    "train.robust.similarity",
+    {{"exp", true}, {"plain", false}},
+    "Whether cosines are exponentiated before their softmax, as in the reference code."};
+inline const Option<double> kJsdWeight{"train.robust.jsd_weight", 12.0, "μ, the weight of the Jensen-Shannon term.",
+                                       at_least(0)};
+inline const Option<double> kContrastiveWeight{"train.robust.contrastive_weight", 1.0,
+                                               "The weight of the supervised contrastive term.", at_least(0)};
+inline const Option<double> kSimilarityWeight{"train.robust.similarity_weight", 1.0,
+                                              "γ, the weight of the similarity term.", at_least(0)};
+inline const Option<double> kContrastiveTemperature{"train.robust.contrastive_temperature", 0.2, "τ.", above(0)};
+inline const Option<double> kSimilarityTemperature{"train.robust.similarity_temperature", 0.2, "τ_d.", above(0)};
 
 inline Declarations of_training() {
-  return {&kBatch, &kRate, &kEpochs, &kParticipation, &kOptimizer, &kMomentum, &kWeightDecay, &kShuffle, &kDropLast};
+  return {&kBatch,
+          &kRate,
+          &kEpochs,
+          &kParticipation,
+          &kOptimizer,
+          &kMomentum,
+          &kWeightDecay,
+          &kShuffle,
+          &kDropLast,
+          &kPretrainEpochs,
+          &kAugment,
+          &kObjective,
+          &kAugMix,
+          &kContrast,
+          &kExponentialSimilarity,
+          &kJsdWeight,
+          &kContrastiveWeight,
+          &kSimilarityWeight,
+          &kContrastiveTemperature,
+          &kSimilarityTemperature};
 }
 
 }  // namespace options
+
+/// The parts of the robust objective.
+struct Robust {
+  Contrast contrast;
+  bool exponential_similarity;
+  double jsd_weight;
+  double contrastive_weight;
+  double similarity_weight;
+  double contrastive_temperature;
+  double similarity_temperature;
+};
 
 /// How a client trains.
 struct TrainSettings {
@@ -43,17 +111,15 @@ struct TrainSettings {
   double weight_decay;
   bool shuffle;
   bool drop_last;
+  Augment augment;
+  Objective objective;
+  Robust robust;
 
-  static TrainSettings from(const Config& config) {
-    return {.batch = config[options::kBatch],
-            .rate = config[options::kRate],
-            .epochs = config[options::kEpochs],
-            .optimizer = config[options::kOptimizer],
-            .momentum = config[options::kMomentum],
-            .weight_decay = config[options::kWeightDecay],
-            .shuffle = config[options::kShuffle],
-            .drop_last = config[options::kDropLast]};
-  }
+  static TrainSettings from(const Config& config);
+  static TrainSettings for_pretraining(const Config& config);
 };
+
+/// Sets the defaults that depend on other training keys, and refuses keys that contradict each other.
+void resolve_training(Config& config);
 
 }  // namespace medley

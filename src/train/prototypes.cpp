@@ -20,8 +20,7 @@ Tensor ClassMeans::means() const { return (sums_ / counts_.clamp_min(1).unsqueez
 Tensor ClassMeans::held() const { return counts_ > 0; }
 
 ClassMeans class_means(const Model& model, const View& data) {
-  const Graph& graph = model.graph();
-  ClassMeans means(data.classes(), graph.nodes()[graph.features()].shape[0]);
+  ClassMeans means(data.classes(), model.graph().feature_width());
   for_each_output(model, data, [&](const Output& output, const Tensor& labels) { means.add(output.features, labels); });
   return means;
 }

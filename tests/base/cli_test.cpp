@@ -75,7 +75,7 @@ TEST_F(Cli, RunsWithoutAFolderGetOneEach) {
 TEST_F(Cli, CheckShowsTheSplitTheModelsAndEveryMessage) {
   const std::string out = output_of({"check", "tiny.toml", "--set", "method.name=fedgh"});
   EXPECT_THAT(out, mentions("200 samples of 1×16×16", "4 clients", "report/losses", "evaluate"));
-  EXPECT_THAT(out, ContainsRegex("cnn4 +2 +85,508"));
+  EXPECT_THAT(out, ContainsRegex("cnn4 +2 +85,508 +32"));
   EXPECT_THAT(out, ContainsRegex("train +up +features +prototypes +float32.≤4, 32. +≤128 +≤512 B"));
   EXPECT_FALSE(fs::exists(scratch / "runs"));
 }
@@ -132,6 +132,15 @@ TEST_F(Cli, CompareRunsEveryMethodOnTheSameSplits) {
               mentions("other settings"));
 }
 
+TEST_F(Cli, CompareGivesAllMethodsTheValidationSplitThatOneNeeds) {
+  const std::string table = output_of({"compare", "tiny.toml", "--methods", "local,rahfl", "--out", "all", "--set",
+                                       "rounds=1", "--set", "data.public=public", "--set",
+                                       "method.rahfl.pretrain_epochs=1", "--set", "scenario.corruption_rate=0.5"});
+  EXPECT_THAT(table, mentions("corrupted %", "validation %"));
+  EXPECT_EQ(test::read(scratch / "all/local-seed1/split.safetensors"),
+            test::read(scratch / "all/rahfl-seed1/split.safetensors"));
+}
+
 TEST_F(Cli, CompareChecksEveryMethodFirst) {
   EXPECT_THAT(refusal_of({"compare", "tiny.toml", "--methods", "local,fedavg", "--out", "out"}),
               mentions("architecture"));
@@ -155,7 +164,9 @@ TEST_F(Cli, APresetFillsOnlyWhatIsLeftOut) {
   output_of({"resume", "run", "--rounds", "4"});
 }
 
-TEST_F(Cli, TheDemoFitsItsData) {
+TEST_F(Cli, TheExamplesFitTheirData) {
+  EXPECT_THAT(output_of({"check", test::source_dir() / "examples/rahfl.toml"}),
+              mentions("512 public", "mobilenetv2-narrow", "distil"));
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/demo.toml"}),
               mentions("6,000 samples", "htcnn8-7", "fedre"));
 }

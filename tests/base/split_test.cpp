@@ -26,9 +26,12 @@ Config config_of(const Names& settings) {
   return config;
 }
 
-struct Split {
-  Split(const Corpus& corpus, const Names& settings, int64_t seed = 1)
-      : data(corpus.data), config(config_of(settings)), shares(partition(corpus, config, seed, 10, warnings)) {}
+struct Dealt {
+  Dealt(const Corpus& corpus, const Names& settings, int64_t seed = 1)
+      : data(corpus.data),
+        config(config_of(settings)),
+        whole(partition(corpus, config, seed, 10, warnings)),
+        shares(whole.shares) {}
 
   Rows rows(size_t client) const {
     Rows all = shares[client].train;
@@ -63,12 +66,13 @@ struct Split {
   std::shared_ptr<const Dataset> data;
   Config config;
   std::vector<std::string> warnings;
+  Split whole;
   std::vector<Share> shares;
 };
 
 // benchmark.md, check 1.
 TEST(Split, DirichletCoversEverythingAndGivesEachClientFourBatches) {
-  const Split split(corpus_of(70'000, 10), {});
+  const Dealt split(corpus_of(70'000, 10), {});
   EXPECT_EQ(split.config[options::kMinSamples], 40);
   EXPECT_EQ(split.dealt(), 70'000);
   EXPECT_GE(split.smallest(), 40U);
@@ -77,7 +81,7 @@ TEST(Split, DirichletCoversEverythingAndGivesEachClientFourBatches) {
 
 TEST(Split, SmallerAlphaMeansFewerClasses) {
   const auto classes_held = [](const std::string& alpha) {
-    const Split split(corpus_of(10'000, 10), {"split.alpha=" + alpha});
+    const Dealt split(corpus_of(10'000, 10), {"split.alpha=" + alpha});
     size_t total = 0;
     for (size_t k = 0; k < 20; ++k) total += split.classes(k).size();
     return total;
@@ -88,21 +92,21 @@ TEST(Split, SmallerAlphaMeansFewerClasses) {
 
 TEST(Split, ADrawThatCanNeverSucceedIsRepaired) {
   for (const size_t least : {40, 60}) {
-    const Split split(corpus_of(60'000, 10), {"split.clients=1000", fmt::format("split.min_samples={}", least)});
+    const Dealt split(corpus_of(60'000, 10), {"split.clients=1000", fmt::format("split.min_samples={}", least)});
     EXPECT_EQ(split.dealt(), 60'000);
     EXPECT_GE(split.smallest(), least);
   }
 }
 
 TEST(Split, AnImpossibleMinimumIsRefusedWithTheArithmetic) {
-  EXPECT_THAT([] { Split(corpus_of(60'000, 10), {"split.clients=1000", "split.min_samples=61"}); },
+  EXPECT_THAT([] { Dealt(corpus_of(60'000, 10), {"split.clients=1000", "split.min_samples=61"}); },
               refuses("split.min_samples", "1,000 clients × 61 samples = 61,000", "60,000", "at most 60"));
 }
 
 // benchmark.md, check 2.
 TEST(Split, PathologicalDealsPairsOfClassesToFoursOfClients) {
   for (const std::string balanced : {"true", "false"}) {
-    const Split split(corpus_of(7000, 10), {"split.scheme=pathological", "split.balanced=" + balanced});
+    const Dealt split(corpus_of(7000, 10), {"split.scheme=pathological", "split.balanced=" + balanced});
     for (int64_t k = 0; k < 20; ++k) EXPECT_THAT(split.classes(k), ElementsAre(k / 4 * 2, k / 4 * 2 + 1));
     EXPECT_EQ(split.dealt(), 7000);
     EXPECT_EQ(split.smallest() == 350, balanced == "true");
@@ -110,21 +114,21 @@ TEST(Split, PathologicalDealsPairsOfClassesToFoursOfClients) {
 }
 
 TEST(Split, PathologicalReportsClassesThatNobodyHolds) {
-  EXPECT_THAT(Split(corpus_of(1020, 102), {"split.scheme=pathological", "split.classes_per_client=10"}).warnings,
+  EXPECT_THAT(Dealt(corpus_of(1020, 102), {"split.scheme=pathological", "split.classes_per_client=10"}).warnings,
               ElementsAre(test::mentions("classes 100, 101")));
-  EXPECT_THAT([] { Split(corpus_of(100, 10), {"split.scheme=pathological", "split.classes_per_client=11"}); },
+  EXPECT_THAT([] { Dealt(corpus_of(100, 10), {"split.scheme=pathological", "split.classes_per_client=11"}); },
               refuses("only 10 classes"));
 }
 
 TEST(Split, IidSharesAreEqualAndMixed) {
-  const Split split(corpus_of(2003, 10), {"split.scheme=iid", "split.clients=10"});
+  const Dealt split(corpus_of(2003, 10), {"split.scheme=iid", "split.clients=10"});
   EXPECT_EQ(split.smallest(), 200U);
   for (size_t k = 0; k < 10; ++k) EXPECT_EQ(split.classes(k).size(), 10U);
 }
 
 TEST(Split, ValidationComesOutOfTrainingAndLeavesTheTestRowsAlone) {
-  const Split without(corpus_of(400, 4), {"split.scheme=iid", "split.clients=1"});
-  const Split with(corpus_of(400, 4), {"split.scheme=iid", "split.clients=1", "split.validation_fraction=0.29"});
+  const Dealt without(corpus_of(400, 4), {"split.scheme=iid", "split.clients=1"});
+  const Dealt with(corpus_of(400, 4), {"split.scheme=iid", "split.clients=1", "split.validation_fraction=0.29"});
   EXPECT_EQ(with.shares[0].test, without.shares[0].test);
   EXPECT_EQ(with.shares[0].validation.size(), 87U);
   EXPECT_EQ(with.dealt(), 400);
@@ -132,19 +136,19 @@ TEST(Split, ValidationComesOutOfTrainingAndLeavesTheTestRowsAlone) {
 
 TEST(Split, FollowsTheSeedAndTheLimit) {
   const Corpus corpus = corpus_of(1000, 4);
-  EXPECT_EQ(Split(corpus, {}, 1).shares, Split(corpus, {}, 1).shares);
-  EXPECT_NE(Split(corpus, {}, 1).shares, Split(corpus, {}, 2).shares);
-  EXPECT_EQ(Split(corpus, {"data.limit=300"}).dealt(), 300);
+  EXPECT_EQ(Dealt(corpus, {}, 1).shares, Dealt(corpus, {}, 1).shares);
+  EXPECT_NE(Dealt(corpus, {}, 1).shares, Dealt(corpus, {}, 2).shares);
+  EXPECT_EQ(Dealt(corpus, {"data.limit=300"}).dealt(), 300);
 }
 
 TEST(Split, DataThatComesSplitStaysSoUnlessAskedOtherwise) {
   Corpus corpus = corpus_of(6, 2);
-  EXPECT_THAT([&] { Split(corpus, {"split.scheme=natural"}); }, refuses("not split by client"));
+  EXPECT_THAT([&] { Dealt(corpus, {"split.scheme=natural"}); }, refuses("not split by client"));
   corpus.shares = {{.train = {2, 0}, .test = {1}}, {.train = {3, 4}, .test = {5}}};
-  EXPECT_EQ(Split(corpus, {}).shares, corpus.shares);
-  EXPECT_EQ(Split(corpus, {"data.limit=4"}).dealt(), 4);
-  EXPECT_EQ(Split(corpus, {"split.scheme=iid", "split.clients=3"}).smallest(), 2U);
-  EXPECT_THAT([&] { Split(corpus, {"split.clients=3"}); }, refuses("already split among 2"));
+  EXPECT_EQ(Dealt(corpus, {}).shares, corpus.shares);
+  EXPECT_EQ(Dealt(corpus, {"data.limit=4"}).dealt(), 4);
+  EXPECT_EQ(Dealt(corpus, {"split.scheme=iid", "split.clients=3"}).smallest(), 2U);
+  EXPECT_THAT([&] { Dealt(corpus, {"split.clients=3"}); }, refuses("already split among 2"));
 }
 
 // With so few samples, clients of 0, 1 and 2 samples and classes of one are common.
@@ -156,10 +160,10 @@ RC_GTEST_PROP(Split, NoSampleIsLostOrDealtTwice, (uint16_t seed)) {
       fmt::format("split.clients={}", *rc::gen::inRange(1, 40)),
       fmt::format("split.alpha={}", *rc::gen::element(1e-6, 0.1, 10.0)),
       fmt::format("split.validation_fraction={}", *rc::gen::element(0.0, 0.3))};
-  const Split split(corpus_of(samples, classes), settings, seed);
+  const Dealt split(corpus_of(samples, classes), settings, seed);
   RC_ASSERT(split.dealt() >= 0);
   RC_ASSERT((split.dealt() == samples) == split.warnings.empty());
-  RC_ASSERT(shares_from_arrays(shares_to_arrays(split.shares), samples, "") == split.shares);
+  RC_ASSERT(split_from_arrays(split_to_arrays(split.whole), samples, "") == split.whole);
 }
 
 }  // namespace

@@ -26,6 +26,18 @@ TEST(Zoo, ExtractorsHaveThePublishedParameterCounts) {
     EXPECT_EQ(build_network(name, kCifar).parameter_count() - kHead, count) << name;
 }
 
+// rahfl.md, check 5.
+TEST(Zoo, RahflsNetworksHaveThePublishedParameterCountsAndWidths) {
+  const std::array<std::pair<int64_t, int64_t>, 4> sizes{
+      {{4'903'242, 512}, {4'977'226, 512}, {887'582, 800}, {2'296'922, 1280}}};
+  const Group& group = *std::ranges::find(groups(), "rahfl4", &Group::name);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Graph graph = build_network(group.members.at(i), {.input = {3, 32, 32}, .classes = 10, .features = 0});
+    EXPECT_EQ(std::pair(graph.parameter_count(), graph.feature_width()), sizes[i]) << graph.name();
+    EXPECT_EQ(graph.nodes()[graph.features() - 1].shape, (Shape{sizes[i].second, 4, 4}));
+  }
+}
+
 TEST(Zoo, Cnn4FlattensToThePublishedWidths) {
   for (const auto& [side, width] : {std::pair(28, 1024), {32, 1600}, {64, 10816}}) {
     const Graph graph = build_network("cnn4", {.input = {3, side, side}, .classes = 10});

@@ -80,7 +80,7 @@ TEST_F(Baselines, FedProtoDividesByAllSamplesEvenThoseWithoutAPrototype) {
   const View data = experiment.training_data(0);  // one sample of each class
   Model model = experiment.setup.initial_model(0);
   const auto expected = (class_means(model, data).means()[2] - 3).square().sum().item<double>() / (4 * 32);
-  Context context(experiment.setup, 0, model, data, 1, 0);
+  Context context(experiment.setup, model, {.client = 0, .data = data});
   experiment.method.client(experiment.setup)
       ->handle("train", {{"global", zeros({4, 32}) + 3}, {"known", test::integers({0, 0, 1, 0}) > 0}}, context);
   EXPECT_NEAR(context.losses().at("prototype"), expected, 1e-5);
@@ -96,7 +96,7 @@ TEST_F(Baselines, FedGhUploadsTheTrainedMeansOfHeldClassesOnly) {
   const Experiment experiment = federation.prepare({"method.name=fedgh"}, {{1, 0}, {2, 0}});
   const View data = experiment.training_data(1);
   Model model = experiment.setup.initial_model(1);
-  Context context(experiment.setup, 1, model, data, 1, 0);
+  Context context(experiment.setup, model, {.client = 1, .data = data});
   const Message up =
       experiment.method.client(experiment.setup)->handle("train", Message(experiment.setup.initial_head(0)), context);
   EXPECT_THAT(values_of(up["labels"]), near({1, 2}));

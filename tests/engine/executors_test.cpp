@@ -22,22 +22,24 @@ class Executors : public testing::Test {
   }
 };
 
-enum class Objective : uint8_t { kLogits, kFeatures, kBoth };
+enum class Target : uint8_t { kLogits, kFeatures, kBoth };
 
 struct Case {
   std::shared_ptr<const Graph> graph;
   std::vector<int64_t> batches;
   bool fused;
-  Objective objective;
+  Target objective;
+  int first = 0;  // the nodes that learn
+  int end = 1000;
 };
 
-Tensor loss_of(const Output& output, Objective objective, Stream& stream) {
+Tensor loss_of(const Output& output, Target objective, Stream& stream) {
   std::vector<int64_t> labels(output.logits.size(0));
   for (int64_t& label : labels) label = stream.below(output.logits.size(1));
   const Tensor on_logits = at::cross_entropy_loss(output.logits, tensor_of(labels));
   const Tensor on_features = (output.features - test::noise(output.features.sizes().vec(), stream)).square().mean();
-  if (objective == Objective::kBoth) return on_logits + on_features;
-  return objective == Objective::kLogits ? on_logits : on_features;
+  if (objective == Target::kBoth) return on_logits + on_features;
+  return objective == Target::kLogits ? on_logits : on_features;
 }
 
 // Everything that an executor computes in a few steps of training and then in inference.
@@ -55,7 +57,10 @@ Tensors trace(const Case& test, Executor executor, Stream stream) {
     return output;
   };
 
-  const auto training = model.begin({.training = true, .fused_rate = test.fused ? std::optional(kRate) : std::nullopt});
+  const auto training = model.begin({.training = true,
+                                     .fused_rate = test.fused ? std::optional(kRate) : std::nullopt,
+                                     .first = test.first,
+                                     .end = test.end});
   for (const int64_t n : test.batches) {
     const std::vector<Tensor> gradients = training->backward(loss_of(forward(*training, n), test.objective, stream));
     for (size_t i = 0; i < gradients.size(); ++i) {
@@ -105,7 +110,9 @@ void check(Graph graph, int64_t least_batch, int64_t most_batch) {
   const Case test{.graph = std::make_shared<Graph>(graph),
                   .batches = {pick(least_batch, most_batch), pick(least_batch, most_batch)},
                   .fused = toss(),
-                  .objective = static_cast<Objective>(pick(0, 2))};
+                  .objective = static_cast<Target>(pick(0, 2)),
+                  .first = static_cast<int>(toss() ? 0 : pick(0, graph.last())),
+                  .end = static_cast<int>(toss() ? 1000 : pick(0, graph.last()))};
   RC_ASSERT(verdict(test) == "");
 }
 
@@ -153,17 +160,35 @@ RC_GTEST_FIXTURE_PROP(Executors, AgreeOnAnyConvolutionPoolNormAndSum, ()) {
       if (toss()) graph.add(fmt::format("branch{}", i), layer::Conv{channels, same, toss() ? channels : 1, toss()});
       graph.add("add", layer::Add{}, {graph.last(), fork});
     }
-    if (toss()) graph.add("pool", layer::MaxPool{window_on(graph)});
+    if (toss()) graph.add("shuffle", layer::Shuffle{groups});
+    if (toss()) graph.add("concat", layer::Concat{}, {graph.last(), fork});
+    if (toss())
+      graph.add("pool", toss() ? Layer(layer::MaxPool{window_on(graph)}) : layer::AveragePool{window_on(graph)});
   }
   graph.add("flat", toss() ? Layer(layer::Flatten{}) : Layer(layer::GlobalAverage{}));
   check(graph, 6, 12);
 }
 
 TEST_F(Executors, AgreeOnTheZoo) {
-  for (const auto& [name, input] :
-       {std::pair("htcnn8-2", Shape{1, 28, 28}), {"cnn4", {3, 20, 20}}, {"resnet6", {3, 16, 16}}}) {
+  for (const auto& [name, input] : {std::pair("htcnn8-2", Shape{1, 28, 28}),
+                                    {"cnn4", {3, 20, 20}},
+                                    {"resnet6", {3, 16, 16}},
+                                    {"shufflenet-narrow", {1, 12, 12}}}) {
     const auto graph = std::make_shared<Graph>(build_network(name, {.input = input, .classes = 10}));
-    EXPECT_EQ(verdict({.graph = graph, .batches = {10}, .fused = true, .objective = Objective::kBoth}), "") << name;
+    EXPECT_EQ(verdict({.graph = graph, .batches = {10}, .fused = true, .objective = Target::kBoth}), "") << name;
+  }
+}
+
+TEST_F(Executors, LeaveAloneWhatDoesNotLearn) {
+  const auto graph = std::make_shared<Graph>(build_network("resnet4", {.input = {1, 16, 16}, .classes = 2}));
+  for (const Executor executor : {Executor::kCpu, Executor::kTorch}) {
+    Stream stream(0, 0, 0, "frozen");
+    const Model model(graph, executor, stream);
+    const auto pass = model.begin({.training = true, .fused_rate = 0.1, .first = 5, .end = graph->last()});
+    pass->backward(pass->forward(test::noise({4, 1, 16, 16}, stream)).logits.square().sum());
+    for (const auto& [name, value] : Model(graph, executor, stream).named_tensors()) {
+      EXPECT_EQ(model.named_tensors()[name].equal(value), !name.starts_with("layer1.")) << name;
+    }
   }
 }
 

@@ -10,14 +10,23 @@ namespace {
 
 using test::Finished;
 
-// A method with more loss terms than cross-entropy lists here the option that weighs each.
-const std::map<std::string, std::string> kTermWeights{{"fedproto/prototype", "method.fedproto.lambda"}};
+// The option that weighs each loss term other than cross-entropy, where {} stands for the method.
+const std::map<std::string, std::string> kTermWeights{{"prototype", "method.{}.lambda"},
+                                                      {"distillation", "method.{}.weight"},
+                                                      {"jsd", "train.robust.jsd_weight"},
+                                                      {"contrastive", "train.robust.contrastive_weight"},
+                                                      {"similarity", "train.robust.similarity_weight"}};
 
 class EveryMethod : public testing::TestWithParam<std::string> {
  protected:
   // Mixed architectures where the method allows them, else one with batch norm. Not all clients are in every round.
   Names settings(const Names& more = {}) const {
-    Names all{"method.name=" + GetParam(), "train.participation=0.75", "split.validation_fraction=0.1"};
+    Names all{"method.name=" + GetParam(),
+              "train.participation=0.75",
+              "split.validation_fraction=0.1",
+              "data.public=" + (federation.scratch() / "public").string(),
+              "train.batch=10",
+              "train.pretrain_epochs=1"};
     try {
       federation.prepare(all);
     } catch (const InputError&) {
@@ -86,24 +95,29 @@ TEST_P(EveryMethod, ResumesFromKillsAtRandomMomentsToTheSameBits) {
 }
 
 TEST_P(EveryMethod, LearnsAnEasyTask) {
-  const Json summary =
-      run({"rounds=12", "train.rate=0.03", "train.epochs=2", "split.scheme=iid", "model.features=512"}).summary;
+  const bool adam = federation.prepare(settings()).config()[options::kOptimizer] == OptimizerKind::kAdam;
+  // Shifts and flips would turn one of these patterns into another.
+  const Json summary = run({"rounds=12", adam ? "train.rate=0.001" : "train.rate=0.03", "train.epochs=2",
+                            "split.scheme=iid", "model.features=512", "train.augment=none"})
+                           .summary;
   EXPECT_GT(summary["accuracy"], 0.8);
   EXPECT_GT(summary["validation_accuracy"], 0.7);
   EXPECT_LT(summary["majority_accuracy"], 0.4);
 }
 
-TEST_P(EveryMethod, IsNotSteeredByTestOrValidationLabels) {
-  Experiment experiment = federation.prepare(settings());
+TEST_P(EveryMethod, IsNotSteeredByTestLabels) {
+  const Experiment experiment = federation.prepare(settings({"split.common_test=20", "split.test_fraction=0.25"}));
   const Finished honest = federation.run(experiment);
   const auto altered = std::make_shared<Dataset>(*experiment.corpus.data);
-  for (const Share& share : experiment.shares) {
-    for (const Rows& rows : {share.test, share.validation}) {
-      for (const int64_t row : rows) altered->labels[row] = (altered->labels[row] + 1) % 4;
-    }
-  }
-  experiment.corpus.data = altered;
-  const Finished relabelled = federation.run(experiment);
+  const auto relabel = [&](const Rows& rows) {
+    for (const int64_t row : rows) altered->labels[row] = (altered->labels[row] + 1) % 4;
+  };
+  relabel(experiment.split.common_test);
+  for (const Share& share : experiment.split.shares) relabel(share.test);
+  Corpus corpus = experiment.corpus;
+  corpus.data = altered;
+  const Finished relabelled =
+      federation.run(prepare(experiment.config(), built_in_methods(), corpus, experiment.split));
   EXPECT_EQ(relabelled.digest(), honest.digest());
   EXPECT_NE(relabelled.summary["clients"], honest.summary["clients"]);
 }
@@ -113,15 +127,29 @@ TEST_P(EveryMethod, EveryLossTermIsLoggedAndMatters) {
   for (const Step& step : federation.prepare(settings()).protocol.steps) {
     for (const std::string& term : step.losses) {
       EXPECT_GT(plain.rounds.back()["losses"].at(term), 0) << term;
-      if (term != kCrossEntropy)
-        EXPECT_NE(run({kTermWeights.at(GetParam() + '/' + term) + "=0"}).digest(), plain.digest());
+      if (term == kCrossEntropy) continue;
+      // The symmetric objective's weights are fixed.
+      const std::string off = term == "reverse_cross_entropy"
+                                  ? "train.objective=plain"
+                                  : fmt::format(fmt::runtime(kTermWeights.at(term)), GetParam()) + "=0";
+      EXPECT_NE(run({off}).digest(), plain.digest()) << term;
     }
   }
 }
 
+TEST_P(EveryMethod, RunsOnCorruptedImagesAndWrongLabels) {
+  const Names scenario{"scenario.corruption_rate=0,1", "scenario.label_noise_rate=0.2", "rounds=1"};
+  const Finished finished = run(scenario);
+  EXPECT_TRUE(finished.summary["corrupted_accuracy"].is_number());
+  EXPECT_EQ(finished.summary["accuracies_by_corruption"].front().size(), 15U);
+  EXPECT_NE(finished.digest(), run({"rounds=1"}).digest());
+  EXPECT_EQ(federation.resume(finished.folder, 2).digest(), run({scenario[0], scenario[1], "rounds=2"}).digest());
+}
+
 TEST_P(EveryMethod, CopesWithTinyClientsAndReportsThoseItSkips) {
-  const Experiment experiment = federation.prepare(settings({"model.group=resnet4", "train.participation=1"}),
-                                                   {{0, 0}, {0, 1}, {1, 1}, {2, 0}, {7, 2}, {11, 3}});
+  const Experiment experiment =
+      federation.prepare(settings({"model.group=resnet4", "train.participation=1", "split.common_validation=8"}),
+                         {{0, 0}, {0, 1}, {1, 1}, {2, 0}, {7, 2}, {11, 3}});
   const Finished finished = federation.run(experiment);
   EXPECT_THAT(finished.warnings, testing::UnorderedElementsAre(test::mentions("0, 1", "no training samples"),
                                                                test::mentions("client 2", "batch norm")));
@@ -132,8 +160,8 @@ TEST_P(EveryMethod, CopesWithTinyClientsAndReportsThoseItSkips) {
 }
 
 TEST_P(EveryMethod, LeavesItsServerAloneWhenNobodyCanTrain) {
-  const Experiment experiment =
-      federation.prepare(settings({"train.participation=0.5", "rounds=8"}), {{0, 4}, {20, 4}});
+  const Experiment experiment = federation.prepare(
+      settings({"train.participation=0.5", "rounds=8", "split.common_validation=8"}), {{0, 4}, {20, 4}});
   const Finished finished = federation.run(experiment);
   std::map<bool, int> rounds;
   for (const Json& line : finished.rounds) {

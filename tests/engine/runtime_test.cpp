@@ -190,14 +190,16 @@ TEST_F(Runtime, PredictorsAreScoredUnderTheirOwnNames) {
 TEST_F(Runtime, AccuracyIsWeightedBySamples) {
   const Experiment experiment = federation.prepare({"method.name=local"});
   test::ScriptedClients clients([](int client, const wire::Request&) {
-    const Message up{{wire::kCorrect, test::integers({client == 0 ? 9 : 15, 0}).reshape({2, 1})},
-                     {wire::kSamples, test::integers({client == 0 ? 10 : 30, 0})},
+    const Message up{{"test/correct", test::integers({client == 0 ? 9 : 15}).unsqueeze(0)},
+                     {"test/samples", test::integers({client == 0 ? 10 : 30})},
+                     {"validation/correct", test::integers({0}).unsqueeze(0)},
+                     {"validation/samples", test::integers({0})},
                      {wire::kAvailable, test::integers({1}) > 0}};
     return wire::Response{.up = up.arrays()};
   });
   Coordinator round(experiment, clients, 1);
   round.evaluate({0, 1}, {});
-  EXPECT_DOUBLE_EQ(*round.record().evaluation->total.test[0].accuracy(), 0.6);
+  EXPECT_DOUBLE_EQ(*round.record().evaluation->accuracy(), 0.6);
 }
 
 TEST_F(Runtime, APartOfTheClientsIsDrawnAnewEachRound) {

@@ -18,6 +18,7 @@ TEST(Batches, ALoneSampleJoinsItsNeighbour) {
   EXPECT_THAT(batch_sizes(22, 10, false), ElementsAre(10, 10, 2));
   EXPECT_THAT(batch_sizes(1, 10, false), ElementsAre(1));
   EXPECT_THAT(batch_sizes(29, 10, true), ElementsAre(10, 10));
+  EXPECT_THAT(batch_sizes(7, 10, true), ElementsAre(7));
 }
 
 class Training : public testing::Test {
@@ -43,7 +44,8 @@ class Training : public testing::Test {
     graph->add_head(1);
     const Model model(graph, Executor::kCpu, Stream(0, 0, 0, ""));
     model.tensors()[0].fill_(1);
-    Optimizer optimizer(model, TrainSettings::from(federation.prepare(settings).config()));
+    Tensors memory;
+    Optimizer optimizer(model, TrainSettings::from(federation.prepare(settings).config()), memory);
     EXPECT_FALSE(optimizer.phase().fused_rate);
     for (const float gradient : gradients) optimizer.step({floats({gradient}, {1, 1}), Tensor()});
     return model.tensors()[0].item<double>();

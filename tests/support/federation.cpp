@@ -1,6 +1,7 @@
 #include "support/federation.h"
 
-#include "data/partition.h"
+#include "data/options.h"
+#include "data/source.h"
 
 namespace medley::test {
 namespace {
@@ -28,13 +29,14 @@ Experiment TinyFederation::prepare(const Names& settings) const {
 Experiment TinyFederation::prepare(const Names& settings, const std::vector<std::pair<int, int>>& sizes) const {
   Config config = load_config(config_, settings, methods_);
   Corpus corpus = load_configured_data(config);
-  std::vector<Share> shares;
+  Split split;
   int64_t row = 0;
   for (const auto& [train, test] : sizes) {
-    Share& share = shares.emplace_back();
+    Share& share = split.shares.emplace_back();
     for (int i = 0; i < train + test; ++i) (i < train ? share.train : share.test).push_back(row++);
   }
-  return medley::prepare(std::move(config), methods_, std::move(corpus), std::move(shares));
+  for (int i = 0; i < config[options::kCommonValidation]; ++i) split.common_validation.push_back(row++);
+  return medley::prepare(std::move(config), methods_, std::move(corpus), std::move(split));
 }
 
 Finished TinyFederation::run(const Experiment& experiment, const RunOptions& options) {
@@ -52,9 +54,12 @@ void ScriptedClients::exchange(std::span<const Call> calls, const Receiver& rece
   }
 }
 
-wire::Response answer(const Protocol& protocol, const Message& up) {
-  const Field losses = wire::report_schema(protocol.steps.front()).front();
-  return {.up = up.arrays(), .report = {{losses.name, Array::from(std::vector<double>(losses.most_scalars()))}}};
+wire::Response answer(const Protocol& protocol, const Message& up, const std::string& step) {
+  wire::Response response{.up = up.arrays()};
+  for (const Field& losses : wire::report_schema(wire::find_step(protocol.steps, step, "the test"))) {
+    response.report[losses.name] = Array::from(std::vector<double>(losses.most_scalars()));
+  }
+  return response;
 }
 
 Tensor floats(const std::vector<float>& values, const Shape& shape) { return tensor_of(values).reshape(shape); }

@@ -52,8 +52,8 @@ class ScriptedClients : public Transport {
   Script script_;
 };
 
-/// An answer to the protocol's first step, with losses of zero.
-wire::Response answer(const Protocol& protocol, const Message& up);
+/// An answer to a step, with losses of zero.
+wire::Response answer(const Protocol& protocol, const Message& up, const std::string& step = "train");
 
 Tensor floats(const std::vector<float>& values, const Shape& shape = {-1});
 Tensor integers(const std::vector<int64_t>& values);

@@ -96,6 +96,8 @@ fs::path write_tiny_federation(const Scratch& scratch, int samples) {
   }
   scratch.write("data/train-images-idx3-ubyte", idx({static_cast<uint32_t>(samples), 16, 16}, pixels));
   scratch.write("data/train-labels-idx1-ubyte", idx({static_cast<uint32_t>(samples)}, labels));
+  for (char& pixel : pixels) pixel = static_cast<char>(static_cast<unsigned char>(pixel) / 2 + stream.below(100));
+  scratch.write("public/more-images-idx3-ubyte", idx({30, 16, 16}, pixels.substr(0, size_t{30} * 256)));
   return scratch.write("tiny.toml", R"(rounds = 3
 [data]
 path = "data"

@@ -51,7 +51,7 @@ std::string compressed(const std::string& contents, const char* filter);
 std::string archived(const std::map<std::string, std::string>& files, const char* format);
 
 /// Writes noisy 16×16 images of four easy classes, and a config for four clients and three rounds on them. Returns
-/// the config's path.
+/// the config's path. The folder public/ gets 30 more images, without labels.
 fs::path write_tiny_federation(const Scratch& scratch, int samples = 200);
 
 /// Matches text that has all of these parts.

@@ -1,0 +1,74 @@
+#include "data/source.h"
+
+#include "core/error.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/catalogue.h"
+#include "data/load.h"
+#include "data/options.h"
+
+namespace medley {
+namespace {
+
+[[noreturn]] void refuse_missing(const Config& config, const Option<std::string>& option, const fs::path& path) {
+  Names choices = known_data_names();
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator(path.parent_path(), unreadable)) {
+    choices.push_back(entry.path().filename());
+  }
+  config.refuse(option, fmt::format("{} does not exist; the nearest name is \"{}\"", path.string(),
+                                    nearest(path.filename().string(), choices)));
+}
+
+fs::path locate(Config& config, const Option<std::string>& option) {
+  fs::path path = config.path_of(option);
+  std::error_code unreadable;
+  if (config[option].empty()) config.refuse(option, "name a file, a folder or a data set");
+  if (fs::exists(path, unreadable) || unreadable) {
+    config.set(option, path.string());
+    return path;
+  }
+  const KnownData* known = find_known_data(config[option]);
+  if (known == nullptr) refuse_missing(config, option, path);
+  const std::optional<fs::path> installed = find_installed(*known);
+  if (!installed) config.refuse(option, fmt::format("it is not installed; run `medley data get {}`", known->name));
+  return *installed;
+}
+
+const Numbers& by_channel(const Config& config, const Option<Numbers>& option, int64_t channels) {
+  if (config[option].size() != 1 && std::ssize(config[option]) != channels) {
+    config.refuse(option, fmt::format("the data has {} channel{}; give one value, or one for each", channels,
+                                      channels == 1 ? "" : "s"));
+  }
+  return config[option];
+}
+
+std::shared_ptr<const Dataset> with_scaling(Dataset data, const Config& config, const Option<Numbers>& mean,
+                                            const Option<Numbers>& deviation, int64_t channels) {
+  data.scaling = {by_channel(config, mean, channels), by_channel(config, deviation, channels)};
+  return std::make_shared<Dataset>(std::move(data));
+}
+
+}  // namespace
+
+Corpus load_configured_data(Config& config) {
+  using namespace options;
+  Corpus corpus = load_data(locate(config, kDataPath));
+  const int64_t channels = corpus.data->sample_shape().front();
+  corpus.data = with_scaling(*corpus.data, config, kMean, kDeviation, channels);
+  if (!config.given(kPublicPath)) return corpus;
+
+  const Corpus others = load_data(locate(config, kPublicPath), false);
+  config.set_default(kPublicMean, config[kMean]);
+  config.set_default(kPublicDeviation, config[kDeviation]);
+  corpus.public_data = with_scaling(*others.data, config, kPublicMean, kPublicDeviation, channels);
+  corpus.warnings.insert(corpus.warnings.end(), others.warnings.begin(), others.warnings.end());
+  if (std::ranges::find_first_of(others.files, corpus.files) != others.files.end()) {
+    corpus.warnings.emplace_back(
+        "data.public holds the clients' own samples, test samples included, so results may be too good");
+  }
+  corpus.files.insert(corpus.files.end(), others.files.begin(), others.files.end());
+  return corpus;
+}
+
+}  // namespace medley

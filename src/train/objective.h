@@ -1,0 +1,32 @@
+// What a client minimises on its own data, whatever the method exchanges.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "train/batches.h"
+#include "train/options.h"
+
+namespace medley {
+
+/// The name of the term that every objective begins with.
+inline constexpr const char* kCrossEntropy = "cross_entropy";
+
+/// One part of a loss. It is logged before it is weighted, and with weight 0 it is only logged.
+struct Term {
+  std::string name;
+  Tensor value;
+  double weight = 1;
+};
+
+/// The names of the objective's terms, in order.
+std::vector<std::string> objective_names(const TrainSettings& settings);
+
+/// A batch as the objective needs it. The inputs are one or more views of all its samples, one view after another: the
+/// original, and for the robust objective two by AugMix and perhaps the simple one.
+Batch read_views(const View& data, std::span<const int64_t> positions, const TrainSettings& settings, Stream& stream);
+
+/// The objective's terms, given the outputs for such a batch.
+std::vector<Term> objective_terms(const Output& output, const Tensor& labels, const TrainSettings& settings);
+
+}  // namespace medley

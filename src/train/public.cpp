@@ -1,0 +1,76 @@
+#include "train/public.h"
+
+#include <ATen/ops/cat.h>
+
+#include <cmath>
+
+#include "core/stop.h"
+#include "image/views.h"
+
+namespace medley {
+
+PublicPass::PublicPass(const View& data, const TrainSettings& settings, const Stream& stream, bool augment)
+    : data_(data),
+      stream_(stream),
+      augment_(augment),
+      order_(stream.fork("order").permutation(data.size())),
+      starts_{0} {
+  for (const int64_t size : batch_sizes(data.size(), settings.batch, settings.drop_last))
+    starts_.push_back(starts_.back() + size);
+}
+
+Tensor PublicPass::positions(int64_t batch) const {
+  return tensor_of(std::vector(span_of(batch).begin(), span_of(batch).end()));
+}
+
+Tensor PublicPass::inputs(int64_t batch, const std::function<Image(const Image&)>& change) const {
+  check_stop();
+  if (!augment_ && !change) return read_batch(data_, span_of(batch)).inputs;
+  Stream draws = stream_.fork(batch);
+  const Array inputs = room_for(data_, size(batch));
+  float* out = inputs.values<float>().data();
+  for (const int64_t position : span_of(batch)) {
+    Image image = data_.image(position);
+    if (augment_) image = public_view(image, draws);
+    if (change) image = change(image);
+    data_.scaling().apply(image, out);
+    out += image.size();
+  }
+  return to_tensor(inputs);
+}
+
+Student::Student(const Model& model) : pass_(model.with_spare_statistics().begin({.training = true, .end = 0})) {}
+
+Student::Student(const Model& model, const TrainSettings& settings, Tensors& memory)
+    : optimizer_(std::make_unique<Optimizer>(model, settings, memory)),
+      pass_(model.with_spare_statistics().begin(optimizer_->phase())) {}
+
+double Student::learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor&)>& loss) {
+  const Tensor value = loss(pass_->forward(inputs).logits);
+  if (weight != 0 && std::isfinite(value.item<double>())) optimizer_->step(pass_->backward(weight * value));
+  return value.item<double>();
+}
+
+Tensor logits_for(const Model& model, const View& data) {
+  std::vector<Tensor> logits;
+  for_each_output(model, data,
+                  [&](const Output& output, const Tensor& /*labels*/) { logits.push_back(output.logits); });
+  return at::cat(logits);
+}
+
+double fit_public(const Model& model, const View& data, const Tensor& targets, const TrainSettings& settings,
+                  const Stream& stream, double weight,
+                  const std::function<Tensor(const Tensor&, const Tensor&)>& loss) {
+  const PublicPass pass(data, settings, stream, false);
+  Tensors memory;
+  Student student(model, settings, memory);
+  double sum = 0;
+  for (int64_t batch = 0; batch < pass.batches(); ++batch) {
+    sum += student.learn(pass.inputs(batch), weight, [&](const Tensor& logits) {
+      return loss(logits, targets.index_select(0, pass.positions(batch)));
+    });
+  }
+  return sum / static_cast<double>(pass.batches());
+}
+
+}  // namespace medley
