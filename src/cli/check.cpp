@@ -4,6 +4,7 @@
 #include "cli/terminal.h"
 #include "core/text.h"
 #include "data/options.h"
+#include "data/scenario_options.h"
 #include "report/table.h"
 #include "runtime/options.h"
 #include "runtime/wire.h"
@@ -52,6 +53,21 @@ void print_split(const Experiment& experiment) {
   for (const auto& [name, size] : common) {
     if (size > 0) fmt::print("Held by all: {} {} samples\n", with_commas(size), name);
   }
+}
+
+void print_stages(const Experiment& experiment) {
+  constexpr int kMostShown = 100;
+  if (experiment.schedule.most_stages() == 1) return;
+  Table table({">client", ">stage", ">train", "training classes (class:count)"});
+  int shown = 0;
+  for (int client = 0; client < experiment.setup.clients && shown < kMostShown; ++client) {
+    for (int stage = 0; stage < experiment.schedule.stages(client); ++stage, ++shown) {
+      const View data = experiment.training_data(client, stage, stage);
+      table.add({std::to_string(client), std::to_string(stage + 1), with_commas(data.size()), class_mix(data)});
+    }
+    if (shown >= kMostShown && client + 1 < experiment.setup.clients) table.add({"…"});
+  }
+  fmt::print("\nStages: {}\n{}", experiment.config().name_of(options::kSchedule), table.text());
 }
 
 void print_models(const Setup& setup) {
@@ -106,6 +122,7 @@ void print_messages(const Experiment& experiment) {
 void check_command(const Arguments& arguments, const Methods& methods) {
   const Experiment experiment = prepare(load_config(arguments.config, arguments.assignments, methods), methods);
   print_split(experiment);
+  print_stages(experiment);
   print_models(experiment.setup);
   print_messages(experiment);
   TerminalObserver terminal;

@@ -11,8 +11,10 @@ namespace medley::cli {
 struct Arguments {
   std::string config;
   Names assignments;
-  std::string folder;  ///< The run folder, or compare's parent of them.
-  int workers = 0;     ///< 0 for as many as the process has cores.
+  std::string folder;   ///< The run folder, or compare's parent of them.
+  std::string earlier;  ///< The run to extend.
+  std::string data;
+  int workers = 0;  ///< 0 for as many as the process has cores.
   std::string device = "cpu";
   std::optional<int64_t> rounds;
   Names methods;
@@ -23,6 +25,7 @@ struct Arguments {
 
 void run_command(const Arguments& arguments, const Methods& methods);
 void resume_command(const Arguments& arguments, const Methods& methods);
+void extend_command(const Arguments& arguments, const Methods& methods);
 void check_command(const Arguments& arguments, const Methods& methods);
 void compare_command(const Arguments& arguments, const Methods& methods);
 void list_command(const Arguments& arguments, const Methods& methods);

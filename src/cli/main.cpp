@@ -29,6 +29,16 @@ class CommandLine {
     resume->add_option("--rounds", arguments_.rounds, "End after this round instead")->check(CLI::Range(1, 1'000'000));
     add_machine(resume);
 
+    CLI::App* extend =
+        add(app_, "extend", "Take a finished run on to new data, as a further stage", cli::extend_command);
+    extend->add_option("DIR", arguments_.earlier, "The finished run, which is left as it is")->required();
+    extend->add_option("--data", arguments_.data, "The new data; the old is not needed")->type_name("PATH")->required();
+    extend->add_option("--out", arguments_.folder, "A new run folder")->type_name("DIR")->required();
+    extend->add_option("--rounds", arguments_.rounds, "Rounds to add; by default as many as a stage had")
+        ->check(CLI::Range(1, 1'000'000));
+    add_settings(extend);
+    add_machine(extend);
+
     add_config(
         add(app_, "check", "Show the split, the models and every message, without training", cli::check_command));
 
@@ -73,7 +83,7 @@ class CommandLine {
 
  private:
   static const Names& names() {
-    static const Names all{"run", "resume", "check", "compare", "list", "data"};
+    static const Names all{"run", "resume", "extend", "check", "compare", "list", "data"};
     return all;
   }
 
@@ -83,6 +93,10 @@ class CommandLine {
 
   void add_config(CLI::App* command) {
     command->add_option("CONFIG", arguments_.config, "A TOML file; `medley list options` shows its keys")->required();
+    add_settings(command);
+  }
+
+  void add_settings(CLI::App* command) {
     command->add_option("--set", arguments_.assignments, "Override a key, as in --set train.rate=0.05")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);

@@ -7,6 +7,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "report/results.h"
+#include "runtime/extension.h"
 #include "runtime/options.h"
 
 namespace medley::cli {
@@ -60,6 +61,13 @@ void run_command(const Arguments& arguments, const Methods& methods) {
 void resume_command(const Arguments& arguments, const Methods& methods) {
   const RunFolder folder = RunFolder::open(arguments.folder);
   finish(folder.load_experiment(methods, arguments.rounds), folder, arguments.workers);
+}
+
+void extend_command(const Arguments& arguments, const Methods& methods) {
+  const auto [experiment, folder] =
+      extend(RunFolder::open(arguments.earlier), {arguments.data, arguments.rounds, arguments.assignments},
+             arguments.folder, methods);
+  finish(experiment, folder, arguments.workers);
 }
 
 }  // namespace medley::cli

@@ -68,7 +68,7 @@ std::string to_toml(const Value& value) {
     return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
   }
   if (const auto* numbers = std::get_if<Numbers>(&value)) {
-    return numbers->size() == 1 ? to_toml(numbers->front()) : fmt::format("[{}]", fmt::join(*numbers, ", "));
+    return numbers->size() == 1 ? fmt::to_string(numbers->front()) : fmt::format("[{}]", fmt::join(*numbers, ", "));
   }
   Names quoted = std::get<Names>(value);
   for (std::string& name : quoted) name = toml_string(name);

@@ -79,6 +79,11 @@ const Rows& Split::validation_of(int client) const {
   return own_or_common(*this, client, &Share::validation, common_validation);
 }
 
+Rows Split::in_stages(Rows rows, int64_t first, int64_t last) const {
+  std::erase_if(rows, [&](int64_t row) { return stage_of(row) < first || stage_of(row) > last; });
+  return rows;
+}
+
 int64_t part_of(int64_t count, double fraction) {
   return static_cast<int64_t>(std::floor(fraction * static_cast<double>(count) + 1e-6));
 }

@@ -58,15 +58,21 @@ struct Share {
   bool operator==(const Share&) const = default;
 };
 
-/// Who holds which rows. No row is both in a share and in a common set.
+/// Who holds which rows. A client's test rows may be in the common test set too; no other row is in two places.
 struct Split {
   std::vector<Share> shares;
   Rows common_test;        ///< Every client is scored on these.
   Rows common_validation;  ///< Every client may rank itself and choose settings on these.
+  /// For each row of the data set, the stage of its holder that it belongs to, from 0. Empty if there are no stages.
+  std::vector<int64_t> stages;
 
   /// What a client is scored on: its own rows or, where no client has any, the common ones.
   const Rows& test_of(int client) const;
   const Rows& validation_of(int client) const;
+
+  int64_t stage_of(int64_t row) const { return stages.empty() ? 0 : stages[row]; }
+  /// Those of `rows` that belong to the stages first … last.
+  Rows in_stages(Rows rows, int64_t first, int64_t last) const;
 
   bool operator==(const Split&) const = default;
 };

@@ -1,11 +1,15 @@
 #include "data/partition.h"
 
 #include <array>
+#include <set>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "data/options.h"
+#include "data/scenario_options.h"
+#include "data/schedule.h"
 #include "data/split.h"
+#include "data/tasks.h"
 
 namespace medley {
 namespace {
@@ -13,6 +17,7 @@ namespace {
 constexpr std::array kParts{std::pair("train", &Share::train), std::pair("validation", &Share::validation),
                             std::pair("test", &Share::test)};
 
+constexpr const char* kStagesOfRows = "stages";
 constexpr std::array kCommonSets{std::pair("common/test", &Split::common_test),
                                  std::pair("common/validation", &Split::common_validation)};
 
@@ -62,36 +67,22 @@ std::vector<Share> natural_shares(const Corpus& corpus, const Rows& rows, Config
 }
 
 Deal pathological_deal(const std::vector<Rows>& classes, const Config& config, const Stream& stream,
-                       const Dataset& data, std::vector<std::string>& warnings) {
+                       const Dataset& data) {
   const Pathological rule{.classes_per_client = config[options::kClassesPerClient],
                           .balanced = config[options::kBalanced],
                           .least = config[options::kMinSamples]};
   if (rule.classes_per_client > data.classes) {
     config.refuse(options::kClassesPerClient, fmt::format("the data has only {} classes", data.classes));
   }
-  Deal deal = deal_pathological(classes, config[options::kClients], rule, stream);
-  std::vector<bool> dealt(data.classes);
-  for (const Rows& held : deal) {
-    for (const int64_t row : held) dealt[data.labels[row]] = true;
-  }
-  std::vector<int64_t> left_out;
-  for (int64_t label = 0; label < data.classes; ++label) {
-    if (!dealt[label] && !classes[label].empty()) left_out.push_back(label);
-  }
-  if (!left_out.empty()) {
-    warnings.push_back(fmt::format("no client holds the classes {}; raise split.clients or split.classes_per_client",
-                                   fmt::join(left_out, ", ")));
-  }
-  return deal;
+  return deal_pathological(classes, config[options::kClients], rule, stream);
 }
 
-Deal deal_rows(const Dataset& data, const Rows& rows, const Config& config, int64_t seed,
-               std::vector<std::string>& warnings) {
+Deal deal_rows(const Dataset& data, const Rows& rows, const Config& config, int64_t seed) {
   const Stream stream(seed, kServer, 0, "split");
   const int64_t clients = config[options::kClients];
   if (config[options::kScheme] == Scheme::kIid) return deal_iid(rows, clients, stream);
   if (config[options::kScheme] == Scheme::kPathological) {
-    return pathological_deal(rows_by_class(data, rows), config, stream, data, warnings);
+    return pathological_deal(rows_by_class(data, rows), config, stream, data);
   }
   const int64_t least = config[options::kMinSamples];
   if (clients * least > std::ssize(rows)) {
@@ -103,28 +94,108 @@ Deal deal_rows(const Dataset& data, const Rows& rows, const Config& config, int6
   return deal_dirichlet(rows_by_class(data, rows), clients, config[options::kAlpha], least, stream);
 }
 
+std::set<int64_t> classes_in(const Dataset& data, const Rows& rows) {
+  std::set<int64_t> classes;
+  for (const int64_t row : rows) classes.insert(data.labels[row]);
+  return classes;
+}
+
+Rows all_of(const Split& split, Rows Share::* part) {
+  Rows rows;
+  for (const Share& share : split.shares) rows.insert(rows.end(), (share.*part).begin(), (share.*part).end());
+  std::ranges::sort(rows);
+  return rows;
+}
+
+bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
+
+// Whether clients will be tested on all classes alike, as well as on their own mix.
+bool needs_global_test(const Config& config) {
+  return config[options::kImbalance] > 1 || has_stages(config) || config[options::kScheme] == Scheme::kTasks;
+}
+
+void set_defaults(const Corpus& corpus, Config& config) {
+  using namespace options;
+  if (!corpus.shares.empty()) config.set_default(kScheme, "natural");
+  if (has_stages(config)) config.set_default(kScheme, "tasks");
+  if (!needs_global_test(config)) {
+    if (config[kCommonTest] > 0) config.set_default(kTestFraction, 0.0);
+  } else if (config[kScheme] != Scheme::kNatural) {
+    const Dataset& data = *corpus.data;
+    const int64_t size = part_of(config[kDataLimit] > 0 ? std::min(config[kDataLimit], data.size()) : data.size(),
+                                 config[kTestFraction]);
+    config.set_default(kCommonTest, data.official_test > 0 ? std::min(size, data.official_test) : size);
+  }
+}
+
+int64_t classes_per_task(const Dataset& data, const Rows& rows, Config& config) {
+  const int64_t classes = std::max<int64_t>(std::ssize(classes_in(data, rows)), 1);
+  config.set_default(options::kClassesPerTask,
+                     std::min(classes, std::max(std::clamp<int64_t>(2 * classes / 5, 2, 4), classes / 5)));
+  if (config[options::kClassesPerTask] > classes) {
+    config.refuse(options::kClassesPerTask, fmt::format("the training data has only {} classes", classes));
+  }
+  return config[options::kClassesPerTask];
+}
+
+Rows with_long_tail(const Dataset& data, const Rows& rows, const Config& config, int64_t seed) {
+  if (config[options::kImbalance] == 1) return rows;
+  return long_tail(rows_by_class(data, rows), config[options::kImbalance], Stream(seed, kServer, 0, "tail"));
+}
+
+void keep_natural_split(const Corpus& corpus, const Rows& rows, Config& config, int64_t seed, Split& split) {
+  split.shares = natural_shares(corpus, rows, config);
+  const Rows kept = with_long_tail(*corpus.data, all_of(split, &Share::train), config, seed);
+  for (Share& share : split.shares)
+    std::erase_if(share.train, [&](int64_t row) { return !std::ranges::binary_search(kept, row); });
+  if (needs_global_test(config) && split.common_test.empty()) split.common_test = all_of(split, &Share::test);
+}
+
+void split_anew(const Dataset& data, const Rows& rows, Config& config, int64_t seed, int64_t batch, Split& split) {
+  const int64_t clients = config[options::kClients];
+  if (config[options::kScheme] == Scheme::kTasks) {
+    return deal_tasks(data, rows, stage_counts(config, clients), classes_per_task(data, rows, config),
+                      Stream(seed, kServer, 0, "tasks"), split);
+  }
+  config.set_default(options::kMinSamples, std::min(4 * batch, std::ssize(rows) / (2 * clients)));
+  for (Rows& held : deal_rows(data, rows, config, seed)) {
+    const Stream stream(seed, static_cast<int>(split.shares.size()), 0, "test");
+    split.shares.push_back(cut_test(std::move(held), config[options::kTestFraction], stream));
+  }
+}
+
+void warn_of_undealt_classes(const Dataset& data, const Rows& rows, const Split& split,
+                             std::vector<std::string>& warnings) {
+  std::set<int64_t> left_out = classes_in(data, rows);
+  for (const auto& [name, part] : kParts) {
+    for (const int64_t label : classes_in(data, all_of(split, part))) left_out.erase(label);
+  }
+  if (left_out.empty()) return;
+  warnings.push_back(fmt::format("no client holds the classes {}; raise split.clients or the classes that each holds",
+                                 fmt::join(left_out, ", ")));
+}
+
 }  // namespace
 
 Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
+  const Dataset& data = *corpus.data;
+  set_defaults(corpus, config);
   Split split;
-  const Rows rows = rows_to_deal(*corpus.data, config, seed, split);
-  if (!split.common_test.empty()) config.set_default(options::kTestFraction, 0.0);
-  if (!config.given(options::kScheme) && !corpus.shares.empty()) config.set(options::kScheme, "natural");
-
-  std::vector<Share>& shares = split.shares;
+  const Rows rows = rows_to_deal(data, config, seed, split);
   if (config[options::kScheme] == Scheme::kNatural) {
-    shares = natural_shares(corpus, rows, config);
+    keep_natural_split(corpus, rows, config, seed, split);
   } else {
-    if (!config.given(options::kMinSamples)) {
-      config.set(options::kMinSamples, std::min(4 * batch, std::ssize(rows) / (2 * config[options::kClients])));
-    }
-    for (Rows& held : deal_rows(*corpus.data, rows, config, seed, warnings)) {
-      const Stream stream(seed, static_cast<int>(shares.size()), 0, "test");
-      shares.push_back(cut_test(std::move(held), config[options::kTestFraction], stream));
-    }
+    const Rows thinned = with_long_tail(data, rows, config, seed);
+    split_anew(data, thinned, config, seed, batch, split);
+    warn_of_undealt_classes(data, thinned, split, warnings);
   }
-  for (int client = 0; client < std::ssize(shares); ++client) {
-    cut_validation(shares[client], config[options::kValidationFraction], Stream(seed, client, 0, "validation"));
+  if (has_stages(config) && config[options::kScheme] != Scheme::kTasks) {
+    stage_shares(data, stage_counts(config, std::ssize(split.shares)),
+                 classes_per_task(data, all_of(split, &Share::train), config), Stream(seed, kServer, 0, "tasks"),
+                 split);
+  }
+  for (int client = 0; client < std::ssize(split.shares); ++client) {
+    cut_validation(split.shares[client], config[options::kValidationFraction], Stream(seed, client, 0, "validation"));
   }
   return split;
 }
@@ -137,19 +208,24 @@ Arrays split_to_arrays(const Split& split) {
     }
   }
   for (const auto& [name, set] : kCommonSets) arrays[name] = Array::from(split.*set);
+  arrays[kStagesOfRows] = Array::from(split.stages);
   return arrays;
 }
 
 Split split_from_arrays(const Arrays& arrays, int64_t rows, const std::string& source) {
-  const auto rows_named = [&](const std::string& name) {
+  const auto integers = [&](const std::string& name) {
     const auto found = arrays.find(name);
     if (found == arrays.end() || found->second.dtype() != DType::kInt64)
       throw InputError("{} lacks \"{}\"", source, name);
     const auto values = found->second.values<int64_t>();
+    return std::vector(values.begin(), values.end());
+  };
+  const auto rows_named = [&](const std::string& name) {
+    Rows values = integers(name);
     if (std::ranges::any_of(values, [&](int64_t row) { return row < 0 || row >= rows; })) {
       throw InputError("{} names rows that the data does not have", source);
     }
-    return Rows(values.begin(), values.end());
+    return values;
   };
   Split split;
   for (int client = 0; arrays.contains(fmt::format("{}/train", client)); ++client) {
@@ -157,6 +233,9 @@ Split split_from_arrays(const Arrays& arrays, int64_t rows, const std::string& s
     for (const auto& [name, part] : kParts) share.*part = rows_named(fmt::format("{}/{}", client, name));
   }
   for (const auto& [name, set] : kCommonSets) split.*set = rows_named(name);
+  split.stages = integers(kStagesOfRows);
+  if (!split.stages.empty() && std::ssize(split.stages) != rows)
+    throw InputError("{} gives stages for other data", source);
   return split;
 }
 

@@ -12,7 +12,7 @@ namespace medley {
 /// `batch` is the training batch size. Anything that the user should know is added to `warnings`.
 Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings);
 
-/// A split as it is stored: "K/train", "K/validation" and "K/test" for each client K, and the common sets.
+/// A split as it is stored: "K/train", "K/validation" and "K/test" for each client K, the common sets, and "stages".
 Arrays split_to_arrays(const Split& split);
 /// The reverse, for a data set of `rows` samples. Throws InputError, naming `source`, if they do not fit.
 Split split_from_arrays(const Arrays& arrays, int64_t rows, const std::string& source);

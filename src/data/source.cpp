@@ -56,6 +56,11 @@ Corpus load_configured_data(Config& config) {
   Corpus corpus = load_data(locate(config, kDataPath));
   const int64_t channels = corpus.data->sample_shape().front();
   corpus.data = with_scaling(*corpus.data, config, kMean, kDeviation, channels);
+  if (config.given(kMostClasses) && corpus.data->classes > config[kMostClasses]) {
+    config.refuse(kMostClasses,
+                  fmt::format("the data has labels up to {}, so it needs room for {} classes from a run's start",
+                              corpus.data->classes - 1, corpus.data->classes));
+  }
   if (!config.given(kPublicPath)) return corpus;
 
   const Corpus others = load_data(locate(config, kPublicPath), false);

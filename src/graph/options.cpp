@@ -1,6 +1,7 @@
 #include "graph/options.h"
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace medley {
 
@@ -27,6 +28,23 @@ Networks configured_networks(const Config& config, const Shape& input, int64_t c
     }
   }
   return networks;
+}
+
+int configured_cut(const Config& config, const Graph& graph) {
+  const std::string cut = lower_case(config[options::kCut]);
+  Names choices;
+  bool has_base = false;
+  bool barred = false;  // It begins before any weights.
+  for (int index = 0; index <= graph.last(); ++index) {
+    const Node& node = graph.nodes()[index];
+    if (node.name == cut || node.name.starts_with(cut + '.')) {
+      if (has_base && !barred) return index;
+      barred = true;
+    }
+    if (has_base && !node.parameters.empty()) choices.push_back(node.name);
+    has_base |= !node.parameters.empty();
+  }
+  config.refuse(options::kCut, fmt::format("{} cannot be cut there; {}", graph.name(), suggest(cut, choices)));
 }
 
 }  // namespace medley

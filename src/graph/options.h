@@ -44,9 +44,13 @@ inline const Choice<Mapping> kMapping{
 inline const Option<bool> kCommonStart{
     "model.common_start", false,
     "Draw every client's first weights from one stream, so that layers of the same name and shape start alike, as in "
-    "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto."};
+    "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto, gldp, fedper and fedrep."};
 
-inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping, &kCommonStart}; }
+inline const Option<std::string> kCut{
+    "model.cut", "head",
+    "For gldp, fedper and fedrep: the first layer that stays with its client, such as fc1 or layer4."};
+
+inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping, &kCommonStart, &kCut}; }
 
 }  // namespace options
 
@@ -54,5 +58,9 @@ using Networks = std::vector<std::shared_ptr<const Graph>>;
 
 /// The networks that the config names, in the order in which they are dealt, and no more than there are clients.
 Networks configured_networks(const Config& config, const Shape& input, int64_t classes, int64_t clients);
+
+/// The node that model.cut names, or the first of the block that it names. Throws InputError if there is none, or if
+/// nothing before it has weights.
+int configured_cut(const Config& config, const Graph& graph);
 
 }  // namespace medley

@@ -1,59 +1,35 @@
 // FedAvg: one architecture for all, whose weights the server averages by sample count. Batch-norm statistics are
-// averaged with them, which PFLlib does not do.
+// averaged with them, which PFLlib does not do. FedProx adds (μ/2)·‖w − w_global‖² to the clients' loss.
 #include "methods/shared_weights.h"
 #include "methods/table.h"
 
 namespace medley {
 namespace {
 
-constexpr const char* kTrain = "train";
 constexpr const char* kSharedModel = "shared_model";
+constexpr const char* kProximal = "proximal";
 
-void require_one_architecture(const Setup& setup) {
-  const std::string& first = setup.networks.front()->name();
-  for (const auto& network : setup.networks) {
-    if (network->name() == first) continue;
-    const std::string why = fmt::format(
-        "fedavg averages weights, so all clients need the same architecture, and these include {} and {}. Name one, as "
-        "in model.group = \"{}\", or choose a method for mixed architectures, such as fedre",
-        first, network->name(), first);
-    if (setup.config.given(options::kModelList)) setup.config.refuse(options::kModelList, why);
-    setup.config.refuse(options::kGroup, why);
-  }
+const Option<double> kMu{"method.fedprox.mu", 0.1, "μ, the weight of half the squared distance from the global model.",
+                         at_least(0)};
+
+Protocol protocol(const Setup& setup, std::string_view method, const Names& losses) {
+  require_one_architecture(setup, method);
+  return WeightServer::protocol(SharedWeights(setup), losses, {kSharedModel});
 }
 
-// The server's model replaces each client's in round 1, and with it anything learnt before.
-void resolve(Config& config) { config.set(options::kPretrainEpochs, int64_t{0}); }
-
-Protocol protocol(const Setup& setup) {
-  require_one_architecture(setup);
-  const SharedWeights shared(setup);
-  return {
-      .steps = {{.name = kTrain, .down = shared.schema(), .up = shared.weighted_upload(), .losses = {kCrossEntropy}}},
-      .for_evaluation = shared.schema(),
-      .predictors = {kSharedModel}};
-}
-
-class FedAvgServer : public Server {
- public:
-  explicit FedAvgServer(const Setup& setup) : shared_(setup), model_(shared_.initial()) {}
-
-  void round(Round& round) override { shared_.average(model_, round.sum(kTrain, round.cohort(), Message(model_))); }
-  void state(State& state) override { state("model", model_); }
-  Message for_evaluation() const override { return Message(model_); }
-
- private:
-  SharedWeights shared_;
-  Tensors model_;
-};
+std::unique_ptr<Server> server(const Setup& setup) { return std::make_unique<WeightServer>(SharedWeights(setup)); }
 
 class FedAvgClient : public Client {
  public:
-  explicit FedAvgClient(const Setup& setup) : shared_(setup) {}
+  explicit FedAvgClient(const Setup& setup, std::optional<double> mu = std::nullopt)
+      : setup_(setup), shared_(setup), mu_(mu) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
     context.model().load(down.fields());
-    context.train();
+    TrainSettings settings = TrainSettings::from(setup_.config);
+    settings.proximal = mu_.value_or(0);
+    context.train(settings);
+    if (mu_) context.report({{kProximal, half_squared_distance(context.model(), down)}});  // as it is at the end
     return Message(shared_.pack_weighted(context));
   }
 
@@ -62,7 +38,18 @@ class FedAvgClient : public Client {
   }
 
  private:
+  static double half_squared_distance(const Model& model, const Message& global) {
+    double sum = 0;
+    for (size_t i = 0; i < model.tensors().size(); ++i) {
+      const Parameter& parameter = model.graph().parameters()[i];
+      if (parameter.trained) sum += (model.tensors()[i] - global[parameter.name]).square().sum().item<double>();
+    }
+    return sum / 2;
+  }
+
+  const Setup& setup_;
   SharedWeights shared_;
+  std::optional<double> mu_;
 };
 
 }  // namespace
@@ -70,10 +57,20 @@ class FedAvgClient : public Client {
 Method fedavg_method() {
   return {.name = "fedavg",
           .summary = "Averages whole models; needs one architecture for all",
-          .resolve = resolve,
-          .protocol = protocol,
-          .server = make<FedAvgServer>,
+          .resolve = without_pretraining,
+          .protocol = [](const Setup& s) { return protocol(s, "fedavg", {kCrossEntropy}); },
+          .server = server,
           .client = make<FedAvgClient>};
+}
+
+Method fedprox_method() {
+  return {.name = "fedprox",
+          .summary = "FedAvg, with clients held near the global model",
+          .options = {&kMu},
+          .resolve = without_pretraining,
+          .protocol = [](const Setup& s) { return protocol(s, "fedprox", {kCrossEntropy, kProximal}); },
+          .server = server,
+          .client = [](const Setup& s) { return std::make_unique<FedAvgClient>(s, s.config[kMu]); }};
 }
 
 }  // namespace medley

@@ -69,6 +69,8 @@ struct Protocol {
   Schema for_evaluation;
   /// The ways in which a client classifies. The first is the method's own, and gives the headline accuracy.
   std::vector<std::string> predictors;
+  /// The one that gives the headline on all classes alike, if that is not the first.
+  std::string global_predictor;
 };
 
 }  // namespace medley

@@ -90,6 +90,7 @@ class Server {
 
   /// Runs once, before round 1.
   virtual void start(Round& /*round*/) {}
+  /// Runs once in each round, or under the cyclic schedule once for each stage of it.
   virtual void round(Round& round) = 0;
   virtual void state(State& /*state*/) {}
   /// What the clients need in order to predict as things stand.
@@ -103,6 +104,8 @@ struct Turn {
   View held_out;
   int round = 1;
   int exchange = 0;  ///< How many came before it in the round.
+  int stage = 0;
+  bool can_train = true;
 };
 
 /// A client's handle on what is its own, during one step. The model is saved for it.
@@ -113,9 +116,11 @@ class Context {
   int client() const { return turn_.client; }
   int round() const { return turn_.round; }
   Model& model() const { return model_; }
-  /// The training samples. Test samples are out of a method's reach.
+  /// A number that changes whenever the client's data does.
+  int stage() const { return turn_.stage; }
+  /// The training samples of this stage. Test samples are out of a method's reach.
   const View& data() const { return turn_.data; }
-  bool can_train() const { return !why_untrainable(model_.graph(), data().size()); }
+  bool can_train() const { return turn_.can_train; }
   /// The model's accuracy on the common validation set or, without one, on the client's own validation samples.
   std::optional<double> held_out_accuracy() const;
 

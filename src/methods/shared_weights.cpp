@@ -7,6 +7,19 @@ constexpr const char* kSamples = "samples";
 
 }  // namespace
 
+void require_one_architecture(const Setup& setup, std::string_view method) {
+  const std::string& first = setup.networks.front()->name();
+  for (const auto& network : setup.networks) {
+    if (network->name() == first) continue;
+    const std::string why = fmt::format(
+        "{} averages weights, so all clients need the same architecture, and these include {} and {}. Name one, as "
+        "in model.group = \"{}\", or choose a method for mixed architectures, such as fedre",
+        method, first, network->name(), first);
+    if (setup.config.given(options::kModelList)) setup.config.refuse(options::kModelList, why);
+    setup.config.refuse(options::kGroup, why);
+  }
+}
+
 SharedWeights::SharedWeights(const Setup& setup, const std::function<int(const Graph&)>& end) : setup_(setup) {
   for (int client = 0; client < std::ssize(setup.networks); ++client) {
     const auto alike = [&](int other) { return setup.network_of(other).name() == setup.network_of(client).name(); };
@@ -22,6 +35,10 @@ SharedWeights::SharedWeights(const Setup& setup, const std::function<int(const G
       }
     }
   }
+}
+
+SharedWeights SharedWeights::base(const Setup& setup) {
+  return SharedWeights(setup, [&](const Graph& graph) { return configured_cut(setup.config, graph); });
 }
 
 Upload SharedWeights::weighted_upload() const {
@@ -62,6 +79,14 @@ void SharedWeights::average(Tensors& fields, const Sums& sums) const {
   for (const Field& field : schema_) {
     if (sums.weights.contains(field.name)) fields[field.name] = sums.mean(field.name);
   }
+}
+
+void without_pretraining(Config& config) { config.set(options::kPretrainEpochs, int64_t{0}); }
+
+Protocol WeightServer::protocol(const SharedWeights& shared, const Names& losses, const Names& predictors) {
+  return {.steps = {{.name = kTrain, .down = shared.schema(), .up = shared.weighted_upload(), .losses = losses}},
+          .for_evaluation = shared.schema(),
+          .predictors = predictors};
 }
 
 }  // namespace medley

@@ -20,11 +20,12 @@ double mean(const std::vector<double>& values) {
 
 double mean_round_seconds(const Json& summary) { return mean(summary.at("round_seconds").get<std::vector<double>>()); }
 
-// The values that the runs have under a key, leaving out nulls.
-std::vector<double> column(const std::vector<Json>& runs, const char* key) {
+// The values that the runs have under a key or a path of keys, leaving out nulls.
+std::vector<double> column(const std::vector<Json>& runs, const std::string& key) {
+  const Json::json_pointer path('/' + key);
   std::vector<double> values;
   for (const Json& run : runs) {
-    if (!run.value(key, Json()).is_null()) values.push_back(run.at(key));
+    if (run.contains(path) && !run.at(path).is_null()) values.push_back(run.at(path));
   }
   return values;
 }
@@ -51,6 +52,39 @@ std::vector<Figure> figures_in(const std::vector<Json>& summaries) {
                               {"validation_accuracy", ">validation %"}};
   std::erase_if(figures, [&](const Figure& figure) { return column(summaries, figure.key).empty(); });
   return figures;
+}
+
+// A row for each predictor of each method, where clients were tested on all classes as well as on their own.
+std::string describe_predictors(const std::vector<std::vector<Json>>& methods) {
+  if (!methods.front().front().contains("accuracies_by_frequency")) return "";
+  Table table({"method", "predictor", ">local %", ">forgetting", ">global %", ">many %", ">medium %", ">few %"});
+  for (const std::vector<Json>& runs : methods) {
+    for (const auto& [name, accuracy] : runs.front().at("accuracies").items()) {
+      std::vector<std::string> cells{runs.front().at("method"), name};
+      for (const char* key : {"local_accuracies/", "forgetting_by_predictor/", "global_accuracies/"}) {
+        cells.push_back(percent_spread(column(runs, key + name)));
+      }
+      for (const char* part : {"many", "medium", "few"}) {
+        cells.push_back(percent_spread(column(runs, fmt::format("accuracies_by_frequency/{}/{}", name, part))));
+      }
+      table.add(cells);
+    }
+  }
+  return '\n' + table.text();
+}
+
+std::string describe_stages(const Json& summary) {
+  if (!summary.contains("stage_matrices")) return "";
+  const Json& matrix = summary.at("stage_matrices").front();
+  std::vector<std::string> headings{"accuracy % after"};
+  for (size_t stage = 1; stage <= matrix.size(); ++stage) headings.push_back(fmt::format(">on stage {}", stage));
+  Table table(headings);
+  for (const Json& row : matrix) {
+    std::vector cells{fmt::format("stage {}", row.size())};
+    for (const Json& accuracy : row) cells.push_back(percent(accuracy));
+    table.add(cells);
+  }
+  return '\n' + table.text();
 }
 
 std::string describe_corruptions(const Json& summary) {
@@ -89,7 +123,8 @@ std::string describe_run(const Json& summary) {
   for (const auto& [name, accuracy] : summary.at("accuracies").items()) {
     predictors.push_back(fmt::format("{} {}", name, percent(accuracy)));
   }
-  return describe_corruptions(summary) + table.text() +
+  return describe_corruptions(summary) + table.text() + describe_stages(summary) +
+         describe_predictors({std::vector<Json>(1, summary)}) +
          fmt::format(
              "\n{} after round {}, accuracy % by predictor: {}\nA round: {:.2f} s, {} scalars up, {} "
              "down\nDigest: {}\n",
@@ -124,7 +159,7 @@ std::string describe_comparison(const std::vector<Json>& summaries) {
   }
   table.add({"(majority guess)", std::to_string(methods.front().size()),
              percent_spread(column(methods.front(), "majority_accuracy"))});
-  return table.text() +
+  return table.text() + describe_predictors(methods) +
          "\nAccuracy is the last round's on test data: the mean over seeds ± their standard deviation.\n";
 }
 

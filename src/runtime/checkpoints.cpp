@@ -84,6 +84,15 @@ Arrays Checkpoints::read(const SavedState& state) const {
   return parse_safetensors(read_file(path, kMaxStateBytes), path.string()).arrays;
 }
 
+void Checkpoints::copy(const Manifest& manifest, const fs::path& folder) const {
+  fs::create_directories(folder);
+  for (const SavedState& state : manifest.parties) {
+    fs::copy_file(folder_ / state.file, folder / state.file);
+    sync_to_disk(folder / state.file);
+  }
+  write_atomically(folder / manifest_name(manifest.round), manifest_text(manifest));
+}
+
 SavedState Checkpoints::stage(const std::string& party, const Arrays& state, const SavedState& previous) const {
   const Safetensors encoded({.arrays = state});
   Hasher hasher;

@@ -37,6 +37,8 @@ class Checkpoints {
   /// passed over with a warning; if all are damaged, that is an InputError.
   std::optional<Manifest> recover(const std::function<void(const std::string&)>& warn);
   Arrays read(const SavedState& state) const;
+  /// Copies a checkpoint that recover() gave into a new folder, durably.
+  void copy(const Manifest& manifest, const std::filesystem::path& folder) const;
 
   /// Writes one party's state for the next checkpoint, unless it equals `previous`. Call wait() first. Different
   /// parties may be staged at once.

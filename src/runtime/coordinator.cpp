@@ -107,7 +107,7 @@ std::vector<Call> Coordinator::calls_for(const Step& step, const Cohort& cohort,
         throw Diverged("{} diverged in round {}: \"{}\" holds NaN or infinity. Try a lower server rate", sender,
                        number(), *field);
       }
-      request = std::make_shared<std::string>(wire::encode({step.name, number(), exchanges_, arrays}));
+      request = std::make_shared<std::string>(wire::encode({step.name, number(), exchanges_, arrays, pass_}));
       scalars = count_scalars(arrays);
     }
     calls.push_back({.client = client, .request = request});
@@ -197,6 +197,14 @@ void Coordinator::send(const std::string& name, const Cohort& cohort, const Down
   exchange_usable(method_step(name, Upload::Kind::kNone), cohort, down, [](int, const wire::Response&) {});
 }
 
+Cohort Coordinator::moving_on() const {
+  Cohort clients;
+  for (int client = 0; client < experiment_.setup.clients; ++client) {
+    if (experiment_.schedule.moves_on(client, number(), pass_)) clients.push_back(client);
+  }
+  return clients;
+}
+
 void Coordinator::evaluate(const Cohort& clients, const Message& down) {
   Evaluation evaluation;
   for (const Exam& exam : experiment_.exams) {
@@ -204,6 +212,11 @@ void Coordinator::evaluate(const Cohort& clients, const Message& down) {
   }
   exchange(steps_.back(), clients, down, record_.evaluation_traffic, [&](int client, const wire::Response& response) {
     add_to(evaluation.total, evaluation.clients[client] = scores_in(response.up, experiment_.exams));
+    const Schedule& schedule = experiment_.schedule;
+    if (schedule.moves_on(client, number(), pass_)) {
+      record_.stage_ends.push_back(
+          {client, schedule.stage(client, number(), pass_), evaluation.clients[client].front()});
+    }
   });
   record_.evaluation = std::move(evaluation);
 }

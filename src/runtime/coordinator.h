@@ -27,7 +27,13 @@ class Coordinator : public Round {
   std::vector<Reply> gather(const std::string& name, const Cohort& cohort, const Down& down) override;
   void send(const std::string& name, const Cohort& cohort, const Down& down) override;
 
-  /// Has `clients` score their predictors on their own data. It changes no state.
+  /// Moves on to a later pass of the round.
+  void set_pass(int pass) { pass_ = pass; }
+  /// The clients that go on to a later stage after this pass.
+  Cohort moving_on() const;
+
+  /// Has `clients` score their predictors on their own data. It changes no state. For those that are moving on, the
+  /// scores are kept as the end of their stage.
   void evaluate(const Cohort& clients, const Message& down);
   /// What has happened so far.
   RoundRecord record() const;
@@ -48,6 +54,7 @@ class Coordinator : public Round {
   RoundRecord record_;
   std::map<std::string, int> loss_reports_;
   int exchanges_ = 0;
+  int pass_ = 0;
 };
 
 }  // namespace medley

@@ -1,12 +1,38 @@
 #include "runtime/exams.h"
 
+#include <numeric>
+
 #include "data/scenario_options.h"
 
 namespace medley {
 namespace {
 
+template <class PartOf>
+Paper parted(const Scene& scene, const Rows& rows, const PartOf& part_of_row) {
+  std::vector<int64_t> parts(rows.size());
+  std::ranges::transform(rows, parts.begin(), part_of_row);
+  return {View(scene.data, rows), parts};
+}
+
 Paper undivided(const Scene& scene, const Rows& rows) {
   return {View(scene.data, rows), std::vector<int64_t>(rows.size())};
+}
+
+// By their training samples over all clients: the first fifth of the classes, up to half of them, and the rest.
+Exam by_frequency(const Split& split, const Dataset& data) {
+  std::vector<int64_t> counts(data.classes);
+  for (const Share& share : split.shares) {
+    for (const int64_t row : share.train) ++counts[data.labels[row]];
+  }
+  std::vector<int64_t> order(data.classes);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](int64_t label) { return counts[label]; });
+  std::vector<int64_t> parts(data.classes);
+  for (int64_t rank = 0; rank < data.classes; ++rank) {
+    parts[order[rank]] =
+        static_cast<int64_t>(5 * rank >= data.classes) + static_cast<int64_t>(2 * rank >= data.classes);
+  }
+  return {Exam::Kind::kGlobal, "global", "frequency", {"many", "medium", "few"}, parts};
 }
 
 Paper corrupted_copies(const Scene& scene, const Rows& rows) {
@@ -21,26 +47,30 @@ Paper corrupted_copies(const Scene& scene, const Rows& rows) {
 
 }  // namespace
 
-std::vector<Exam> exams_for(const Split& split, const Scene& scene, const Config& config) {
+std::vector<Exam> exams_for(const Split& split, const Scene& scene, const Schedule& schedule, const Config& config) {
   using Kind = Exam::Kind;
+  const bool own_tests = &split.test_of(0) != &split.common_test;
   std::vector<Exam> exams{{Kind::kTest, "test"}, {Kind::kValidation, "validation"}};
+  if (schedule.most_stages() > 1 && own_tests) {
+    exams.front() = {Kind::kTest, "test", "stage", {}};
+    for (int stage = 1; stage <= schedule.most_stages(); ++stage) exams.front().parts.push_back(std::to_string(stage));
+  }
   if (scene.corrupted_test)
     exams.push_back({Kind::kCorrupted, "corrupted", "corruption", config[options::kCorruptions]});
-  if (!split.common_test.empty() && &split.test_of(0) != &split.common_test) exams.push_back({Kind::kGlobal, "global"});
+  if (!split.common_test.empty() && (own_tests || config[options::kImbalance] > 1))
+    exams.push_back(by_frequency(split, *scene.data));
   return exams;
 }
 
-Paper paper_for(const Exam& exam, const Split& split, const Scene& scene, int client) {
-  switch (exam.kind) {
-    case Exam::Kind::kTest:
-      return undivided(scene, split.test_of(client));
-    case Exam::Kind::kValidation:
-      return undivided(scene, split.validation_of(client));
-    case Exam::Kind::kCorrupted:
-      return corrupted_copies(scene, split.test_of(client));
-    default:
-      return undivided(scene, split.common_test);
+Paper paper_for(const Exam& exam, const Split& split, const Scene& scene, int client, int stage) {
+  if (exam.kind == Exam::Kind::kGlobal) {
+    return parted(scene, split.common_test, [&](int64_t row) { return exam.part_of_class[scene.data->labels[row]]; });
   }
+  const Rows& all = exam.kind == Exam::Kind::kValidation ? split.validation_of(client) : split.test_of(client);
+  const Rows rows = &all == &split.common_test ? all : split.in_stages(all, 0, stage);
+  if (exam.kind == Exam::Kind::kCorrupted) return corrupted_copies(scene, rows);
+  if (exam.parted_by.empty()) return undivided(scene, rows);
+  return parted(scene, rows, [&](int64_t row) { return split.stage_of(row); });
 }
 
 }  // namespace medley

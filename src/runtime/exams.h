@@ -6,6 +6,7 @@
 
 #include "core/config.h"
 #include "data/scenario.h"
+#include "data/schedule.h"
 
 namespace medley {
 
@@ -17,6 +18,7 @@ struct Exam {
   std::string name;
   std::string parted_by;  ///< Such as "corruption". Empty if it has no parts.
   Names parts{""};
+  std::vector<int64_t> part_of_class;  ///< If it is parted by class.
 };
 
 /// One client's samples in an exam, and the part that each belongs to.
@@ -26,8 +28,9 @@ struct Paper {
 };
 
 /// The exams of a run. The first gives the headline accuracy.
-std::vector<Exam> exams_for(const Split& split, const Scene& scene, const Config& config);
+std::vector<Exam> exams_for(const Split& split, const Scene& scene, const Schedule& schedule, const Config& config);
 
-Paper paper_for(const Exam& exam, const Split& split, const Scene& scene, int client);
+/// A client's own samples are those of its stages up to `stage`.
+Paper paper_for(const Exam& exam, const Split& split, const Scene& scene, int client, int stage);
 
 }  // namespace medley

@@ -51,19 +51,22 @@ Protocol with_training(Protocol protocol, const Config& config) {
   return protocol;
 }
 
-// Warns of the clients that cannot train, a reason at a time, and refuses a federation in which nobody can.
+// Warns of the clients that can never train, a reason at a time, and refuses a federation in which nobody can.
 void check_clients(Experiment& experiment) {
   std::map<std::string, std::vector<int>> skipped;
   int able = experiment.setup.clients;
   for (int client = 0; client < experiment.setup.clients; ++client) {
-    if (const auto why = experiment.why_untrainable(client)) {
+    std::optional<std::string> why = experiment.why_untrainable(client, 0);
+    for (int stage = 1; why && stage < experiment.schedule.stages(client); ++stage)
+      why = experiment.why_untrainable(client, stage);
+    if (why) {
       skipped[*why].push_back(client);
       --able;
     }
   }
   if (able == 0) {
     throw InputError("no client can train; of client 0, {}. Use more data or fewer clients",
-                     experiment.why_untrainable(0).value_or(""));
+                     experiment.why_untrainable(0, 0).value_or(""));
   }
   constexpr size_t kMostNamed = 10;
   for (const auto& [why, clients] : skipped) {
@@ -77,8 +80,15 @@ void check_clients(Experiment& experiment) {
 
 }  // namespace
 
-std::optional<std::string> Experiment::why_untrainable(int client) const {
-  return medley::why_untrainable(setup.network_of(client), std::ssize(split.shares[client].train));
+View Experiment::held_out(int client, int stage) const {
+  if (!split.common_validation.empty()) return {scene.data, split.common_validation};
+  return {scene.data, split.in_stages(split.shares[client].validation, stage, stage)};
+}
+
+std::optional<std::string> Experiment::why_untrainable(int client, int stage) const {
+  const int64_t samples = training_data(client, stage, stage).size();
+  if (schedule.most_stages() > 1 && samples < 2) return "its stage has fewer than two training samples";
+  return medley::why_untrainable(setup.network_of(client), samples);
 }
 
 int Experiment::cohort_size() const {
@@ -91,11 +101,12 @@ Experiment prepare(Config config, const Methods& methods) {
   return prepare(std::move(config), methods, std::move(corpus), std::move(split));
 }
 
-Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split) {
+Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split, const Past& past) {
   kernels::active_isa();  // A bad MEDLEY_ISA is bad input too, and a good one must hold before any vector code runs.
   const Method& method = method_of(config, methods);
   const Dataset& data = *corpus.data;
   Setup setup{.config = std::move(config), .classes = data.classes, .clients = static_cast<int>(split.shares.size())};
+  setup.classes = std::max(setup.classes, setup.config[options::kMostClasses]);
   setup.seed = setup.config[options::kSeed];
   setup.executor = setup.config[options::kExecutor];
   setup.networks = configured_networks(setup.config, data.sample_shape(), setup.classes, setup.clients);
@@ -107,11 +118,12 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
     setup.has_held_out |= !share.validation.empty();
   }
   check_training(setup.config, setup.networks, data);
+  Schedule schedule(setup.config, setup.clients, setup.config[options::kRounds], past);
   Scene scene = make_scene(corpus, split, setup.config, setup.seed);
   setup.public_data = scene.public_data;
 
   Protocol protocol = with_training(method.protocol(setup), setup.config);
-  std::vector<Exam> exams = exams_for(split, scene, setup.config);
+  std::vector<Exam> exams = exams_for(split, scene, schedule, setup.config);
   std::vector<std::string> warnings = corpus.warnings;
   Experiment experiment{.setup = std::move(setup),
                         .method = method,
@@ -119,6 +131,7 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
                         .corpus = std::move(corpus),
                         .split = std::move(split),
                         .scene = std::move(scene),
+                        .schedule = std::move(schedule),
                         .exams = std::move(exams),
                         .warnings = std::move(warnings)};
   check_clients(experiment);

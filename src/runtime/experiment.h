@@ -20,18 +20,22 @@ struct Experiment {
   Corpus corpus;
   Split split;
   Scene scene;
+  Schedule schedule;
   std::vector<Exam> exams;
   std::vector<std::string> warnings;
 
   const Config& config() const { return setup.config; }
-  View training_data(int client) const { return {scene.data, split.shares[client].train}; }
-  /// What a method may rank a client on.
-  View held_out(int client) const {
-    return {scene.data, split.common_validation.empty() ? split.shares[client].validation : split.common_validation};
+  /// A client's training samples of the stages first … last.
+  View training_data(int client, int first, int last) const {
+    return {scene.data, split.in_stages(split.shares[client].train, first, last)};
   }
-  Paper paper(const Exam& exam, int client) const { return paper_for(exam, split, scene, client); }
-  /// Why a client must sit out the steps that train, if it must.
-  std::optional<std::string> why_untrainable(int client) const;
+  /// Those of all its stages.
+  View training_data(int client) const { return {scene.data, split.shares[client].train}; }
+  /// What a method may rank a client on in a stage.
+  View held_out(int client, int stage) const;
+  Paper paper(const Exam& exam, int client, int stage) const { return paper_for(exam, split, scene, client, stage); }
+  /// Why a client must sit out the steps that train in a stage, if it must.
+  std::optional<std::string> why_untrainable(int client, int stage) const;
   /// How many clients are drawn in a round.
   int cohort_size() const;
 };
@@ -40,6 +44,6 @@ struct Experiment {
 Experiment prepare(Config config, const Methods& methods);
 
 /// The same for data that is already loaded and split.
-Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split);
+Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split, const Past& past = {});
 
 }  // namespace medley

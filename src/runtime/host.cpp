@@ -64,9 +64,10 @@ std::string Host::handle(int client, std::string_view bytes) {
   const std::string& architecture = experiment_.setup.network_of(client).name();
   check_message(request.down, schema_for(step.down, architecture), fmt::format("{}/{}: the server", method, step.name));
 
+  const int stage = experiment_.schedule.stage(client, request.round, request.pass);
   const wire::Response response = step.name == wire::kEvaluate
-                                      ? wire::Response{.up = evaluate(client, Message(request.down))}
-                                      : run_step(client, step, request);
+                                      ? wire::Response{.up = evaluate(client, stage, Message(request.down))}
+                                      : run_step(client, stage, step, request);
   wire::check_response(response, step, architecture, fmt::format("{}/{}: client {}", method, step.name, client));
   std::string reply = wire::encode(response);
   if (rebuild_) {
@@ -76,16 +77,19 @@ std::string Host::handle(int client, std::string_view bytes) {
   return reply;
 }
 
-wire::Response Host::run_step(int client, const Step& step, const wire::Request& request) {
-  if (const auto why = experiment_.why_untrainable(client); why && !step.losses.empty()) return {.skipped = *why};
+wire::Response Host::run_step(int client, int stage, const Step& step, const wire::Request& request) {
+  const std::optional<std::string> why = experiment_.why_untrainable(client, stage);
+  if (why && !step.losses.empty()) return {.skipped = *why};
   Member& self = member(client);
   self.changed = true;
   Context context(experiment_.setup, self.model,
                   {.client = client,
-                   .data = experiment_.training_data(client),
-                   .held_out = experiment_.held_out(client),
+                   .data = experiment_.training_data(client, stage, stage),
+                   .held_out = experiment_.held_out(client, stage),
                    .round = request.round,
-                   .exchange = request.exchange});
+                   .exchange = request.exchange,
+                   .stage = experiment_.schedule.past().stages + stage,
+                   .can_train = !why});
   Message up;
   if (step.name == kPretrain) {
     context.train(TrainSettings::for_pretraining(experiment_.config()));
@@ -96,7 +100,7 @@ wire::Response Host::run_step(int client, const Step& step, const wire::Request&
   return {.up = up.arrays(), .report = report_of(step, context.losses(), experiment_.method.name)};
 }
 
-Arrays Host::evaluate(int client, const Message& down) {
+Arrays Host::evaluate(int client, int stage, const Message& down) {
   const Member& self = member(client);
   const std::vector<Predictor> predictors = self.half->predictors(down, self.model);
   const Names& names = experiment_.protocol.predictors;
@@ -110,7 +114,7 @@ Arrays Host::evaluate(int client, const Message& down) {
   const Tensor rows = tensor_of(places);
   Tensors reply{{wire::kAvailable, zeros({std::ssize(names)}, DType::kBool).index_fill_(0, rows, true)}};
   for (const Exam& exam : experiment_.exams) {
-    const Paper paper = experiment_.paper(exam, client);
+    const Paper paper = experiment_.paper(exam, client, stage);
     const Tensor parts = tensor_of(paper.parts);
     const Tensor right = zeros({std::ssize(names), paper.data.size()}, DType::kInt64)
                              .index_copy_(0, rows, mark(predictors, paper.data).to(at::kLong));

@@ -38,8 +38,8 @@ class Host {
   };
 
   Member& member(int client);
-  wire::Response run_step(int client, const Step& step, const wire::Request& request);
-  Arrays evaluate(int client, const Message& down);
+  wire::Response run_step(int client, int stage, const Step& step, const wire::Request& request);
+  Arrays evaluate(int client, int stage, const Message& down);
 
   const Experiment& experiment_;
   std::vector<Step> steps_;

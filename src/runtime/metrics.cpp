@@ -1,6 +1,7 @@
 #include "runtime/metrics.h"
 
 #include "kernels/isa.h"
+#include "runtime/forgetting.h"
 #include "runtime/options.h"
 
 namespace medley {
@@ -8,10 +9,9 @@ namespace {
 
 constexpr int kFormat = 1;
 
-Json accuracy_of(const Score& score) {
-  const std::optional<double> accuracy = score.accuracy();
-  return accuracy ? Json(*accuracy) : Json();
-}
+Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+Json accuracy_of(const Score& score) { return or_null(score.accuracy()); }
 
 Json accuracy_keys(const Scores& scores, const Experiment& experiment) {
   const Names& predictors = experiment.protocol.predictors;
@@ -26,11 +26,103 @@ Json accuracy_keys(const Scores& scores, const Experiment& experiment) {
         parts[predictors[i]][exam.parts[part]] = accuracy_of(scores[index][i][part]);
     }
     const std::string prefix = index == 0 ? "" : exam.name + '_';
-    keys[prefix + "accuracy"] = wholes.front();
+    const std::string& global = experiment.protocol.global_predictor;
+    keys[prefix + "accuracy"] =
+        exam.kind == Exam::Kind::kGlobal && !global.empty() ? wholes.at(global) : wholes.front();
     keys[prefix + "accuracies"] = wholes;
     if (!exam.parted_by.empty()) keys["accuracies_by_" + exam.parted_by] = parts;
   }
   return keys;
+}
+
+// The same for the whole federation, with the plain mean over clients beside the pooled figure.
+Json accuracy_keys(const Evaluation& evaluation, const Experiment& experiment) {
+  Json keys = accuracy_keys(evaluation.total, experiment);
+  Json means = Json::object();
+  for (size_t i = 0; i < experiment.protocol.predictors.size(); ++i) {
+    std::vector<std::optional<double>> accuracies;
+    accuracies.reserve(evaluation.clients.size());
+    for (const auto& [client, scores] : evaluation.clients) accuracies.push_back(whole(scores.front()[i]).accuracy());
+    means[experiment.protocol.predictors[i]] = or_null(mean_of(accuracies));
+  }
+  keys.update({{"local_accuracy", means.front()}, {"local_accuracies", means}});
+  return keys;
+}
+
+Json stage_end(const StageEnd& end, const Names& predictors) {
+  Json accuracies = Json::object();
+  for (size_t i = 0; i < predictors.size(); ++i) {
+    for (const Score& score : std::span(end.scores[i]).first(end.stage + 1))
+      accuracies[predictors[i]].push_back(accuracy_of(score));
+  }
+  return {{"client", end.client}, {"stage", end.stage + 1}, {"accuracies", accuracies}};
+}
+
+int last_stage(const Experiment& experiment, int client, size_t rounds) {
+  return experiment.schedule.stage(client, static_cast<int>(rounds), experiment.schedule.passes() - 1);
+}
+
+// The rows of finished stages come from the lines of the rounds, and the last from the final evaluation.
+Json stage_keys(const Experiment& experiment, const std::vector<Json>& lines, const Evaluation& last) {
+  const Names& predictors = experiment.protocol.predictors;
+  std::vector<Json> ends;
+  for (const Json& line : std::span(lines).subspan(experiment.schedule.past().rounds)) {
+    for (const Json& end : line.value("stage_ends", Json::array())) ends.push_back(end);
+  }
+  for (const auto& [client, scores] : last.clients) {
+    ends.push_back(stage_end({client, last_stage(experiment, client, lines.size()), scores.front()}, predictors));
+  }
+  Json keys{{"forgetting", nullptr}};
+  for (const std::string& predictor : predictors) {
+    std::vector<StageMatrix> clients(experiment.setup.clients);
+    for (const Json& end : ends) {
+      StageMatrix& matrix = clients.at(end.at("client"));
+      matrix.resize(end.at("stage"));
+      matrix.back().clear();
+      for (const Json& value : end.at("accuracies").at(predictor)) {
+        matrix.back().push_back(value.is_null() ? std::nullopt : std::optional(value.get<double>()));
+      }
+    }
+    keys["forgetting_by_predictor"][predictor] = or_null(forgetting(clients));
+    for (const auto& row : mean_of(clients)) {
+      Json& values = keys["stage_matrices"][predictor].emplace_back(Json::array());
+      for (const std::optional<double>& value : row) values.push_back(or_null(value));
+    }
+  }
+  keys["forgetting"] = keys["forgetting_by_predictor"].front();
+  return keys;
+}
+
+// The mean of each number in values of one structure, leaving out nulls.
+Json averaged(const std::vector<Json>& values) {
+  if (!values.front().is_object()) {
+    std::vector<std::optional<double>> numbers;
+    for (const Json& value : values) {
+      if (value.is_number()) numbers.emplace_back(value.get<double>());
+    }
+    return or_null(mean_of(numbers));
+  }
+  Json means = Json::object();
+  for (const auto& [key, first] : values.front().items()) {
+    std::vector<Json> members(values.size());
+    std::ranges::transform(values, members.begin(), [&](const Json& value) { return value.at(key); });
+    means[key] = averaged(members);
+  }
+  return means;
+}
+
+// Every accuracy's mean over those of the last ten rounds that were evaluated.
+Json last_rounds(const Experiment& experiment, const std::vector<Json>& lines, const Json& like) {
+  std::vector<Json> evaluated;
+  for (const Json& line :
+       std::span(lines).last(std::min<size_t>(10, lines.size() - experiment.schedule.past().rounds))) {
+    if (!line.contains("accuracy")) continue;
+    Json& figures = evaluated.emplace_back();
+    for (const auto& [key, value] : like.items()) figures[key] = line.at(key);
+  }
+  Json means = evaluated.empty() ? Json::object() : averaged(evaluated);
+  means["rounds"] = evaluated.size();
+  return means;
 }
 
 // A number, a list or a list of lists. Booleans become 0 and 1.
@@ -49,9 +141,9 @@ Json traffic_keys(const Traffic& traffic) {
 }
 
 // The score of always guessing the commonest class of the client's training data.
-Score majority_score(const Experiment& experiment, int client) {
-  const std::vector<int64_t> seen = experiment.training_data(client).histogram();
-  const View test = experiment.paper(experiment.exams.front(), client).data;
+Score majority_score(const Experiment& experiment, int client, int stage) {
+  const std::vector<int64_t> seen = experiment.training_data(client, 0, stage).histogram();
+  const View test = experiment.paper(experiment.exams.front(), client, stage).data;
   return {.correct = test.histogram()[std::ranges::max_element(seen) - seen.begin()], .samples = test.size()};
 }
 
@@ -60,8 +152,12 @@ Score majority_score(const Experiment& experiment, int client) {
 Json metrics_line(const RoundRecord& record, const Experiment& experiment) {
   Json line{{"format", kFormat}, {"round", record.round}, {"seconds", record.seconds}};
   if (record.evaluation) {
-    line.update(accuracy_keys(record.evaluation->total, experiment));
+    line.update(accuracy_keys(*record.evaluation, experiment));
     line["evaluation_traffic"] = traffic_keys(record.evaluation_traffic);
+  }
+  if (experiment.exams.front().parted_by == "stage") {
+    for (const StageEnd& end : record.stage_ends)
+      line["stage_ends"].push_back(stage_end(end, experiment.protocol.predictors));
   }
   line.update({{"losses", record.losses}, {"server", Json::object()}});
   for (const auto& [name, values] : record.server) line["server"][name] = nested(to_tensor(values));
@@ -79,7 +175,7 @@ Json summarise(const Experiment& experiment, const std::vector<Json>& lines, con
   Score majority;
   for (const auto& [client, scores] : last.clients) {
     const Share& share = experiment.split.shares[client];
-    const Score guess = majority_score(experiment, client);
+    const Score guess = majority_score(experiment, client, last_stage(experiment, client, lines.size()));
     majority += guess;
     Json& entry = clients.emplace_back(Json{{"id", client},
                                             {"model", experiment.setup.network_of(client).name()},
@@ -96,7 +192,10 @@ Json summarise(const Experiment& experiment, const std::vector<Json>& lines, con
                {"method", experiment.method.name},
                {"seed", experiment.setup.seed},
                {"rounds", lines.size()}};
-  summary.update(accuracy_keys(last.total, experiment));
+  const Json accuracies = accuracy_keys(last, experiment);
+  summary.update(accuracies);
+  summary["last_rounds"] = last_rounds(experiment, lines, accuracies);
+  if (experiment.exams.front().parted_by == "stage") summary.update(stage_keys(experiment, lines, last));
   summary.update({{"majority_accuracy", accuracy_of(majority)},
                   {"digest", digest},
                   {"executor", experiment.config().name_of(options::kExecutor)},

@@ -43,6 +43,30 @@ train.pretrain_epochs = 40
 train.augment = "reflect"
 method.name = "rahfl"
 )"},
+      {.name = "gldp-paper",
+       .summary = "The setting that we reconstruct for GLDP, for CIFAR-10 or CIFAR-100",
+       .toml = R"(rounds = 100
+split.scheme = "tasks"
+split.clients = 20
+scenario.imbalance = 50
+scenario.stages = 5
+model.group = "resnet18-cifar"
+train.participation = 0.4
+train.batch = 32
+train.epochs = 30
+train.rate = 0.01
+train.momentum = 0.5
+train.weight_decay = 1e-4
+train.augment = "crop"
+method.name = "gldp"
+method.gldp.lambda = 0.5
+method.gldp.beta = 0.5
+method.gldp.weight = 1
+method.gldp.local_loss = "features"
+method.gldp.global_loss = "class"
+method.gldp.teacher = "frozen"
+method.fedproto.lambda = 1
+)"},
       {.name = "htfllib",
        .summary = "HtFLlib's training loop, for comparing with its figures",
        .toml = R"(model.common_start = true

@@ -62,6 +62,13 @@ struct LeftOut {
   std::string reason;
 };
 
+/// How a client stood on each of its stages so far, as it left one.
+struct StageEnd {
+  int client;
+  int stage;
+  std::vector<Parts> scores;  ///< By predictor, and then by stage.
+};
+
 /// What happened in one round.
 struct RoundRecord {
   int round = 0;
@@ -73,6 +80,7 @@ struct RoundRecord {
   Traffic traffic;
   Traffic evaluation_traffic;
   std::optional<Evaluation> evaluation;
+  std::vector<StageEnd> stage_ends;
   double seconds = 0;
 };
 

@@ -77,12 +77,16 @@ class Simulation {
 
   bool restore() {
     const std::optional<Manifest> found = checkpoints_.recover([&](const std::string& text) { warn(text); });
-    if (found && found->round > rounds_) {
+    if (found && (found->round > rounds_ || rounds_ <= experiment_.schedule.past().rounds)) {
       throw InputError("{} has already run {} rounds, so it cannot end at {}", folder_.path().string(), found->round,
                        rounds_);
     }
     if (found && found->parties.size() != saved_.parties.size()) {
       throw InputError("the checkpoint in {} belongs to another run", folder_.checkpoints().string());
+    }
+    if (const int inherited = experiment_.schedule.past().rounds; (found ? found->round : 0) < inherited) {
+      throw InputError("{} has lost the checkpoint of round {}, from which it goes on", folder_.checkpoints().string(),
+                       inherited);
     }
     if (found) saved_ = *found;
     lines_ = folder_.rewind_metrics(saved_.metrics_bytes);
@@ -131,13 +135,19 @@ class Simulation {
     Coordinator coordinator(experiment_, transport_, round);
     work_before_ = host_.trained();
     work_due_ = 0;
-    for (const int client : coordinator.cohort()) work_due_ += host_.cost(client);
+    const int passes = experiment_.schedule.passes();
+    for (const int client : coordinator.cohort()) work_due_ += passes * host_.cost(client);
 
-    server_->round(coordinator);
-    for (const std::string& warning : watch_.observe(metrics_line(coordinator.record(), experiment_))) warn(warning);
-    if (last || round % config[options::kEvaluateEvery] == 0) {
-      const bool all = last || config[options::kEvaluateClients] == Evaluated::kAll;
-      coordinator.evaluate(all ? draw_cohort(experiment_, 0) : coordinator.cohort(), server_->for_evaluation());
+    for (int pass = 0; pass < passes; ++pass) {
+      coordinator.set_pass(pass);
+      server_->round(coordinator);
+      for (const std::string& warning : watch_.observe(metrics_line(coordinator.record(), experiment_))) warn(warning);
+      // Cyclic stages end in every round, and the last round's ends are the ones that count.
+      const bool stage_ends = (passes == 1 || last) && !coordinator.moving_on().empty();
+      if (stage_ends || (pass + 1 == passes && (last || round % config[options::kEvaluateEvery] == 0))) {
+        const bool all = stage_ends || last || config[options::kEvaluateClients] == Evaluated::kAll;
+        coordinator.evaluate(all ? draw_cohort(experiment_, 0) : coordinator.cohort(), server_->for_evaluation());
+      }
     }
     const bool save = last || seconds_since(last_saved_) >= config[options::kCheckpointSeconds];
     if (save) stage(round);
@@ -170,8 +180,9 @@ class Simulation {
 
   Json finish() {
     if (!evaluation_) {  // The last round was played by an earlier process.
-      Coordinator coordinator(experiment_, transport_, 0);
-      coordinator.evaluate(coordinator.cohort(), server_->for_evaluation());
+      Coordinator coordinator(experiment_, transport_, rounds_);
+      coordinator.set_pass(experiment_.schedule.passes() - 1);
+      coordinator.evaluate(draw_cohort(experiment_, 0), server_->for_evaluation());
       evaluation_ = coordinator.record().evaluation;
     }
     Json summary = summarise(experiment_, lines_, evaluation_.value_or(Evaluation()), saved_.digest());

@@ -69,7 +69,8 @@ void RunFolder::require_free(const fs::path& path) {
   }
 }
 
-RunFolder RunFolder::create(const fs::path& path, const Experiment& experiment) {
+RunFolder RunFolder::create(const fs::path& path, const Experiment& experiment,
+                            const std::function<void(const RunFolder&)>& inherit) {
   require_free(path);
   std::error_code error;
   fs::create_directories(path, error);
@@ -85,11 +86,16 @@ RunFolder RunFolder::create(const fs::path& path, const Experiment& experiment) 
   write_atomically(path / kOrigin, json_text({{"format", kFormat},
                                               {"medley", version()},
                                               {"inputs", inputs},
+                                              {"sample_shape", experiment.corpus.data->sample_shape()},
+                                              {"classes", experiment.setup.classes},
+                                              {"earlier_rounds", experiment.schedule.past().rounds},
+                                              {"earlier_stages", experiment.schedule.past().stages},
                                               {"data_sha256", fingerprint(experiment.corpus.data)},
                                               {"public_sha256", fingerprint(experiment.corpus.public_data)},
                                               {"split_sha256", Hasher().add(split).finish()},
                                               {"config", resolved_toml(experiment.config())}},
                                              1));
+  if (inherit) inherit(folder);
   folder.write_config(experiment.config());
   sync_to_disk(fs::canonical(path).parent_path());
   return folder;
@@ -103,34 +109,42 @@ RunFolder RunFolder::open(const fs::path& path) {
   return RunFolder(path);
 }
 
-Experiment RunFolder::load_experiment(const Methods& methods, std::optional<int64_t> rounds) const {
-  std::string data_sha256;
-  std::string public_sha256;
-  std::string split_sha256;
-  Config original(all_options(methods));
-  read_versioned(path_ / kOrigin, kFormat, [&](const Json& origin) {
-    data_sha256 = origin.at("data_sha256");
-    public_sha256 = origin.at("public_sha256");
-    split_sha256 = origin.at("split_sha256");
-    original.fill(origin.at("config").get<std::string>(), (path_ / kOrigin).string());
+RunFolder::Origin RunFolder::origin(const Methods& methods) const {
+  Origin origin{.config = Config(all_options(methods))};
+  Config original = origin.config;
+  read_versioned(path_ / kOrigin, kFormat, [&](const Json& json) {
+    json.at("sample_shape").get_to(origin.input);
+    origin.classes = json.at("classes");
+    origin.past = {.rounds = json.at("earlier_rounds"), .stages = json.at("earlier_stages")};
+    origin.data_sha256 = json.at("data_sha256");
+    origin.public_sha256 = json.at("public_sha256");
+    origin.split_sha256 = json.at("split_sha256");
+    original.fill(json.at("config").get<std::string>(), (path_ / kOrigin).string());
   });
-  Config config = load_config(path_ / kConfig, {}, methods);
-  for (const std::string& key : config.differences(original)) {
+  origin.config = load_config(path_ / kConfig, {}, methods);
+  for (const std::string& key : origin.config.differences(original)) {
     if (may_change_on_resume(key)) continue;
     throw InputError("{}: {} has been changed since the run began. Put it back as {} has it, or start a new run",
                      (path_ / kConfig).string(), key, kOrigin);
   }
+  return origin;
+}
+
+Experiment RunFolder::load_experiment(const Methods& methods, std::optional<int64_t> rounds) const {
+  Origin began = origin(methods);
+  Config& config = began.config;
   if (rounds) config.set(options::kRounds, *rounds);
 
   Corpus corpus = load_configured_data(config);
   constexpr const char* kOther = "this is not the data that the run began with";
-  if (fingerprint(corpus.data) != data_sha256) config.refuse(options::kDataPath, kOther);
-  if (fingerprint(corpus.public_data) != public_sha256) config.refuse(options::kPublicPath, kOther);
+  if (fingerprint(corpus.data) != began.data_sha256) config.refuse(options::kDataPath, kOther);
+  if (fingerprint(corpus.public_data) != began.public_sha256) config.refuse(options::kPublicPath, kOther);
   const std::string split_file = path_ / kSplit;
   const std::string split = read_file(split_file, kMaxFileBytes);
-  if (Hasher().add(split).finish() != split_sha256) throw InputError("{} does not match its checksum", split_file);
+  if (Hasher().add(split).finish() != began.split_sha256)
+    throw InputError("{} does not match its checksum", split_file);
   Split shares = split_from_arrays(parse_safetensors(split, split_file).arrays, corpus.data->size(), split_file);
-  return prepare(std::move(config), methods, std::move(corpus), std::move(shares));
+  return prepare(std::move(config), methods, std::move(corpus), std::move(shares), began.past);
 }
 
 void RunFolder::write_config(const Config& config) const { write_atomically(path_ / kConfig, resolved_toml(config)); }

@@ -18,10 +18,25 @@ class RunFolder {
   /// Throws InputError unless a new run can go at `path`: nothing that is there is ever overwritten.
   static void require_free(const fs::path& path);
 
-  /// Starts a run folder: the resolved config, the split, and the hashes of the inputs.
-  static RunFolder create(const fs::path& path, const Experiment& experiment);
+  /// Starts a run folder: the resolved config, the split, and the hashes of the inputs. `inherit` may add files to it
+  /// before it counts as a run.
+  static RunFolder create(const fs::path& path, const Experiment& experiment,
+                          const std::function<void(const RunFolder&)>& inherit = {});
   /// Opens a run folder. Throws InputError if there is none, or another process has it.
   static RunFolder open(const fs::path& path);
+
+  /// What a run was built for. It can be read without the data.
+  struct Origin {
+    Config config;
+    Shape input;
+    int64_t classes = 0;
+    Past past;
+    std::string data_sha256;
+    std::string public_sha256;
+    std::string split_sha256;
+  };
+  /// Throws InputError if a setting that affects the result has changed since the run began.
+  Origin origin(const Methods& methods) const;
 
   /// The experiment that was started here, up to `rounds` rounds if that is given. Throws InputError if the data, or a
   /// setting that affects the result, has changed since.

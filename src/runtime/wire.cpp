@@ -37,6 +37,7 @@ std::string encode(const Request& request) {
   return Safetensors({.arrays = request.down,
                       .notes = {{"step", request.step},
                                 {"round", std::to_string(request.round)},
+                                {"pass", std::to_string(request.pass)},
                                 {"exchange", std::to_string(request.exchange)}}})
       .joined();
 }
@@ -53,7 +54,8 @@ Request decode_request(std::string_view bytes) {
   return {.step = bundle.notes.at("step"),
           .round = std::stoi(bundle.notes.at("round")),
           .exchange = std::stoi(bundle.notes.at("exchange")),
-          .down = std::move(bundle.arrays)};
+          .down = std::move(bundle.arrays),
+          .pass = std::stoi(bundle.notes.at("pass"))};
 }
 
 Response decode_response(std::string_view bytes) {

@@ -28,6 +28,7 @@ struct Request {
   int round;
   int exchange;  ///< How many of the method's exchanges came before it in this round.
   Arrays down;
+  int pass = 0;  ///< Of the round; see Schedule.
 };
 
 struct Response {

@@ -8,9 +8,12 @@ Optimizer::Optimizer(Model model, const TrainSettings& settings, Tensors& memory
     : model_(std::move(model)), settings_(settings), memory_(memory) {}
 
 Phase Optimizer::phase() const {
-  const bool plain =
-      settings_.optimizer == OptimizerKind::kSgd && settings_.momentum == 0 && settings_.weight_decay == 0;
-  return {.training = true, .fused_rate = plain ? std::optional(settings_.rate) : std::nullopt};
+  const bool plain = settings_.optimizer == OptimizerKind::kSgd && settings_.momentum == 0 &&
+                     settings_.weight_decay == 0 && settings_.proximal == 0;
+  return {.training = true,
+          .fused_rate = plain ? std::optional(settings_.rate) : std::nullopt,
+          .first = settings_.first_node,
+          .end = settings_.end_node};
 }
 
 const Tensor& Optimizer::remembered(const char* what, size_t index) {
@@ -28,6 +31,11 @@ void Optimizer::step(const std::vector<Tensor>& gradients) {
     if (!gradients[i].defined()) continue;
     const Tensor& weight = model_.tensors()[i];
     if (settings_.weight_decay != 0) gradients[i].add_(weight, settings_.weight_decay);
+    if (settings_.proximal != 0) {
+      const Tensor& anchor = remembered("anchor/", i);
+      if (count.item<int64_t>() == 1) anchor.copy_(weight);
+      gradients[i].add_(weight - anchor, settings_.proximal);
+    }
     if (settings_.optimizer == OptimizerKind::kAdam) {
       step_adam(i, gradients[i], count.item<double>());
     } else {

@@ -20,9 +20,14 @@ Tensor ClassMeans::means() const { return (sums_ / counts_.clamp_min(1).unsqueez
 Tensor ClassMeans::held() const { return counts_ > 0; }
 
 ClassMeans class_means(const Model& model, const View& data) {
-  ClassMeans means(data.classes(), model.graph().feature_width());
+  ClassMeans means(model.graph().nodes().back().shape[0], model.graph().feature_width());
   for_each_output(model, data, [&](const Output& output, const Tensor& labels) { means.add(output.features, labels); });
   return means;
+}
+
+Bank Bank::folded(const Bank& fresh, double beta) const {
+  const Tensor moved = (beta * prototypes + (1 - beta) * fresh.prototypes).where(known.unsqueeze(1), fresh.prototypes);
+  return {moved.where(fresh.known.unsqueeze(1), prototypes), known.logical_or(fresh.known)};
 }
 
 Tensor nearest_prototype(const Tensor& features, const Tensor& prototypes, const Tensor& known) {

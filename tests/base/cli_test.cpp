@@ -98,6 +98,26 @@ TEST_F(Cli, BadInputIsRefusedBeforeAnythingIsWritten) {
   EXPECT_THAT(refusal_of_setting("seed=1"), mentions("tiny.toml:8", "cnn4 does not fit", "resnet4"));
 }
 
+TEST_F(Cli, BadScenariosAreRefused) {
+  EXPECT_THAT(refusal_of_setting("scenario.imbalance=0.02"), mentions("scenario.imbalance", "from 1"));
+  EXPECT_THAT(refusal_of_setting("scenario.stages=4"), mentions("scenario.stages", "only 3"));
+  EXPECT_THAT(refusal_of_setting("scenario.stages=1.5"), mentions("whole numbers"));
+  EXPECT_THAT(refusal_of_setting("scenario.corruption_rate=2"), mentions("from 0 to 1"));
+  EXPECT_THAT(refusal_of_setting("method.name=rahfl"), mentions("data.public is missing"));
+  EXPECT_THAT(refusal_of_setting("data.max_classes=3"), mentions("room for 4"));
+  const auto refusal_of_two = [&](const std::string& first, const std::string& second) {
+    return refusal_of({"run", "tiny.toml", "--out", "out", "--set", first, "--set", second});
+  };
+  EXPECT_THAT(refusal_of_two("scenario.stages=2", "scenario.classes_per_task=5"), mentions("only 4 classes"));
+  EXPECT_THAT(refusal_of_two("method.name=gldp", "model.cut=fc9"), mentions("cnn4 cannot be cut", "conv2, fc1, head"));
+  EXPECT_THAT(refusal_of_two("method.name=fedper", "model.cut=conv1"), mentions("cnn4 cannot be cut"));
+}
+
+TEST_F(Cli, AStagedRunShowsItsMatrixAndEveryRule) {
+  const std::string out = output_of({"run", "tiny.toml", "--set", "method.name=gldp", "--set", "scenario.stages=3"});
+  EXPECT_THAT(out, mentions("on stage 3", "forgetting", "few %", "nearest_local", "nearest_global", "own_head"));
+}
+
 TEST_F(Cli, BadUsageIsRefused) {
   EXPECT_THAT(refusal_of({}), mentions("resume"));
   EXPECT_THAT(refusal_of({"rnu"}), mentions("mean \"run\""));
@@ -165,6 +185,7 @@ TEST_F(Cli, APresetFillsOnlyWhatIsLeftOut) {
 }
 
 TEST_F(Cli, TheExamplesFitTheirData) {
+  EXPECT_THAT(output_of({"check", test::source_dir() / "examples/gldp.toml"}), mentions("Stages: sequential", "held"));
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/rahfl.toml"}),
               mentions("512 public", "mobilenetv2-narrow", "distil"));
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/demo.toml"}),

@@ -2,9 +2,8 @@
 
 #include <set>
 
-#include "data/options.h"
 #include "data/partition.h"
-#include "data/scenario_options.h"
+#include "support/configs.h"
 #include "support/files.h"
 
 namespace medley {
@@ -30,12 +29,7 @@ Dataset images(int64_t count, const Shape& sample, DType dtype = DType::kUint8) 
 class Scenario : public testing::Test {
  protected:
   Scene scene(const Names& settings, int64_t seed = 1) {
-    std::vector<Declaration> all;
-    for (const Declarations& some : {options::of_data(), options::of_scenario()}) {
-      for (const Declaration* option : some) all.push_back(*option);
-    }
-    Config config(all);
-    for (const std::string setting : {"split.scheme=iid", "split.clients=2"}) config.assign(setting);
+    Config config = test::data_config({"split.scheme=iid", "split.clients=2"});
     for (const std::string& setting : settings) config.assign(setting);
     split = partition(corpus, config, seed, 10, corpus.warnings);
     return make_scene(corpus, split, config, seed);

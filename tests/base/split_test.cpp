@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "data/options.h"
 #include "data/partition.h"
+#include "support/configs.h"
 #include "support/files.h"
 
 namespace medley {
@@ -18,18 +18,10 @@ Corpus corpus_of(int64_t samples, int64_t classes) {
   return {.data = data};
 }
 
-Config config_of(const Names& settings) {
-  std::vector<Declaration> declarations;
-  for (const Declaration* option : options::of_data()) declarations.push_back(*option);
-  Config config(declarations);
-  for (const std::string& setting : settings) config.assign(setting);
-  return config;
-}
-
 struct Dealt {
   Dealt(const Corpus& corpus, const Names& settings, int64_t seed = 1)
       : data(corpus.data),
-        config(config_of(settings)),
+        config(test::data_config(settings)),
         whole(partition(corpus, config, seed, 10, warnings)),
         shares(whole.shares) {}
 

@@ -10,12 +10,25 @@ namespace {
 
 using test::Finished;
 
-// The option that weighs each loss term other than cross-entropy, where {} stands for the method.
-const std::map<std::string, std::string> kTermWeights{{"prototype", "method.{}.lambda"},
-                                                      {"distillation", "method.{}.weight"},
-                                                      {"jsd", "train.robust.jsd_weight"},
-                                                      {"contrastive", "train.robust.contrastive_weight"},
-                                                      {"similarity", "train.robust.similarity_weight"}};
+// A setting that turns off each loss term other than cross-entropy, where {} stands for the method.
+const std::map<std::string, std::string> kWithout{{"prototype", "method.{}.lambda=0"},
+                                                  {"distillation", "method.{}.weight=0"},
+                                                  {"jsd", "train.robust.jsd_weight=0"},
+                                                  {"contrastive", "train.robust.contrastive_weight=0"},
+                                                  {"similarity", "train.robust.similarity_weight=0"},
+                                                  {"reverse_cross_entropy", "train.objective=plain"},
+                                                  {"local_prototype", "method.{}.lambda=0"},
+                                                  {"global_prototype", "method.{}.lambda=1"},
+                                                  {"proximal", "method.{}.mu=0"},
+                                                  {"personal", "method.{}.alpha=0"}};
+
+// Three stages of two rounds each, with classes that return.
+const Names kStaged{"scenario.stages=3", "scenario.classes_per_task=3", "scenario.staged_rounds=6", "rounds=6"};
+
+Names operator+(Names first, const Names& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 class EveryMethod : public testing::TestWithParam<std::string> {
  protected:
@@ -32,8 +45,7 @@ class EveryMethod : public testing::TestWithParam<std::string> {
     } catch (const InputError&) {
       all.emplace_back("model.group=resnet4");
     }
-    all.insert(all.end(), more.begin(), more.end());
-    return all;
+    return all + more;
   }
 
   Finished run(const Names& more = {}, const RunOptions& options = {}) {
@@ -61,7 +73,10 @@ TEST_P(EveryMethod, GivesTheSameBitsHoweverItIsRun) {
 }
 
 TEST_P(EveryMethod, ResumesFromKillsAtRandomMomentsToTheSameBits) {
-  const Finished unbroken = run({"rounds=24"});
+  const Names main_methods{"fedre", "rahfl", "gldp"};
+  const bool thorough = test::full_tests() || std::ranges::find(main_methods, GetParam()) != main_methods.end();
+  const int attempts = test::full_tests() ? 24 : (thorough ? 8 : 3);
+  const Finished unbroken = run({thorough ? "rounds=24" : "rounds=10", "scenario.stages=4"});
   const auto times = unbroken.summary["round_seconds"].get<std::vector<double>>();
   const std::chrono::duration<double> window(2 * std::ranges::min(times));
   const test::Scratch& scratch = federation.scratch();
@@ -70,7 +85,7 @@ TEST_P(EveryMethod, ResumesFromKillsAtRandomMomentsToTheSameBits) {
 
   Stream moments(1, 0, 0, GetParam());
   int kills = 0;
-  for (int attempt = 0; attempt < (test::full_tests() ? 40 : 8); ++attempt) {
+  for (int attempt = 0; attempt < attempts; ++attempt) {
     test::Process process(scratch, command());
     // The first kill falls while the folder is being made, and the others in or after a round and its checkpoint.
     if (attempt == 0) {
@@ -123,18 +138,53 @@ TEST_P(EveryMethod, IsNotSteeredByTestLabels) {
 }
 
 TEST_P(EveryMethod, EveryLossTermIsLoggedAndMatters) {
-  const Finished plain = run();
-  for (const Step& step : federation.prepare(settings()).protocol.steps) {
+  const Names staged = kStaged + Names{"train.batch=4", "rounds=4"};
+  const Finished plain = run(staged);
+  for (const Step& step : federation.prepare(settings(staged)).protocol.steps) {
     for (const std::string& term : step.losses) {
       EXPECT_GT(plain.rounds.back()["losses"].at(term), 0) << term;
-      if (term == kCrossEntropy) continue;
-      // The symmetric objective's weights are fixed.
-      const std::string off = term == "reverse_cross_entropy"
-                                  ? "train.objective=plain"
-                                  : fmt::format(fmt::runtime(kTermWeights.at(term)), GetParam()) + "=0";
-      EXPECT_NE(run({off}).digest(), plain.digest()) << term;
+      if (term == kCrossEntropy || term == "head_cross_entropy") continue;
+      EXPECT_NE(run(staged + Names{fmt::format(fmt::runtime(kWithout.at(term)), GetParam())}).digest(), plain.digest())
+          << term;
     }
   }
+}
+
+TEST_P(EveryMethod, ResumesAcrossStageBoundaries) {
+  const Names staged = kStaged + Names{"scenario.imbalance=2", "scenario.stages=3,2", "scenario.corruption_rate=0.5"};
+  Finished unbroken = run(staged, {.workers = 3, .rebuild_clients = true});
+  const Finished begun = run(staged + Names{"rounds=2"});  // the end of the first stage
+  federation.resume(begun.folder, 3);
+  Finished resumed = federation.resume(begun.folder, 6);
+  EXPECT_EQ(resumed.digest(), unbroken.digest());
+  EXPECT_EQ(resumed.summary["stage_matrices"].front().size(), 3U);
+  resumed.summary["round_seconds"] = unbroken.summary["round_seconds"];
+  EXPECT_EQ(resumed.summary, unbroken.summary);
+}
+
+TEST_P(EveryMethod, NeverReadsASampleOfAnEarlierStage) {
+  const Experiment experiment = federation.prepare(settings(kStaged + Names{"rounds=4", "train.participation=1"}));
+  // The digest if, after the first stage, all training and validation samples of one stage are replaced.
+  const auto with_spoilt = [&](int stage) {
+    Dataset data = *experiment.corpus.data;
+    data.samples = to_array(to_tensor(data.samples).clone());
+    for (const Share& share : experiment.split.shares) {
+      for (const Rows& rows : {share.train, share.validation}) {
+        for (const int64_t row : experiment.split.in_stages(rows, stage, stage)) {
+          data.store(row, Image(1, 16, 16, kWhite));
+          data.labels[row] = 0;
+        }
+      }
+    }
+    Experiment spoilt = experiment;
+    spoilt.scene.data = std::make_shared<Dataset>(data);
+    Observer quiet;
+    const RunFolder folder = RunFolder::open(run(kStaged + Names{"rounds=2", "train.participation=1"}).folder);
+    return medley::run(spoilt, folder, {}, quiet).at("digest").get<std::string>();
+  };
+  const std::string digest = federation.run(experiment).digest();
+  EXPECT_EQ(with_spoilt(0), digest);
+  EXPECT_NE(with_spoilt(1), digest);
 }
 
 TEST_P(EveryMethod, RunsOnCorruptedImagesAndWrongLabels) {

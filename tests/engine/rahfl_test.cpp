@@ -126,8 +126,8 @@ TEST_F(Distilling, ATeacherThatDivergesIsReplacedAndOneWithoutARankTeachesNobody
 
 TEST_F(Distilling, ClientsAreRankedOnTheCommonSetOrElseOnTheirOwn) {
   const Experiment common = federation.prepare(settings("rahfl", {"split.validation_fraction=0.2"}));
-  EXPECT_EQ(common.held_out(1).size(), 20);
-  EXPECT_EQ(federation.prepare(settings("rahfl", {"split.common_validation=0"})).held_out(1).size(), 3);
+  EXPECT_EQ(common.held_out(1, 0).size(), 20);
+  EXPECT_EQ(federation.prepare(settings("rahfl", {"split.common_validation=0"})).held_out(1, 0).size(), 3);
   EXPECT_THAT(
       [&] { federation.prepare(settings("rahfl", {"split.common_validation=0", "split.validation_fraction=0"})); },
       test::refuses("never on test data", "split.common_validation"));

@@ -1,0 +1,90 @@
+#include "runtime/extension.h"
+
+#include "core/text.h"
+#include "data/options.h"
+#include "data/partition.h"
+#include "data/scenario_options.h"
+#include "data/source.h"
+#include "runtime/checkpoints.h"
+#include "runtime/options.h"
+
+namespace medley {
+namespace {
+
+using namespace options;
+
+// The saved state rests on these.
+bool is_fixed(const std::string& key) {
+  return key.starts_with("model.") || key.starts_with("method.") || key == kMostClasses.key || key == kClients.key ||
+         key == kMean.key || key == kDeviation.key || key == kPreset.key || key == kRounds.key;
+}
+
+// The earlier config without what described the earlier data, and with the user's changes.
+Config next_config(const RunFolder::Origin& origin, const Extension& extension) {
+  Config config = origin.config;
+  for (const Declaration* option : Declarations{&kDataLimit, &kScheme, &kMinSamples, &kCommonTest, &kImbalance,
+                                                &kStages, &kClassesPerTask, &kStagedRounds}) {
+    config.unset(*option);
+  }
+  if (config[kTestFraction] == 0) config.unset(kTestFraction);
+  config.unset(kDataPath);
+  config.set(kDataPath, extension.data);
+  config.set(kMostClasses, origin.classes);
+  const Config before = config;
+  for (const std::string& assignment : extension.assignments) config.assign(assignment);
+  for (const std::string& key : config.differences(before)) {
+    if (is_fixed(key))
+      throw InputError("--set {}: this cannot change within a run{}", key, key == kRounds.key ? "; use --rounds" : "");
+  }
+  resolve_training(config);
+  return config;
+}
+
+Manifest final_state(const RunFolder& earlier, Checkpoints& checkpoints, int64_t rounds) {
+  const std::optional<Manifest> found = checkpoints.recover([](const std::string& /*fault*/) {});
+  if (!found || found->round != rounds) {
+    throw InputError("{} has no whole checkpoint of its last round, {}. Finish it first: medley resume {}",
+                     earlier.path().string(), rounds, shell_word(earlier.path().string()));
+  }
+  return *found;
+}
+
+}  // namespace
+
+std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extension& extension, const fs::path& path,
+                                        const Methods& methods) {
+  RunFolder::require_free(path);
+  const RunFolder::Origin origin = earlier.origin(methods);
+  Checkpoints checkpoints(earlier.checkpoints());
+  const Manifest manifest = final_state(earlier, checkpoints, origin.config[kRounds]);
+  const int clients = static_cast<int>(manifest.parties.size()) - 1;
+  const int stages = std::ranges::max(stage_counts(origin.config, clients));
+  const Past past{.rounds = manifest.round, .stages = origin.past.stages + stages};
+
+  Config config = next_config(origin, extension);
+  config.set(kRounds,
+             past.rounds + extension.rounds.value_or(std::max((past.rounds - origin.past.rounds) / stages, 1)));
+  Corpus corpus = load_configured_data(config);
+  if (corpus.data->sample_shape() != origin.input) {
+    config.refuse(kDataPath, fmt::format("its samples are {}, and the run's models take {}",
+                                         fmt::join(corpus.data->sample_shape(), "×"), fmt::join(origin.input, "×")));
+  }
+  if (!corpus.shares.empty() && !config.given(kScheme) && std::ssize(corpus.shares) != clients) {
+    config.refuse(kDataPath,
+                  fmt::format("it is split among {} clients, and the run has {}. Set split.scheme to deal it anew",
+                              corpus.shares.size(), clients));
+  }
+  if (corpus.shares.empty() && origin.config[kScheme] != Scheme::kNatural)
+    config.set_default(kScheme, origin.config.name_of(kScheme));
+  Split split = partition(corpus, config, config[kSeed], config[kBatch], corpus.warnings);
+  Experiment experiment = prepare(std::move(config), methods, std::move(corpus), std::move(split), past);
+
+  const std::string history = read_file(earlier.metrics(), kMaxDataBytes).substr(0, manifest.metrics_bytes);
+  RunFolder folder = RunFolder::create(path, experiment, [&](const RunFolder& made) {
+    write_atomically(made.metrics(), history);
+    checkpoints.copy(manifest, made.checkpoints());
+  });
+  return {std::move(experiment), std::move(folder)};
+}
+
+}  // namespace medley
