@@ -83,8 +83,8 @@ struct Alternation {
 const Alternation kGldp("gldp");
 const Option<double> kLambda{"method.gldp.lambda", 0.5, "λ weighs the local prototype loss, and 1 − λ the global one.",
                              between(0, 1)};
-const Option<double> kWeight{"method.gldp.weight", 1.0, "A factor on both prototype losses. At 0 they are only logged.",
-                             at_least(0)};
+const Option<double> kWeight{"method.gldp.weight", 10.0,
+                             "A factor on both prototype losses. At 0 they are only logged.", at_least(0)};
 const Choice<bool> kOnFeatures{
     "method.gldp.local_loss",
     {{"features", true}, {"head", false}},

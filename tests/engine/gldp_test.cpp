@@ -144,7 +144,7 @@ TEST_F(GldpRounds, TheServerTakesPlainMeansWithinEachArchitectureAndSharesProtot
 
 // Check 3, as the client weighs the terms: one step of the base must follow L_CE + λ·L_LP + (1 − λ)·L_GP.
 TEST_F(GldpRounds, LambdaWeighsTheLocalTerm) {
-  begin("gldp", {"method.gldp.lambda=0.25", "train.rate=0.1", "train.batch=8"});
+  begin("gldp", {"method.gldp.lambda=0.25", "method.gldp.weight=1", "train.rate=0.1", "train.batch=8"});
   turn(0);
   const Bank teacher(up["means"] + floats({1, -1}), up["held"]);
   State restored = State::restoring(Message{
