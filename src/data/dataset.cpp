@@ -22,9 +22,10 @@ void scale(const Pixel* pixels, int64_t channels, int64_t area, const Scaling& s
   }
 }
 
-const Rows& own_or_common(const Split& split, int client, Rows Share::* own, const Rows& common) {
+const Rows& own_or_common(const Split& split, int client, Rows Share::* own, Rows Split::* common) {
   const auto holds_none = [&](const Share& share) { return (share.*own).empty(); };
-  return !common.empty() && std::ranges::all_of(split.shares, holds_none) ? common : split.shares[client].*own;
+  return !(split.*common).empty() && std::ranges::all_of(split.shares, holds_none) ? split.*common
+                                                                                   : split.shares[client].*own;
 }
 
 }  // namespace
@@ -73,10 +74,10 @@ void Dataset::store(int64_t row, const Image& image) {
                          [](float value) { return static_cast<uint8_t>(value); });
 }
 
-const Rows& Split::test_of(int client) const { return own_or_common(*this, client, &Share::test, common_test); }
+const Rows& Split::test_of(int client) const { return own_or_common(*this, client, &Share::test, &Split::common_test); }
 
 const Rows& Split::validation_of(int client) const {
-  return own_or_common(*this, client, &Share::validation, common_validation);
+  return own_or_common(*this, client, &Share::validation, &Split::common_validation);
 }
 
 Rows Split::in_stages(Rows rows, int64_t first, int64_t last) const {

@@ -29,7 +29,11 @@ Image with_each_value(Image image, const Change& change) {
 double poisson(double mean, Stream& stream) {
   double count = 0;
   double mass = std::exp(-mean);
-  for (double left = stream.uniform() - mass; left > 0 && mass > 0; left -= mass) mass *= mean / ++count;
+  double left = stream.uniform() - mass;
+  while (left > 0 && mass > 0) {
+    mass *= mean / ++count;
+    left -= mass;
+  }
   return count;
 }
 

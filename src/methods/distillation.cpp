@@ -76,12 +76,12 @@ void collaborate(Round& round, const Setup& setup, const MutualOptions& options,
   for (int64_t first = 0; first < std::ssize(sizes); first += span) {
     const std::vector<Reply> replies = round.gather(kPredict, round.cohort(), Message{{kFirstBatch, scalar_of(first)}});
     if (replies.size() < 2) return;
-    std::vector<Tensor> parts;
-    for (int64_t batch = 0; batch < span; ++batch) parts.push_back(weigh(replies, batch));
-    const Tensor weights = at::stack(parts, 2);  // [student, teacher, batch]
-    const Tensor batch_of_row = tensor_of(std::vector(sizes.begin() + first, sizes.begin() + first + span));
+    std::vector<Tensor> by_batch(span);
+    for (int64_t batch = 0; batch < span; ++batch) by_batch[batch] = weigh(replies, batch);
+    const Tensor weights = at::stack(by_batch, 2);  // [student, teacher, batch]
+    const Tensor rows_by_batch = tensor_of(std::vector(sizes.begin() + first, sizes.begin() + first + span));
 
-    parts.clear();
+    std::vector<Tensor> parts;
     std::map<int, int64_t> row_of;
     Cohort students;
     for (const auto& [client, message] : replies) {
@@ -92,7 +92,7 @@ void collaborate(Round& round, const Setup& setup, const MutualOptions& options,
     const Tensor probabilities = at::stack(parts);
     // A student gets its teachers' weighted sum, which gives the same loss as their own predictions would.
     round.send(kDistil, students, [&](int client) -> Message {
-      const Lesson lesson = Lesson::from(probabilities, weights[row_of[client]].repeat_interleave(batch_of_row, 1));
+      const Lesson lesson = Lesson::from(probabilities, weights[row_of[client]].repeat_interleave(rows_by_batch, 1));
       return {{kFirstBatch, scalar_of(first)}, {"targets", lesson.targets}, {"entropies", lesson.entropies}};
     });
   }

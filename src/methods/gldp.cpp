@@ -180,6 +180,12 @@ class GldpServer : public Server {
   Bank global_;
 };
 
+Predictor nearest_in(const Bank& bank, const char* name, const Predictor& fallback) {
+  if (bank.empty()) return {name, fallback.model, fallback.decide};
+  return {name, fallback.model,
+          [bank](const Output& output) { return nearest_prototype(output.features, bank.prototypes, bank.known); }};
+}
+
 class GldpClient : public Client {
  public:
   GldpClient(const Setup& setup, Recipe recipe)
@@ -208,21 +214,12 @@ class GldpClient : public Client {
     state("teacher", teacher_.prototypes)("teacher_known", teacher_.known)("stage", stage_);
   }
 
-  // A rule whose bank is empty falls back on the next.
   std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
     std::vector<Predictor> rules{
         {.name = kByHead, .model = model.with(recipe_.shared.unpack(down.fields(), model.graph()))}};
     if (!recipe_.banks) return rules;
-    for (const auto& [name, bank] :
-         {std::pair(kByGlobal, Bank(down["global"], down["known"])), std::pair(kByLocal, local_)}) {
-      Predictor rule = rules.back();
-      rule.name = name;
-      if (!bank.empty())
-        rule.decide = [bank](const Output& output) {
-          return nearest_prototype(output.features, bank.prototypes, bank.known);
-        };
-      rules.push_back(rule);
-    }
+    rules.push_back(nearest_in(Bank(down["global"], down["known"]), kByGlobal, rules.back()));
+    rules.push_back(nearest_in(local_, kByLocal, rules.back()));
     return rules;
   }
 

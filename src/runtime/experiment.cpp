@@ -14,7 +14,7 @@ namespace {
 
 void check_training(const Config& config, const Networks& networks, const Dataset& data) {
   if (TrainSettings::from(config).objective == Objective::kRobust) {
-    require_images(data, config, options::kObjective, "Set it to \"plain\" and train.augment to \"none\"");
+    require_images(data, config, options::kObjective, R"(Set it to "plain" and train.augment to "none")");
   }
   if (config[options::kAugment] != Augment::kNone)
     require_images(data, config, options::kAugment, "Set it to \"none\"");

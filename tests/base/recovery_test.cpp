@@ -123,6 +123,18 @@ TEST_F(Recovery, ADamagedCheckpointGivesWayToTheOneBefore) {
   EXPECT_THAT(refusal_to_resume(), mentions("no checkpoint is whole"));
 }
 
+// Every release must open what earlier ones stored, so this folder is never written anew.
+TEST_F(Recovery, AStoredRunOfFormatOneResumesAndExtends) {
+  fs::copy(test::source_dir() / "tests/data/run-format1", scratch / "stored", fs::copy_options::recursive);
+  const Json before = test::summary_in(scratch / "stored");
+  ASSERT_EQ(medley({"resume", "stored"}).status, 0);
+  const Json after = test::summary_in(scratch / "stored");
+  EXPECT_EQ(after["digest"], before["digest"]);
+  for (const auto& [key, value] : before.items()) EXPECT_TRUE(after.contains(key)) << key;
+  EXPECT_EQ(medley({"resume", "stored", "--rounds", "3"}).status, 0);
+  EXPECT_EQ(medley({"extend", "stored", "--data", "stored/data", "--out", "later"}).status, 0);
+}
+
 TEST_F(Recovery, ALaterFormatIsRefusedAndLeftAlone) {
   run("run", 2);
   replace_in("run/checkpoints/round-0000002.json", "\"format\": 1", "\"format\": 2");

@@ -81,7 +81,7 @@ TEST_F(Scenario, EachClientHasItsOwnRateAndTestsAreKeptBothWays) {
 }
 
 TEST_F(Scenario, SeveritiesStayInTheirRange) {
-  Dataset black = images(400, {1, 2, 2});
+  const Dataset black = images(400, {1, 2, 2});
   std::ranges::fill(black.samples.bytes(), std::byte{0});
   use(black);
   const auto levels = [&](Names settings) {
@@ -134,7 +134,7 @@ TEST_F(Scenario, CommonSetsAreNobodysAndTestsComeFromTheOfficialFiles) {
 }
 
 TEST_F(Scenario, PublicImagesAreBroughtToTheClientsShape) {
-  Dataset grey = images(30, {1, 28, 20});
+  const Dataset grey = images(30, {1, 28, 20});
   std::ranges::fill(grey.samples.bytes(), std::byte{90});
   use_public(grey);
   const View converted = scene({"data.public_limit=20"}).public_data;
@@ -163,7 +163,7 @@ TEST_F(Scenario, BadInputNamesTheCauseAndTheRemedy) {
   EXPECT_THAT(making({"scenario.corruption_rate=0.5"}),
               refuses("scenario.corruption_rate", "needs images", "9×1×128", "Leave this key out"));
 
-  Dataset readings = images(400, {1, 4, 4}, DType::kFloat32);
+  const Dataset readings = images(400, {1, 4, 4}, DType::kFloat32);
   readings.samples.values<float>()[100] = 9.81F;
   use(readings);
   EXPECT_THAT(making({"scenario.corruption_rate=0.5"}), refuses("9.81", "data.mean"));
