@@ -16,10 +16,10 @@ list(JOIN unused_targets | unused_targets)
 target_compile_definitions(medley_base PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 target_link_libraries(medley_base
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto ZLIB::ZLIB hwy::hwy tomlplusplus::tomlplusplus
+  PRIVATE CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto PNG::PNG ZLIB::ZLIB hwy::hwy tomlplusplus::tomlplusplus
           libjpeg-turbo::turbojpeg ${DNNL_LIBRARY})
 
-layer_sources(sources model train methods runtime cli)
+layer_sources(sources model train generators methods runtime cli)
 add_library(medley STATIC ${sources})
 add_library(medley::medley ALIAS medley)
 target_include_directories(medley PUBLIC ../include)

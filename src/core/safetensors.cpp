@@ -1,5 +1,7 @@
 #include "core/safetensors.h"
 
+#include <hwy/base.h>
+
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -16,8 +18,11 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 constexpr std::string_view kNotesKey = "__metadata__";
 constexpr std::array<std::string_view, 5> kTypeCodes{"BOOL", "U8", "I64", "F32", "F64"};  // in DType's order
 
+enum class Half : uint8_t { kNo, kFloat16, kBfloat16 };
+
 struct Entry {
   std::string name;
+  Half half;
   DType dtype;
   Shape shape;
   std::pair<uint64_t, uint64_t> range;
@@ -25,16 +30,29 @@ struct Entry {
 
 Entry parse_entry(const std::string& name, const nlohmann::json& entry) {
   const auto code = entry.at("dtype").get<std::string>();
-  const auto* known = std::ranges::find(kTypeCodes, code);
+  Half half = code == "F16" ? Half::kFloat16 : Half::kNo;
+  if (code == "BF16") half = Half::kBfloat16;
+  const auto* known = std::ranges::find(kTypeCodes, half == Half::kNo ? code : "F32");
   if (known == kTypeCodes.end()) throw Error("\"{}\" has the unsupported type {}", name, code);
   auto shape = entry.at("shape").get<Shape>();
   if (std::ranges::any_of(shape, [](int64_t side) { return side < 0; })) {
     throw Error("\"{}\" has the shape {}", name, shape);
   }
   return {.name = name,
+          .half = half,
           .dtype = static_cast<DType>(known - kTypeCodes.begin()),
           .shape = std::move(shape),
           .range = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>()};
+}
+
+void widen(const char* from, Half half, std::span<float> to) {
+  for (float& value : to) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, from, sizeof bits);
+    from += sizeof bits;
+    value = half == Half::kFloat16 ? hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits))
+                                   : std::bit_cast<float>(uint32_t{bits} << 16U);
+  }
 }
 
 Bundle parse(std::string_view bytes) {
@@ -56,15 +74,20 @@ Bundle parse(std::string_view bytes) {
       entries.push_back(parse_entry(name, entry));
     }
   }
-  // The arrays must tile the data exactly, so together they never take more memory than the input.
+  // The arrays must tile the data exactly, so together they never take more than twice the input's memory.
   std::ranges::sort(entries, {}, &Entry::range);
   uint64_t at = 0;
   for (const Entry& entry : entries) {
-    const auto size = static_cast<uint64_t>(count_of(entry.shape) * bytes_per_value(entry.dtype));
+    const auto size =
+        static_cast<uint64_t>(count_of(entry.shape) * (entry.half == Half::kNo ? bytes_per_value(entry.dtype) : 2));
     if (entry.range != std::pair(at, at + size)) throw Error("the offsets of \"{}\" do not fit its shape", entry.name);
     if (at + size > bytes.size()) throw Error("it is cut off inside \"{}\"", entry.name);
     const Array array(entry.dtype, entry.shape);
-    std::memcpy(array.bytes().data(), bytes.data() + at, size);
+    if (entry.half == Half::kNo) {
+      std::memcpy(array.bytes().data(), bytes.data() + at, size);
+    } else {
+      widen(bytes.data() + at, entry.half, array.values<float>());
+    }
     if (entry.dtype == DType::kBool && std::ranges::any_of(array.bytes(), [](auto b) { return b > std::byte{1}; })) {
       throw Error("\"{}\" holds a boolean that is neither 0 nor 1", entry.name);
     }

@@ -30,7 +30,8 @@ class Safetensors {
   std::vector<Array> arrays_;
 };
 
-/// Reads safetensors bytes into arrays of their own. Throws InputError, naming `source`, if they are malformed.
+/// Reads safetensors bytes into arrays of their own, widening F16 and BF16 to float32. Throws InputError, naming
+/// `source`, if they are malformed.
 Bundle parse_safetensors(std::string_view bytes, std::string_view source);
 
 }  // namespace medley

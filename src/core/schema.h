@@ -10,7 +10,16 @@
 namespace medley {
 
 /// What a field tells its receiver, in the terms that a site would use to allow or forbid it.
-enum class Content : uint8_t { kWeights, kPrototypes, kRepresentations, kPredictions, kLabels, kCounts, kMetrics };
+enum class Content : uint8_t {
+  kWeights,
+  kPrototypes,
+  kRepresentations,
+  kPredictions,
+  kImages,
+  kLabels,
+  kCounts,
+  kMetrics
+};
 
 std::string_view name_of(Content content);
 

@@ -1,6 +1,7 @@
 #include "data/download.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <exception>
@@ -8,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/safetensors.h"
 #include "core/stop.h"
 #include "core/text.h"
 
@@ -112,6 +114,30 @@ void download(const KnownData& data, const fs::path& folder, const DownloadProgr
     const fs::path to = folder / file.name;
     if (!fs::exists(to) || hash_file(to, Hasher::Kind::kMd5) != file.md5) download_file(data, file, to, progress);
   }
+}
+
+fs::path hub_weights(const std::string& repository, const std::string& file) {
+  fs::path to = data_home() / "models" / repository / file;
+  if (fs::exists(to)) return to;
+  const char* endpoint = std::getenv("HF_ENDPOINT");
+  const std::string url =
+      fmt::format("{}/{}/resolve/main/{}", endpoint != nullptr ? endpoint : "https://huggingface.co", repository, file);
+  const fs::path partial = partial_name(fmt::format("{}.{}", to.string(), ::getpid()));  // Runs may start together.
+  std::error_code ignored;
+  try {
+    fs::create_directories(to.parent_path());
+    const std::string failure = fetch(url, partial, [](int64_t /*done*/, int64_t /*total*/) {});
+    if (!failure.empty()) throw Error("{}", failure);
+    parse_safetensors(read_file(partial, kMaxDownloadBytes), "what came");
+    sync_to_disk(partial);
+    fs::rename(partial, to);
+  } catch (const std::exception& error) {
+    fs::remove(partial, ignored);
+    check_stop();
+    throw InputError("could not download {}: {}. You can put the file in {} yourself", url, error.what(),
+                     to.parent_path().string());
+  }
+  return to;
 }
 
 }  // namespace medley

@@ -106,6 +106,15 @@ struct Inference {
     node.shape = image();
   }
 
+  void operator()(const layer::Tanh& /*layer*/) const { node.shape = input(); }
+  void operator()(const layer::Upsample& /*layer*/) const { node.shape = {image()[0], 2 * image()[1], 2 * image()[2]}; }
+
+  void operator()(const layer::GroupNorm& /*layer*/) const {
+    node.shape = image();
+    own("weight", {image()[0]}, Start::kConstant, 1);
+    own("bias", {image()[0]}, Start::kConstant, 0);
+  }
+
   void operator()(const layer::Bins& bins) const {
     vector();
     node.shape = {bins.width};
@@ -139,7 +148,14 @@ void Graph::start_last_from_fan_out() {
   weight.scale = std::sqrt(2 / static_cast<double>(fan_out));
 }
 
-void Graph::add_head(int64_t classes) { add("head", layer::Linear{classes}); }
+void Graph::add_head(int64_t classes, int64_t hidden) {
+  features_ = last();
+  if (hidden > 0) {
+    add("head.hidden", layer::Linear{hidden});
+    add("head.relu", layer::Relu{});
+  }
+  add("head", layer::Linear{classes});
+}
 
 int64_t Graph::parameter_count() const {
   int64_t count = 0;

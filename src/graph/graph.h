@@ -67,11 +67,23 @@ struct Bins {
   bool maximum = false;
 };
 
+// Generators alone have the next three, and only the torch executor runs them.
+
+/// scale · tanh(x / scale).
+struct Tanh {
+  double scale = 1;
+};
+/// To twice the height and width, by the nearest pixel.
+struct Upsample {};
+struct GroupNorm {
+  int64_t groups;
+};
+
 }  // namespace layer
 
 using Layer = std::variant<layer::Input, layer::Conv, layer::BatchNorm, layer::Relu, layer::MaxPool, layer::AveragePool,
                            layer::GlobalAverage, layer::Flatten, layer::Linear, layer::Add, layer::Concat,
-                           layer::Shuffle, layer::Bins>;
+                           layer::Shuffle, layer::Bins, layer::Tanh, layer::Upsample, layer::GroupNorm>;
 
 /// A tensor that a layer owns, and how it starts.
 struct Parameter {
@@ -111,15 +123,16 @@ class Graph {
   int add(std::string name, Layer layer) { return add(std::move(name), layer, {last()}); }
   /// Makes the last node's weights start from He's normal distribution by fan-out, as torchvision's ResNets do.
   void start_last_from_fan_out();
-  /// Takes the last node as the features, and adds the head.
-  void add_head(int64_t classes);
+  /// Takes the last node as the features, and adds the head: linear, or with a hidden layer of this width. In a graph
+  /// without a head, the last node is both the features and the output.
+  void add_head(int64_t classes, int64_t hidden = 0);
 
   const std::string& name() const { return name_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
   int last() const { return static_cast<int>(nodes_.size()) - 1; }
   /// The node that feeds the head.
-  int features() const { return nodes_.back().inputs.front(); }
+  int features() const { return features_ < 0 ? last() : features_; }
   int64_t feature_width() const { return nodes_[features()].shape[0]; }
 
   /// The number of trained values, the head's included.
@@ -131,6 +144,7 @@ class Graph {
   std::string name_;
   std::vector<Node> nodes_;
   std::vector<Parameter> parameters_;
+  int features_ = -1;
 };
 
 }  // namespace medley

@@ -1,5 +1,8 @@
 #include "graph/options.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "core/error.h"
 #include "core/text.h"
 
@@ -11,14 +14,17 @@ Networks configured_networks(const Config& config, const Shape& input, int64_t c
   Names names = group == groups().end() ? Names{config[options::kGroup]} : group->members;
   if (listed) names = config[options::kModelList];
   if (names.empty()) config.refuse(options::kModelList, "name at least one architecture");
-  names.resize(std::min(std::ssize(names), clients));
+  const Numbers& heads = config[options::kHeads];
+  if (std::ranges::any_of(heads, [](double width) { return width != std::floor(width); }))
+    config.refuse(options::kHeads, "widths are whole numbers");
 
-  const Task task{
+  Task task{
       .input = input, .classes = classes, .features = config[options::kFeatures], .mapping = config[options::kMapping]};
   Networks networks;
-  for (const std::string& name : names) {
+  for (int64_t i = 0; i < std::min(std::lcm(std::ssize(names), std::ssize(heads)), clients); ++i) {
+    task.hidden = static_cast<int64_t>(heads[i % heads.size()]);
     try {
-      networks.push_back(std::make_shared<Graph>(build_network(name, task)));
+      networks.push_back(std::make_shared<Graph>(build_network(names[i % names.size()], task)));
     } catch (const InputError& error) {
       const std::string why = fmt::format(
           "{}. {}", error.what(),

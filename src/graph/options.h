@@ -46,11 +46,16 @@ inline const Option<bool> kCommonStart{
     "Draw every client's first weights from one stream, so that layers of the same name and shape start alike, as in "
     "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto, gldp, fedper and fedrep."};
 
+inline const Option<Numbers> kHeads{"model.heads", Numbers{0.0},
+                                    "The width of a hidden layer in the head, or 0 for none, for methods that share no "
+                                    "head. A list is dealt to clients in turn; "
+                                    "HtFLlib's HtC4 is [0, 512, 256, 128].",
+                                    between(0, 16384)};
 inline const Option<std::string> kCut{
     "model.cut", "head",
     "For gldp, fedper and fedrep: the first layer that stays with its client, such as fc1 or layer4."};
 
-inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping, &kCommonStart, &kCut}; }
+inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping, &kCommonStart, &kHeads, &kCut}; }
 
 }  // namespace options
 

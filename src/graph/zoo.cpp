@@ -79,7 +79,7 @@ const std::vector<Group>& groups() {
 Graph build_network(const std::string& architecture, const Task& task) {
   const auto found = std::ranges::find(architectures(), architecture, &Architecture::name);
   if (found == architectures().end()) throw InputError("there is no architecture \"{}\"", architecture);
-  Graph graph(architecture, task.input);
+  Graph graph(task.hidden > 0 ? fmt::format("{}+{}", architecture, task.hidden) : architecture, task.input);
   found->add_extractor(graph);
   const int64_t own_width = graph.nodes().back().shape[0];
   const int64_t width = task.features == 0 ? own_width : task.features;
@@ -88,7 +88,7 @@ Graph build_network(const std::string& architecture, const Task& task) {
   } else if (width != own_width) {
     graph.add("mapping", layer::Bins{.width = width, .maximum = task.mapping == Mapping::kMaximum});
   }
-  graph.add_head(task.classes);
+  graph.add_head(task.classes, task.hidden);
   return graph;
 }
 

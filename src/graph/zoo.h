@@ -17,6 +17,7 @@ struct Task {
   int64_t classes;
   int64_t features = 512;  ///< 0 leaves each extractor its own width.
   Mapping mapping = Mapping::kAverage;
+  int64_t hidden = 0;  ///< The width of a hidden layer in the head, if any.
 };
 
 struct Architecture {

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "core/error.h"
 #include "kernels/elementwise.h"
 #include "kernels/isa.h"
 
@@ -38,6 +39,15 @@ class Fusion {
   std::vector<int> readers_;
 };
 
+std::unique_ptr<Op> op_for(const Node& node, const OpSpec& spec) {
+  return std::visit(
+      [&](const auto& layer) -> std::unique_ptr<Op> {
+        if constexpr (requires { make_op(layer, spec); }) return make_op(layer, spec);
+        throw RunError("the cpu executor has no kernel for the layer {}", node.name);
+      },
+      node.layer);
+}
+
 }  // namespace
 
 Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training)
@@ -67,7 +77,7 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_trainin
     } else {
       const bool relu = fusion.after<layer::Relu>(i) != nullptr;
       spec.relu = relu && std::holds_alternative<layer::BatchNorm>(node.layer);
-      stage.op = std::visit([&](const auto& layer) { return make_op(layer, spec); }, node.layer);
+      stage.op = op_for(node, spec);
       stage.then_relu = relu && !spec.relu;
       stage.output += relu ? 1 : 0;
     }

@@ -88,7 +88,8 @@ Method fedproto_method() {
           .resolve = resolve,
           .protocol = protocol,
           .server = make<FedProtoServer>,
-          .client = make<FedProtoClient>};
+          .client = make<FedProtoClient>,
+          .any_head = true};
 }
 
 }  // namespace medley

@@ -36,7 +36,8 @@ Method local_method() {
           .protocol = protocol,
           .server = make<LocalServer>,
           .client = make<LocalClient>,
-          .any_width = true};
+          .any_width = true,
+          .any_head = true};
 }
 
 }  // namespace medley

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/config.h"
+#include "generators/generator.h"
 #include "graph/options.h"
 #include "methods/message.h"
 #include "methods/state.h"
@@ -27,9 +28,10 @@ struct Setup {
   int64_t most_samples = 0;  ///< In any client's training set.
   Networks networks;         ///< Dealt to clients in turn.
   Executor executor = Executor::kCpu;
-  View public_data;           ///< Without labels. It is empty if there is none.
-  bool images = false;        ///< Whether the samples are grey or colour images.
-  bool has_held_out = false;  ///< Whether any client has something to rank itself on.
+  View public_data;                            ///< Without labels. It is empty if there is none.
+  bool images = false;                         ///< Whether the samples are grey or colour images.
+  bool has_held_out = false;                   ///< Whether any client has something to rank itself on.
+  std::shared_ptr<const Generator> generator;  ///< If the method has one.
 
   const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
   /// The model that a client starts from.
@@ -68,6 +70,8 @@ class Round {
 
   /// From 1; 0 during Server::start.
   virtual int number() const = 0;
+  /// Whether the run is to end here. It may be resumed later, so state must not depend on this.
+  virtual bool is_last() const = 0;
   /// The clients drawn for this round, in order. During Server::start it is everybody.
   virtual const Cohort& cohort() const = 0;
   virtual Stream stream(std::string_view purpose) const = 0;
@@ -75,6 +79,10 @@ class Round {
   virtual void log(const std::string& name, double value) = 0;
   /// The same for a list or a matrix.
   virtual void log(const std::string& name, const Tensor& values) = 0;
+  /// Saves images of one size side by side in the run folder. The name has only letters, digits and hyphens.
+  virtual void show(const std::string& name, const std::vector<Image>& images) = 0;
+  /// Tells the user of something that will spoil the result. The same text is told only once.
+  virtual void warn(const std::string& text) = 0;
 
   /// Runs a step whose upload is summed.
   virtual Sums sum(const std::string& step, const Cohort& cohort, const Down& down) = 0;
@@ -169,6 +177,9 @@ struct Method {
   std::function<std::unique_ptr<Server>(const Setup&)> server;
   std::function<std::unique_ptr<Client>(const Setup&)> client;
   bool any_width = false;  ///< Whether it can run on networks whose features differ in width.
+  bool any_head = false;   ///< Whether it can run on heads with a hidden layer.
+  /// Optional: loads Setup::generator before the protocol is asked for.
+  std::function<std::shared_ptr<const Generator>(const Setup&)> generator;
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

@@ -11,6 +11,7 @@ using Methods = std::vector<Method>;
 Method fedre_method();
 Method rahfl_method();
 Method gldp_method();
+Method fedktl_method();
 Method local_method();
 Method fedavg_method();
 Method fedgh_method();
@@ -27,9 +28,9 @@ Method apfl_method();
 
 /// Every method that medley ships. Each row inherits the suite in tests/engine/method_suite_test.cpp.
 inline Methods built_in_methods() {
-  return {fedre_method(),    rahfl_method(),  gldp_method(),   local_method(), fedavg_method(), fedgh_method(),
-          fedproto_method(), hfl_method(),    fedmd_method(),  feddf_method(), rhfl_method(),   aughfl_method(),
-          fedprox_method(),  fedper_method(), fedrep_method(), apfl_method()};
+  return {fedre_method(),  rahfl_method(),    gldp_method(),   fedktl_method(), local_method(), fedavg_method(),
+          fedgh_method(),  fedproto_method(), hfl_method(),    fedmd_method(),  feddf_method(), rhfl_method(),
+          aughfl_method(), fedprox_method(),  fedper_method(), fedrep_method(), apfl_method()};
 }
 
 }  // namespace medley

@@ -4,6 +4,7 @@
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
+#include <ATen/ops/group_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/max_pool2d.h>
 
@@ -52,6 +53,12 @@ struct Evaluate {
   Tensor operator()(const layer::Shuffle& shuffle) const {
     return in().unflatten(1, {shuffle.groups, -1}).transpose(1, 2).flatten(1, 2);
   }
+
+  Tensor operator()(const layer::Tanh& tanh) const { return tanh.scale * (in() / tanh.scale).tanh(); }
+  Tensor operator()(const layer::Upsample& /*upsample*/) const {
+    return in().repeat_interleave(2, 3).repeat_interleave(2, 2);
+  }
+  Tensor operator()(const layer::GroupNorm& norm) const { return at::group_norm(in(), norm.groups, own(0), own(1)); }
 
   Tensor operator()(const layer::Bins& bins) const {
     return bins.maximum ? std::get<0>(at::adaptive_max_pool1d(in(), bins.width))

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "runtime/options.h"
 
 namespace medley {
 namespace {
@@ -65,6 +66,8 @@ Coordinator::Coordinator(const Experiment& experiment, Transport& transport, int
       transport_(transport),
       steps_(wire::all_steps(experiment.protocol, experiment.exams)),
       record_{.round = round, .participants = draw_cohort(experiment, round)} {}
+
+bool Coordinator::is_last() const { return number() == experiment_.config()[options::kRounds]; }
 
 Stream Coordinator::stream(std::string_view purpose) const {
   return {experiment_.setup.seed, kServer, number(), fmt::format("{}/{}", exchanges_, purpose)};

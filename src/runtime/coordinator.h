@@ -23,6 +23,9 @@ class Coordinator : public Round {
   Stream stream(std::string_view purpose) const override;
   void log(const std::string& name, double value) override { log(name, scalar_of(value)); }
   void log(const std::string& name, const Tensor& values) override;
+  bool is_last() const override;
+  void show(const std::string& name, const std::vector<Image>& images) override { record_.pictures[name] = images; }
+  void warn(const std::string& text) override { record_.warnings.insert(text); }
   Sums sum(const std::string& name, const Cohort& cohort, const Down& down) override;
   std::vector<Reply> gather(const std::string& name, const Cohort& cohort, const Down& down) override;
   void send(const std::string& name, const Cohort& cohort, const Down& down) override;

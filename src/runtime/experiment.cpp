@@ -121,6 +121,11 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
   Schedule schedule(setup.config, setup.clients, setup.config[options::kRounds], past);
   Scene scene = make_scene(corpus, split, setup.config, setup.seed);
   setup.public_data = scene.public_data;
+  if (!method.any_head && std::ranges::max(setup.config[options::kHeads]) > 0) {
+    setup.config.refuse(options::kHeads,
+                        fmt::format("{} needs linear heads; fedktl, fedproto and local do not", method.name));
+  }
+  if (method.generator) setup.generator = method.generator(setup);
 
   Protocol protocol = with_training(method.protocol(setup), setup.config);
   std::vector<Exam> exams = exams_for(split, scene, schedule, setup.config);

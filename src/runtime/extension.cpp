@@ -78,6 +78,7 @@ std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extensio
     config.set_default(kScheme, origin.config.name_of(kScheme));
   Split split = partition(corpus, config, config[kSeed], config[kBatch], corpus.warnings);
   Experiment experiment = prepare(std::move(config), methods, std::move(corpus), std::move(split), past);
+  origin.require_same_generator(experiment);
 
   const std::string history = read_file(earlier.metrics(), kMaxDataBytes).substr(0, manifest.metrics_bytes);
   RunFolder folder = RunFolder::create(path, experiment, [&](const RunFolder& made) {

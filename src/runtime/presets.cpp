@@ -67,6 +67,22 @@ method.gldp.global_loss = "class"
 method.gldp.teacher = "frozen"
 method.fedproto.lambda = 1
 )"},
+      {.name = "fedktl-paper",
+       .summary = "FedKTL's published setting with HtFE2. Export StyleGAN-XL first, as docs/generators.md says",
+       .toml = R"(rounds = 1000
+split.clients = 20
+split.alpha = 0.1
+model.group = "htfe2"
+train.batch = 10
+train.rate = 0.01
+method.name = "fedktl"
+method.fedktl.generator = "stylegan-xl.pt2"
+method.fedktl.mu = 50
+method.fedktl.lambda = 1
+method.fedktl.server_rate = 0.01
+method.fedktl.bandwidths = [10, 15, 20, 50]
+method.fedktl.bandwidth_unit = "absolute"
+)"},
       {.name = "htfllib",
        .summary = "HtFLlib's training loop, for comparing with its figures",
        .toml = R"(model.common_start = true

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/array.h"
+#include "image/image.h"
 
 namespace medley {
 
@@ -77,6 +79,8 @@ struct RoundRecord {
   bool empty = true;                     ///< No answer was usable.
   std::map<std::string, double> losses;  ///< Each term's mean over the clients.
   Arrays server;                         ///< What the server logged, in float64 or as bool.
+  std::map<std::string, std::vector<Image>> pictures;
+  std::set<std::string> warnings;
   Traffic traffic;
   Traffic evaluation_traffic;
   std::optional<Evaluation> evaluation;

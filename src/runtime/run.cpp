@@ -153,6 +153,10 @@ class Simulation {
     if (save) stage(round);
 
     RoundRecord record = coordinator.record();
+    for (const auto& [name, images] : record.pictures) folder_.write_picture(name, round, images);
+    for (const std::string& text : record.warnings) {
+      if (warned_.insert(text).second) warn(fmt::format("round {}: {}", round, text));
+    }
     record.seconds = seconds_since(began);
     lines_.push_back(metrics_line(record, experiment_));
     saved_.metrics_bytes = folder_.append_metrics(lines_.back());
@@ -205,6 +209,7 @@ class Simulation {
   Manifest saved_;  // what was last staged
   Clock::time_point last_saved_ = Clock::now();
   std::vector<Json> lines_;
+  std::set<std::string> warned_;
   std::optional<Evaluation> evaluation_;
 
   std::mutex progress_mutex_;

@@ -10,6 +10,7 @@
 #include "data/options.h"
 #include "data/partition.h"
 #include "data/source.h"
+#include "image/sheet.h"
 #include "runtime/options.h"
 #include "runtime/version.h"
 
@@ -33,6 +34,16 @@ std::string fingerprint(const std::shared_ptr<const Dataset>& data) {
       .finish();
 }
 
+Names generator_files(const Experiment& experiment) {
+  return experiment.setup.generator ? experiment.setup.generator->files : Names();
+}
+
+Names generator_hashes(const Experiment& experiment) {
+  Names hashes = generator_files(experiment);
+  for (std::string& file : hashes) file = hash_file(file);
+  return hashes;
+}
+
 // A start that was killed leaves the lock and some of these, but no config.toml, which is written last.
 bool is_left_by_failed_start(const fs::path& entry) {
   const fs::path name = entry.extension() == kPartialSuffix ? entry.stem() : entry.filename();
@@ -42,7 +53,7 @@ bool is_left_by_failed_start(const fs::path& entry) {
 
 bool may_change_on_resume(const std::string& key) {
   return key == options::kRounds.key || key == options::kDataPath.key || key == options::kPublicPath.key ||
-         key == options::kCheckpointSeconds.key || key.starts_with("evaluate.");
+         key == options::kCheckpointSeconds.key || key.starts_with("evaluate.") || key.ends_with(".generator");
 }
 
 }  // namespace
@@ -79,8 +90,9 @@ RunFolder RunFolder::create(const fs::path& path, const Experiment& experiment,
   require_free(path);  // Another process may have come and gone before we had the lock.
 
   Json inputs = Json::array();
-  for (const std::string& file : experiment.corpus.files)
-    inputs.push_back({{"path", file}, {"sha256", hash_file(file)}});
+  for (const Names& files : {experiment.corpus.files, generator_files(experiment)}) {
+    for (const std::string& file : files) inputs.push_back({{"path", file}, {"sha256", hash_file(file)}});
+  }
   const std::string split = Safetensors({.arrays = split_to_arrays(experiment.split)}).joined();
   write_atomically(path / kSplit, split);
   write_atomically(path / kOrigin, json_text({{"format", kFormat},
@@ -92,6 +104,7 @@ RunFolder RunFolder::create(const fs::path& path, const Experiment& experiment,
                                               {"earlier_stages", experiment.schedule.past().stages},
                                               {"data_sha256", fingerprint(experiment.corpus.data)},
                                               {"public_sha256", fingerprint(experiment.corpus.public_data)},
+                                              {"generator_sha256", generator_hashes(experiment)},
                                               {"split_sha256", Hasher().add(split).finish()},
                                               {"config", resolved_toml(experiment.config())}},
                                              1));
@@ -118,6 +131,7 @@ RunFolder::Origin RunFolder::origin(const Methods& methods) const {
     origin.past = {.rounds = json.at("earlier_rounds"), .stages = json.at("earlier_stages")};
     origin.data_sha256 = json.at("data_sha256");
     origin.public_sha256 = json.at("public_sha256");
+    origin.generator_sha256 = json.value("generator_sha256", Names());
     origin.split_sha256 = json.at("split_sha256");
     original.fill(json.at("config").get<std::string>(), (path_ / kOrigin).string());
   });
@@ -144,7 +158,15 @@ Experiment RunFolder::load_experiment(const Methods& methods, std::optional<int6
   if (Hasher().add(split).finish() != began.split_sha256)
     throw InputError("{} does not match its checksum", split_file);
   Split shares = split_from_arrays(parse_safetensors(split, split_file).arrays, corpus.data->size(), split_file);
-  return prepare(std::move(config), methods, std::move(corpus), std::move(shares), began.past);
+  Experiment experiment = prepare(std::move(config), methods, std::move(corpus), std::move(shares), began.past);
+  began.require_same_generator(experiment);
+  return experiment;
+}
+
+void RunFolder::Origin::require_same_generator(const Experiment& experiment) const {
+  if (generator_hashes(experiment) == generator_sha256) return;
+  throw InputError("the generator is not the one that the run began with. {} lists its files and their hashes",
+                   kOrigin);
 }
 
 void RunFolder::write_config(const Config& config) const { write_atomically(path_ / kConfig, resolved_toml(config)); }
@@ -172,6 +194,13 @@ int64_t RunFolder::append_metrics(const Json& line) const {
 void RunFolder::log(const std::string& line) const {
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
   OutputFile(path_ / "run.log", OutputFile::Mode::kAppend).write(fmt::format("{:%FT%TZ} {}\n", now, printable(line)));
+}
+
+void RunFolder::write_picture(const std::string& name, int round, const std::vector<Image>& images) const {
+  constexpr int64_t kColumns = 10;
+  fs::create_directories(path_ / "images");
+  write_atomically(path_ / "images" / fmt::format("{}-{:07}.png", name, round),
+                   png_sheet(images, std::min(kColumns, std::ssize(images))));
 }
 
 void RunFolder::write_summary(const Json& summary) const {

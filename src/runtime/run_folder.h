@@ -34,6 +34,10 @@ class RunFolder {
     std::string data_sha256;
     std::string public_sha256;
     std::string split_sha256;
+    Names generator_sha256;
+
+    /// Throws InputError unless the experiment has the generator that the run began with.
+    void require_same_generator(const Experiment& experiment) const;
   };
   /// Throws InputError if a setting that affects the result has changed since the run began.
   Origin origin(const Methods& methods) const;
@@ -53,6 +57,8 @@ class RunFolder {
   int64_t append_metrics(const Json& line) const;
   /// Adds a line, with the time, to run.log.
   void log(const std::string& line) const;
+  /// Writes images/NAME-ROUND.png.
+  void write_picture(const std::string& name, int round, const std::vector<Image>& images) const;
   void write_summary(const Json& summary) const;
 
  private:

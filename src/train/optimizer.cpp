@@ -38,6 +38,8 @@ void Optimizer::step(const std::vector<Tensor>& gradients) {
     }
     if (settings_.optimizer == OptimizerKind::kAdam) {
       step_adam(i, gradients[i], count.item<double>());
+    } else if (settings_.momentum == 0) {
+      weight.sub_(gradients[i], settings_.rate);
     } else {
       weight.sub_(remembered("mean/", i).mul_(settings_.momentum).add_(gradients[i]), settings_.rate);
     }
@@ -52,6 +54,17 @@ void Optimizer::step_adam(size_t index, const Tensor& gradient, double steps) {
   const Tensor& square = remembered("square/", index).mul_(kBeta2).addcmul_(gradient, gradient, 1 - kBeta2);
   const Tensor spread = square.sqrt().div_(std::sqrt(1 - std::pow(kBeta2, steps))).add_(kEpsilon);
   model_.tensors()[index].addcdiv_(mean, spread, -settings_.rate / (1 - std::pow(kBeta1, steps)));
+}
+
+void clip_gradients(const std::vector<Tensor>& gradients, double most) {
+  double squares = 0;
+  for (const Tensor& gradient : gradients) {
+    if (gradient.defined()) squares += gradient.flatten().dot(gradient.flatten()).item<double>();
+  }
+  const double scale = most / (std::sqrt(squares) + 1e-6);
+  for (const Tensor& gradient : gradients) {
+    if (gradient.defined() && scale < 1) gradient.mul_(scale);
+  }
 }
 
 }  // namespace medley

@@ -27,4 +27,7 @@ class Optimizer {
   Tensors& memory_;
 };
 
+/// Scales gradients, some of which may be undefined, so that together their norm is at most `most`.
+void clip_gradients(const std::vector<Tensor>& gradients, double most);
+
 }  // namespace medley

@@ -185,6 +185,7 @@ TEST_F(Cli, APresetFillsOnlyWhatIsLeftOut) {
 }
 
 TEST_F(Cli, TheExamplesFitTheirData) {
+  EXPECT_THAT(output_of({"check", test::source_dir() / "examples/fedktl.toml"}), mentions("resnet4+512", "latents"));
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/gldp.toml"}), mentions("Stages: sequential", "held"));
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/rahfl.toml"}),
               mentions("512 public", "mobilenetv2-narrow", "distil"));

@@ -106,7 +106,7 @@ bool toss() { return pick(0, 1) == 1; }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it is completed here
 void check(Graph graph, int64_t least_batch, int64_t most_batch) {
-  graph.add_head(pick(2, 11));
+  graph.add_head(pick(2, 11), toss() ? 0 : 7);
   const Case test{.graph = std::make_shared<Graph>(graph),
                   .batches = {pick(least_batch, most_batch), pick(least_batch, most_batch)},
                   .fused = toss(),
