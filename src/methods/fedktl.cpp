@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "data/options.h"
 #include "methods/table.h"
 
@@ -45,8 +46,9 @@ namespace {
 
 void resolve(Config& config) {
   config.set_default(kDomain, config.given(options::kPublicPath) ? "fitted" : "normal");
-  if (config[kGenerator] != "taesd" && config[kGenerator] != "small")
-    config.set(kGenerator, config.path_of(kGenerator).string());
+  const std::string name = lower_case(config[kGenerator]);
+  if (name.empty()) config.refuse(kGenerator, "name a generator, a file or a folder");
+  config.set(kGenerator, name == "taesd" || name == "small" ? name : config.path_of(kGenerator).string());
 }
 
 std::shared_ptr<const Generator> generator(const Setup& setup) {

@@ -201,7 +201,8 @@ TEST_F(FedKtlRounds, SavesItsImagesLogsEveryTermAndWarnsOfAConstantGenerator) {
 
 TEST_F(FedKtlRounds, BadSetupsAreRefused) {
   const auto preparing = [&](const Names& more) { return [this, more] { federation.prepare(settings(more)); }; };
-  EXPECT_THAT(preparing({"method.fedktl.generator=small"}), test::refuses("data.public is missing"));
+  EXPECT_THAT(preparing({"method.fedktl.generator="}), test::refuses("name a generator"));
+  EXPECT_THAT(preparing({"method.fedktl.generator=Small"}), test::refuses("data.public is missing"));
   EXPECT_THAT(preparing({"method.fedktl.domain=fitted"}), test::refuses("data.public is missing"));
   EXPECT_THAT(preparing({"method.fedktl.generator=absent.pt2"}), test::refuses("absent.pt2 does not exist"));
   EXPECT_THAT(preparing({"data.path=" + (test::source_dir() / "tests/data/pfllib-numpy2").string(), "split.clients=3",
