@@ -1,7 +1,5 @@
 #include "runtime/experiment.h"
 
-#include <cmath>
-
 #include "core/error.h"
 #include "data/options.h"
 #include "data/partition.h"
@@ -92,7 +90,7 @@ std::optional<std::string> Experiment::why_untrainable(int client, int stage) co
 }
 
 int Experiment::cohort_size() const {
-  return std::max(1, static_cast<int>(std::floor(config()[options::kParticipation] * setup.clients + 1e-6)));
+  return std::max(1, static_cast<int>(part_of(setup.clients, config()[options::kParticipation])));
 }
 
 Experiment prepare(Config config, const Methods& methods) {
