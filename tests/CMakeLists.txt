@@ -2,7 +2,9 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_compile_options(-O1)  # Test code is compiled far more often than it is hot.
+add_compile_options(-O0)  # Test code is compiled far more often than it is hot.
+
+set(MEDLEY_TEST_FILES . CACHE STRING "Compile only the test files that match this regular expression")
 
 add_library(test_support STATIC support/files.cpp support/process.cpp support/server.cpp)
 target_include_directories(test_support PUBLIC .)
@@ -12,17 +14,29 @@ target_link_libraries(test_support PUBLIC medley_base GTest::gmock rapidcheck PR
 
 # Two binaries, because linking and starting them is much of the time: one without libtorch and one with.
 file(GLOB base_tests CONFIGURE_DEPENDS base/*.cpp)
+list(FILTER base_tests INCLUDE REGEX ${MEDLEY_TEST_FILES})
 add_executable(base_tests main.cpp ${base_tests})
 target_link_libraries(base_tests PRIVATE test_support)
 target_precompile_headers(base_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp>)
 add_dependencies(base_tests medley_program medley_with_head_average)
 
 file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cpp)
+list(FILTER engine_tests INCLUDE REGEX ${MEDLEY_TEST_FILES})
 add_executable(engine_tests main.cpp support/federation.cpp ${engine_tests})
 target_link_libraries(engine_tests PRIVATE test_support medley)
 target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp> <ATen/core/Tensor.h>
                           <ATen/TensorOperators.h>)
 add_dependencies(engine_tests medley_program)
+
+# Programs through which tests/python reaches what the command line does not show.
+file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)
+foreach(source ${programs})
+  cmake_path(GET source STEM program)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE medley)
+  target_precompile_headers(${program} REUSE_FROM medley)
+  target_compile_options(${program} PRIVATE -O1)
+endforeach()
 
 gtest_discover_tests(base_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 gtest_discover_tests(engine_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES

@@ -117,16 +117,24 @@ void print_messages(const Experiment& experiment) {
   fmt::print("\nMessages of {}, for one client\n{}", experiment.method.name, table.text());
 }
 
-}  // namespace
-
 void check_command(const Arguments& arguments, const Methods& methods) {
-  const Experiment experiment = prepare(load_config(arguments.config, arguments.assignments, methods), methods);
+  const Experiment experiment =
+      prepare(load_config(arguments.text("CONFIG"), arguments.all("--set"), methods), methods);
   print_split(experiment);
   print_stages(experiment);
   print_models(experiment.setup);
   print_messages(experiment);
   TerminalObserver terminal;
   for (const std::string& warning : experiment.warnings) terminal.warning(warning);
+}
+
+}  // namespace
+
+Commands check_commands() {
+  return {{"check",
+           "Show the split, the models and every message, without training",
+           {config_flag(), set_flag()},
+           check_command}};
 }
 
 }  // namespace medley::cli

@@ -5,11 +5,13 @@
 #include "data/load.h"
 
 namespace medley::cli {
+namespace {
 
 void data_get_command(const Arguments& arguments, const Methods& /*methods*/) {
-  const KnownData* known = find_known_data(arguments.name);
+  const KnownData* known = find_known_data(arguments.text("NAME"));
   if (known == nullptr) {
-    throw InputError("there is no data set \"{}\"; {}", arguments.name, suggest(arguments.name, known_data_names()));
+    throw InputError("there is no data set \"{}\"; {}", arguments.text("NAME"),
+                     suggest(arguments.text("NAME"), known_data_names()));
   }
   StatusLine line;
   // Packagers compress the files anew, so a copy is judged by reading it and not by the published checksums.
@@ -27,12 +29,22 @@ void data_get_command(const Arguments& arguments, const Methods& /*methods*/) {
     }
   }
   KnownData source = *known;
-  if (!arguments.mirror.empty()) source.mirrors = {arguments.mirror};
+  if (!arguments.text("--mirror").empty()) source.mirrors = {arguments.text("--mirror")};
   const fs::path folder = data_home() / known->name;
   download(source, folder, [&](const std::string& file, int64_t done, int64_t total) {
     line.draw(total > 0 ? static_cast<double>(done) / static_cast<double>(total) : 0, file + "  " + human_bytes(done));
   });
   announce(folder, "was downloaded");
+}
+
+}  // namespace
+
+Commands data_commands() {
+  return {{"data get",
+           "Find or download a data set, and print its folder",
+           {{.name = "NAME", .help = fmt::to_string(fmt::join(known_data_names(), ", ")), .required = true},
+            {"--mirror", "Download the same files from under this address", "URL"}},
+           data_get_command}};
 }
 
 }  // namespace medley::cli

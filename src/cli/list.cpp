@@ -53,14 +53,22 @@ void list_options(const Methods& methods) {
   }
 }
 
-}  // namespace
-
 void list_command(const Arguments& arguments, const Methods& methods) {
   const Names names{"methods", "models", "presets", "options"};
   constexpr std::array kListings{list_methods, list_models, list_presets, list_options};
-  const auto found = std::ranges::find(names, arguments.name);
-  if (found == names.end()) throw InputError("cannot list \"{}\"; {}", arguments.name, suggest(arguments.name, names));
+  const auto found = std::ranges::find(names, arguments.text("WHAT"));
+  if (found == names.end())
+    throw InputError("cannot list \"{}\"; {}", arguments.text("WHAT"), suggest(arguments.text("WHAT"), names));
   kListings[found - names.begin()](methods);
+}
+
+}  // namespace
+
+Commands list_commands() {
+  return {{"list",
+           "Show what is built in",
+           {{.name = "WHAT", .help = "methods, models, presets or options", .required = true}},
+           list_command}};
 }
 
 }  // namespace medley::cli

@@ -4,70 +4,25 @@
 #include "cli/commands.h"
 #include "core/stop.h"
 #include "core/text.h"
-#include "data/catalogue.h"
 #include "medley/medley.h"
+#include "model/device.h"
 #include "runtime/version.h"
 
 namespace medley {
 namespace {
-
-using Command = void (*)(const cli::Arguments&, const Methods&);
 
 class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", fmt::format("medley {}", version()));
     app_.require_subcommand(1);
-
-    CLI::App* run = add(app_, "run", "Train a federation", cli::run_command);
-    add_config(run);
-    run->add_option("--out", arguments_.folder, "A new run folder; by default one under runs/")->type_name("DIR");
-    add_machine(run);
-
-    CLI::App* resume = add(app_, "resume", "Continue a run from its last checkpoint", cli::resume_command);
-    resume->add_option("DIR", arguments_.folder, "The run folder")->required();
-    resume->add_option("--rounds", arguments_.rounds, "End after this round instead")->check(CLI::Range(1, 1'000'000));
-    add_machine(resume);
-
-    CLI::App* extend =
-        add(app_, "extend", "Take a finished run on to new data, as a further stage", cli::extend_command);
-    extend->add_option("DIR", arguments_.earlier, "The finished run, which is left as it is")->required();
-    extend->add_option("--data", arguments_.data, "The new data; the old is not needed")->type_name("PATH")->required();
-    extend->add_option("--out", arguments_.folder, "A new run folder")->type_name("DIR")->required();
-    extend->add_option("--rounds", arguments_.rounds, "Rounds to add; by default as many as a stage had")
-        ->check(CLI::Range(1, 1'000'000));
-    add_settings(extend);
-    add_machine(extend);
-
-    add_config(
-        add(app_, "check", "Show the split, the models and every message, without training", cli::check_command));
-
-    CLI::App* compare = add(app_, "compare", "Run several methods on identical splits", cli::compare_command);
-    add_config(compare);
-    compare->add_option("--methods", arguments_.methods, "Such as fedre,local")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->type_name("A,B")
-        ->required();
-    compare->add_option("--seeds", arguments_.seeds, "How many seeds, counting from the config's")
-        ->check(CLI::Range(1, 1000));
-    compare->add_option("--out", arguments_.folder, "The folder for the runs")->type_name("DIR")->required();
-    add_machine(compare);
-
-    add(app_, "list", "Show what is built in", cli::list_command)
-        ->add_option("WHAT", arguments_.name, "methods, models, presets or options")
-        ->required();
-
-    CLI::App* data = app_.add_subcommand("data", "Manage public data sets")->require_subcommand(1);
-    CLI::App* get = add(*data, "get", "Find or download a data set, and print its folder", cli::data_get_command);
-    get->add_option("NAME", arguments_.name, fmt::to_string(fmt::join(known_data_names(), ", ")))->required();
-    get->add_option("--mirror", arguments_.mirror, "Download the same files from under this address")->type_name("URL");
+    for (const cli::Command& command : commands_) add(command);
   }
 
   void execute(int argc, char** argv, const Methods& methods) {
     const std::span<char*> words(argv, argc);
-    if (words.size() > 1 && *words[1] != '-' && std::ranges::find(names(), words[1]) == names().end()) {
-      throw InputError("there is no command \"{}\"; {}", words[1], suggest(words[1], names()));
+    if (words.size() > 1 && *words[1] != '-' && std::ranges::find(names_, words[1]) == names_.end()) {
+      throw InputError("there is no command \"{}\"; {}", words[1], suggest(words[1], names_));
     }
     try {
       app_.parse(argc, argv);
@@ -77,40 +32,61 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       throw InputError("{}\n\n{}", error.what(), app_.help());
     }
-    if (arguments_.device != "cpu") throw InputError("--device {}: this build runs on the CPU only", arguments_.device);
-    command_(arguments_, methods);
+    // A second word, as in "ledger verify", comes after its first in the list, and wins.
+    const auto& [command, parser] = *std::ranges::find_if(parsers_.rbegin(), parsers_.rend(),
+                                                          [](const auto& entry) { return entry.second->parsed(); });
+    std::map<std::string, Names> given;
+    for (const cli::Flag& flag : command->flags) {
+      if (const CLI::Option* option = parser->get_option(flag.name); option->count() > 0)
+        given[flag.name] = option->results();
+    }
+    const cli::Arguments arguments(std::move(given));
+    if (arguments.text("--device") == "cuda") use_gpu();
+    command->run(arguments, methods);
   }
 
  private:
-  static const Names& names() {
-    static const Names all{"run", "resume", "extend", "check", "compare", "list", "data"};
-    return all;
+  void add(const cli::Command& command) {
+    const size_t space = command.name.find(' ');
+    const std::string first = command.name.substr(0, space);
+    if (std::ranges::find(names_, first) == names_.end()) {
+      names_.push_back(first);
+      app_.add_subcommand(first, command.summary)->require_subcommand(space == std::string::npos ? 0 : 1);
+    }
+    CLI::App* parser = app_.get_subcommand(first);
+    if (space != std::string::npos) parser = parser->add_subcommand(command.name.substr(space + 1), command.summary);
+    for (const cli::Flag& flag : command.flags) add(flag, *parser);
+    parsers_.emplace_back(&command, parser);
   }
 
-  CLI::App* add(CLI::App& parent, const std::string& name, const std::string& summary, Command command) {
-    return parent.add_subcommand(name, summary)->callback([this, command] { command_ = command; });
+  static void add(const cli::Flag& flag, CLI::App& parser) {
+    if (!flag.positional() && flag.value.empty()) {
+      parser.add_flag(flag.name, flag.help);
+      return;
+    }
+    CLI::Option* option = parser.add_option(flag.name, flag.help)->required(flag.required)->type_name(flag.value);
+    if (flag.repeated) option->expected(1, -1)->allow_extra_args(flag.positional())->take_all();
+    if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
+    if (flag.range) option->transform(whole_number(flag.range->first, flag.range->second));
   }
 
-  void add_config(CLI::App* command) {
-    command->add_option("CONFIG", arguments_.config, "A TOML file; `medley list options` shows its keys")->required();
-    add_settings(command);
-  }
-
-  void add_settings(CLI::App* command) {
-    command->add_option("--set", arguments_.assignments, "Override a key, as in --set train.rate=0.05")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
-  }
-
-  void add_machine(CLI::App* command) {
-    command->add_option("--workers", arguments_.workers, "Clients to run at once; by default one for each core")
-        ->check(CLI::Range(1, 4096));
-    command->add_option("--device", arguments_.device, "Where to compute")->check(CLI::IsMember({"cpu", "cuda"}));
+  // It leaves the number in plain decimal.
+  static CLI::Validator whole_number(int64_t low, int64_t high) {
+    return {[low, high](std::string& text) {
+              int64_t number = 0;
+              if (!CLI::detail::lexical_cast(text, number) || number < low || number > high) {
+                return fmt::format("{} is not a whole number from {} to {}", text, low, high);
+              }
+              text = std::to_string(number);
+              return std::string();
+            },
+            ""};
   }
 
   CLI::App app_{"Federated learning among members that differ. Docs: README.md", "medley"};
-  cli::Arguments arguments_;
-  Command command_ = nullptr;
+  const cli::Commands commands_ = cli::all_commands();
+  Names names_;
+  std::vector<std::pair<const cli::Command*, CLI::App*>> parsers_;
 };
 
 int fail(int status, std::string_view message) {
@@ -119,6 +95,15 @@ int fail(int status, std::string_view message) {
 }
 
 }  // namespace
+
+cli::Commands cli::all_commands() {
+  Commands all;
+  for (const auto some : {run_commands, check_commands, compare_commands, data_commands, export_commands,
+                          sites_commands, list_commands, completions_commands}) {
+    std::ranges::move(some(), std::back_inserter(all));
+  }
+  return all;
+}
 
 int main(int argc, char** argv, const std::vector<Method>& extra_methods) {
   try {

@@ -4,7 +4,6 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "core/parallel.h"
 #include "core/text.h"
 #include "report/results.h"
 #include "runtime/extension.h"
@@ -27,47 +26,64 @@ fs::path new_folder(const std::string& method) {
   }
 }
 
-void finish(const Experiment& experiment, const RunFolder& folder, int workers) {
-  const Json summary = run_on_terminal(experiment, folder, workers);
+void finish(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments) {
+  const Json summary = run_on_terminal(experiment, folder, arguments);
   fmt::print("{}Run folder: {}\n", describe_run(summary), printable(fs::absolute(folder.path()).string()));
 }
 
-}  // namespace
-
-Json run_on_terminal(const Experiment& experiment, const RunFolder& folder, int workers) {
-  const int threads = static_cast<int>(experiment.config()[options::kThreads]);
-  const RunOptions options{.workers = workers > 0 ? workers : std::max(1, available_cores() / threads)};
-  TerminalObserver observer;
-  try {
-    return run(experiment, folder, options, observer);
-  } catch (const InputError&) {
-    throw;
-  } catch (const Diverged&) {
-    throw;  // It would do so again.
-  } catch (const std::exception&) {
-    observer.note("To go on from the last checkpoint: medley resume " + shell_word(folder.path().string()));
-    throw;
-  }
-}
-
 void run_command(const Arguments& arguments, const Methods& methods) {
-  Config config = load_config(arguments.config, arguments.assignments, methods);
-  if (!arguments.folder.empty()) RunFolder::require_free(arguments.folder);  // before the data, which may take long
+  Config config = load_config(arguments.text("CONFIG"), arguments.all("--set"), methods);
+  const fs::path out = arguments.text("--out");
+  if (!out.empty()) RunFolder::require_free(out);  // before the data, which may take long
   const Experiment experiment = prepare(std::move(config), methods);
-  const fs::path path = arguments.folder.empty() ? new_folder(experiment.method.name) : fs::path(arguments.folder);
-  finish(experiment, RunFolder::create(path, experiment), arguments.workers);
+  finish(experiment, RunFolder::create(out.empty() ? new_folder(experiment.method.name) : out, experiment), arguments);
 }
 
 void resume_command(const Arguments& arguments, const Methods& methods) {
-  const RunFolder folder = RunFolder::open(arguments.folder);
-  finish(folder.load_experiment(methods, arguments.rounds), folder, arguments.workers);
+  const RunFolder folder = RunFolder::open(arguments.text("DIR"));
+  finish(folder.load_experiment(methods, arguments.number("--rounds")), folder, arguments);
 }
 
 void extend_command(const Arguments& arguments, const Methods& methods) {
   const auto [experiment, folder] =
-      extend(RunFolder::open(arguments.earlier), {arguments.data, arguments.rounds, arguments.assignments},
-             arguments.folder, methods);
-  finish(experiment, folder, arguments.workers);
+      extend(RunFolder::open(arguments.text("DIR")),
+             {arguments.text("--data"), arguments.number("--rounds"), arguments.all("--set")}, arguments.text("--out"),
+             methods);
+  finish(experiment, folder, arguments);
+}
+
+Flag rounds_flag(const std::string& help) {
+  return {.name = "--rounds", .help = help, .value = "N", .range = {{1, 1'000'000}}};
+}
+
+}  // namespace
+
+Commands run_commands() {
+  return {{"run",
+           "Train a federation",
+           {config_flag(),
+            set_flag(),
+            {"--out", "A new run folder; by default one under runs/", "DIR"},
+            workers_flag(),
+            device_flag()},
+           run_command},
+          {"resume",
+           "Continue a run from its last checkpoint",
+           {{.name = "DIR", .help = "The run folder", .required = true},
+            rounds_flag("End after this round instead"),
+            workers_flag(),
+            device_flag()},
+           resume_command},
+          {"extend",
+           "Take a finished run on to new data, as a further stage",
+           {{.name = "DIR", .help = "The finished run, which is left as it is", .required = true},
+            {.name = "--data", .help = "The new data; the old is not needed", .value = "PATH", .required = true},
+            {.name = "--out", .help = "A new run folder", .value = "DIR", .required = true},
+            rounds_flag("Rounds to add; by default as many as a stage had"),
+            set_flag(),
+            workers_flag(),
+            device_flag()},
+           extend_command}};
 }
 
 }  // namespace medley::cli

@@ -7,7 +7,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/parallel.h"
 #include "core/text.h"
+#include "runtime/options.h"
 
 namespace medley::cli {
 namespace {
@@ -71,6 +73,23 @@ void TerminalObserver::round_ended(const RoundRecord& record, int rounds) {
   if (line_.live()) return progress(record.round, rounds);
   if (!record.evaluation) accuracy_.reset();  // A line that stays must not show an earlier round's figure.
   line_.print(status(record.round, rounds));
+}
+
+Json run_on_terminal(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments) {
+  const int threads = static_cast<int>(experiment.config()[options::kThreads]);
+  const RunOptions options{
+      .workers = static_cast<int>(arguments.number("--workers").value_or(std::max(1, available_cores() / threads)))};
+  TerminalObserver observer;
+  try {
+    return run(experiment, folder, options, observer);
+  } catch (const InputError&) {
+    throw;
+  } catch (const Diverged&) {
+    throw;  // It would do so again.
+  } catch (const std::exception&) {
+    observer.note("To go on from the last checkpoint: medley resume " + shell_word(folder.path().string()));
+    throw;
+  }
 }
 
 }  // namespace medley::cli

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/command.h"
 #include "runtime/run.h"
 
 namespace medley::cli {
@@ -45,5 +46,8 @@ class TerminalObserver : public Observer {
   std::optional<double> done_at_first_;
   std::optional<double> accuracy_;
 };
+
+/// Runs an experiment with progress on the terminal. If it stops short, the user is told how to go on.
+Json run_on_terminal(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments);
 
 }  // namespace medley::cli

@@ -1,13 +1,12 @@
 #include "core/config.h"
 
-#include <toml++/toml.h>
-
 #include <cstdlib>
 #include <ranges>
 
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "core/toml.h"
 
 namespace medley {
 namespace {
@@ -58,22 +57,6 @@ std::string_view syntax_hint(std::string_view line) {
   return "";
 }
 
-toml::table parse_toml(std::string_view text, const std::string& source) {
-  std::vector<std::string_view> lines;
-  for (const auto line : std::views::split(text, '\n')) {
-    lines.emplace_back(line.begin(), line.end());
-    if (std::ranges::count(line, '.') > kMaxDotsInLine)
-      throw InputError("{}:{}: too long a line", source, lines.size());
-  }
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    const size_t line = error.source().begin.line;
-    throw InputError("{}:{}: {}{}", source, line, error.description(),
-                     line >= 1 && line <= lines.size() ? syntax_hint(lines[line - 1]) : "");
-  }
-}
-
 std::string table_of(const std::string& key) {
   const size_t dot = key.rfind('.');
   return dot == std::string::npos ? "" : key.substr(0, dot);
@@ -92,6 +75,22 @@ void at_origin(const std::string& origin, const Work& work) {
 }
 
 }  // namespace
+
+toml::table parse_toml(std::string_view text, const std::string& source) {
+  std::vector<std::string_view> lines;
+  for (const auto line : std::views::split(text, '\n')) {
+    lines.emplace_back(line.begin(), line.end());
+    if (std::ranges::count(line, '.') > kMaxDotsInLine)
+      throw InputError("{}:{}: too long a line", source, lines.size());
+  }
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    const size_t line = error.source().begin.line;
+    throw InputError("{}:{}: {}{}", source, line, error.description(),
+                     line >= 1 && line <= lines.size() ? syntax_hint(lines[line - 1]) : "");
+  }
+}
 
 Config::Config(std::vector<Declaration> options) : options_(std::move(options)) {
   for (const Declaration& option : options_) {
@@ -170,8 +169,7 @@ const Value& Config::value_of(const Declaration& option) const {
 
 bool Config::given(const Declaration& option) const { return settings_.contains(option.key); }
 
-fs::path Config::path_of(const Option<std::string>& option) const {
-  const std::string& text = (*this)[option];
+fs::path Config::path_of(const Declaration& option, const std::string& text) const {
   const char* home = std::getenv("HOME");
   if (home != nullptr && text.starts_with("~/")) return fs::path(home) / text.substr(2);
   const fs::path folder = given(option) ? settings_.at(option.key).folder : fs::path();

@@ -47,7 +47,9 @@ class Config {
   /// Whether the option was given a value, rather than left to its default.
   bool given(const Declaration& option) const;
   /// An option's text as an absolute path. Relative ones start from the file that gave them, or the working folder.
-  std::filesystem::path path_of(const Option<std::string>& option) const;
+  std::filesystem::path path_of(const Option<std::string>& option) const { return path_of(option, (*this)[option]); }
+  /// The same for one entry of a list.
+  std::filesystem::path path_of(const Declaration& option, const std::string& text) const;
   /// Throws an InputError about an option's value, saying where it was set.
   [[noreturn]] void refuse(const Declaration& option, std::string_view why) const;
 

@@ -49,7 +49,8 @@ Value converted(Value value, const Value& like) {
 
 void spell(std::string& word, const Declaration& option) {
   const Names& names = option.allowed.names;
-  if (names.empty()) return;
+  const auto ends_with = [&](const std::string& ending) { return lower_case(word).ends_with(ending); };
+  if (names.empty() || std::ranges::any_of(option.allowed.endings, ends_with)) return;
   const auto found = std::ranges::find(names, lower_case(word));
   if (found == names.end()) {
     throw InputError("{} cannot be {}; {}", option.key, toml_string(word), suggest(word, names));
@@ -82,7 +83,9 @@ std::string Declaration::accepts() const {
   if (std::holds_alternative<Numbers>(fallback)) return "a number" + range_in_words(allowed) + ", or a list of them";
   const bool list = std::holds_alternative<Names>(fallback);
   if (allowed.names.empty()) return list ? "a list of names" : "text";
-  return fmt::format("{} {}", list ? "a list of" : "one of", fmt::join(allowed.names, ", "));
+  const std::string paths =
+      allowed.endings.empty() ? "" : fmt::format(", or the path of a {} file", fmt::join(allowed.endings, " or "));
+  return fmt::format("{} {}{}", list ? "a list of" : "one of", fmt::join(allowed.names, ", "), paths);
 }
 
 Value Declaration::checked(Value value) const {

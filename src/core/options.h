@@ -25,7 +25,8 @@ struct Allowed {
   double high = std::numeric_limits<double>::infinity();
   bool low_excluded = false;
   bool high_excluded = false;
-  Names names;  ///< Empty allows any text.
+  Names names;    ///< Empty allows any text.
+  Names endings;  ///< Text with one of these endings is a path, and is accepted as typed beside the names.
 };
 
 inline Allowed at_least(double low) { return {.low = low}; }

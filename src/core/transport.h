@@ -21,8 +21,9 @@ class Transport {
 
   virtual ~Transport() = default;
 
-  /// Delivers the calls, at most one for each client, and returns when all are answered. `receive` gets each reply
-  /// with its call's position, in the order of the calls and one at a time, though perhaps on another thread.
+  /// Delivers the calls, at most one for each client, and returns when all are answered or given up on. `receive` gets
+  /// each reply with its call's position, in the order of the calls and one at a time, though perhaps on another
+  /// thread.
   virtual void exchange(std::span<const Call> calls, const Receiver& receive) = 0;
 };
 

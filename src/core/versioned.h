@@ -20,6 +20,10 @@ class NewerFormat : public InputError {
 /// entry that `use` asks for becomes an InputError that names the file.
 void read_versioned(const std::filesystem::path& path, int newest, const std::function<void(const Json&)>& use);
 
+/// The same for text that is already in memory, and is called `source` in errors.
+void parse_versioned(std::string_view text, std::string_view source, int newest,
+                     const std::function<void(const Json&)>& use);
+
 /// JSON as text. Bytes that are not UTF-8, as a file's name may have, are replaced.
 std::string json_text(const Json& json, int indent = -1);
 

@@ -95,6 +95,12 @@ std::vector<int64_t> View::histogram() const {
   return counts;
 }
 
+View View::part(std::span<const int64_t> positions) const {
+  Rows rows(positions.size());
+  std::ranges::transform(positions, rows.begin(), [&](int64_t position) { return rows_[position]; });
+  return {data_, std::move(rows)};
+}
+
 void View::read(std::span<const int64_t> positions, float* out) const {
   const int64_t width = count_of(sample_shape());
   const Array& samples = data_->samples;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/array.h"
+#include "core/sample_type.h"
 #include "image/image.h"
 
 namespace medley {
@@ -37,9 +38,14 @@ struct Dataset {
   int64_t classes = 0;
   int64_t official_test = 0;  ///< How many of the last rows came from the publisher's test files.
   Scaling scaling;
+  Modality modality = Modality::kImage;
+  int64_t vocabulary = 0;
+  std::vector<std::string> class_names;  ///< One for each class, or none.
+  bool on_disk = false;  ///< The samples are a read-only map of a file, and take no memory of their own.
 
   int64_t size() const { return std::ssize(labels); }
   Shape sample_shape() const { return {samples.shape().begin() + 1, samples.shape().end()}; }
+  SampleType type() const { return {modality, sample_shape(), vocabulary}; }
 
   /// Why the samples cannot be taken for grey or colour images, or nothing if they can.
   std::optional<std::string> why_not_images() const;
@@ -77,6 +83,8 @@ struct Split {
   bool operator==(const Split&) const = default;
 };
 
+struct Preparation;
+
 /// What a reader found.
 struct Corpus {
   std::shared_ptr<const Dataset> data;
@@ -84,6 +92,12 @@ struct Corpus {
   std::vector<Share> shares;                   ///< One for each client, if the files are already split by client.
   std::vector<std::string> files;              ///< Every file that was read.
   std::vector<std::string> warnings;
+  std::vector<std::string> client_names;  ///< One for each of the shares, or none.
+  bool uncut = false;  ///< The files do not say which rows are for testing, so the shares hold them all for training.
+  std::vector<int64_t> groups;  ///< For each row, the group from 0 that must stay together with it. Or empty.
+  std::vector<int64_t>
+      overlaps;  ///< For each window, how many of those just before it share readings with it. Or empty.
+  std::shared_ptr<const Preparation> preparation;  ///< How the files were read, and what has been fitted to them.
 };
 
 /// Some rows of a data set, in a fixed order.
@@ -102,6 +116,10 @@ class View {
   void read(std::span<const int64_t> positions, float* out) const;
   Image image(int64_t position) const { return data_->image(rows_[position]); }
   const Scaling& scaling() const { return data_->scaling; }
+  const std::shared_ptr<const Dataset>& dataset() const { return data_; }
+  const Rows& rows() const { return rows_; }
+  /// The samples at `positions`.
+  View part(std::span<const int64_t> positions) const;
 
  private:
   std::shared_ptr<const Dataset> data_;

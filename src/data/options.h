@@ -72,13 +72,7 @@ inline const Option<int64_t> kCommonValidation{
     "split.common_validation", 0,
     "Samples that are dealt to nobody, and on which every client is validated and ranked.", at_least(0)};
 
-inline Declarations of_data() {
-  return {&kDataPath,           &kDataLimit,        &kMostClasses,     &kMean,
-          &kDeviation,          &kPublicPath,       &kPublicLimit,     &kPublicMean,
-          &kPublicDeviation,    &kScheme,           &kClients,         &kAlpha,
-          &kMinSamples,         &kClassesPerClient, &kBalanced,        &kTestFraction,
-          &kValidationFraction, &kCommonTest,       &kCommonValidation};
-}
+Declarations of_data();
 
 }  // namespace options
 }  // namespace medley

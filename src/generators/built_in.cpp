@@ -182,7 +182,7 @@ class Small : public Generator {
     const Model model = untrained_model(both, settings_.seed);
     Tensors memory;
     Optimizer optimizer(model, {.rate = 0.003, .optimizer = OptimizerKind::kAdam}, memory);
-    const std::unique_ptr<Pass> pass = model.begin(optimizer.phase());
+    const std::unique_ptr<Pass> pass = model.begin(optimizer.phase(stream));
     Stream draws = stream.fork("train");
     std::vector<int64_t> positions(kBatch);
     for (int64_t step = 0; step < settings_.small_steps; ++step) {

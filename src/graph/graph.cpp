@@ -94,10 +94,10 @@ struct Inference {
   }
 
   void operator()(const layer::Concat& /*layer*/) const {
-    node.shape = image();
-    node.shape[0] = input(1).at(0);
+    node.shape = input(0);
+    node.shape.at(0) = input(1).at(0);
     if (node.shape != input(1)) throw InputError("cannot join {} and {}", input(0), input(1));
-    node.shape[0] += image()[0];
+    node.shape[0] += input(0)[0];
   }
 
   void operator()(const layer::Shuffle& shuffle) const {

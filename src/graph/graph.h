@@ -55,7 +55,7 @@ struct Linear {
   int64_t width;
 };
 struct Add {};
-/// The channels of two images, one after the other.
+/// The channels of two images, or the entries of two vectors, one after the other.
 struct Concat {};
 /// Takes the channels as `groups` rows, and reads them column by column.
 struct Shuffle {

@@ -8,7 +8,8 @@
 
 namespace medley {
 
-Networks configured_networks(const Config& config, const Shape& input, int64_t classes, int64_t clients) {
+Networks configured_networks(Config& config, const SampleType& type, int64_t classes, int64_t clients) {
+  const Shape& input = type.shape;
   const bool listed = config.given(options::kModelList);
   const auto group = std::ranges::find(groups(), config[options::kGroup], &Group::name);
   Names names = group == groups().end() ? Names{config[options::kGroup]} : group->members;

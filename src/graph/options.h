@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/config.h"
+#include "core/sample_type.h"
 #include "graph/zoo.h"
 
 namespace medley {
@@ -62,7 +63,7 @@ inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMa
 using Networks = std::vector<std::shared_ptr<const Graph>>;
 
 /// The networks that the config names, in the order in which they are dealt, and no more than there are clients.
-Networks configured_networks(const Config& config, const Shape& input, int64_t classes, int64_t clients);
+Networks configured_networks(Config& config, const SampleType& type, int64_t classes, int64_t clients);
 
 /// The node that model.cut names, or the first of the block that it names. Throws InputError if there is none, or if
 /// nothing before it has weights.

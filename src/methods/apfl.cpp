@@ -35,15 +35,15 @@ class ApflClient : public Client {
     Tensors memory;
     Optimizer optimizer(shared, settings, memory);
     Model mixed = shared.with(mixture(shared));
-    const std::unique_ptr<Pass> shared_pass = shared.begin(optimizer.phase());
-    const std::unique_ptr<Pass> mixed_pass = mixed.begin({.training = true});
+    const std::unique_ptr<Pass> shared_pass = shared.begin(optimizer.phase(context.stream("shared")));
+    const std::unique_ptr<Pass> mixed_pass = mixed.begin({.training = true, .stream = context.stream("mixed")});
 
     context.report(for_each_batch(context.data(), settings, context.stream("shuffle"), [&](const Batch& batch) {
       mixed.load(mixture(shared));
-      const Tensor personal = total_of(objective_terms(mixed_pass->forward(batch.inputs), batch.labels, settings));
-      std::vector<Term> terms = objective_terms(shared_pass->forward(batch.inputs), batch.labels, settings);
+      const Tensor personal = total_of(objective_terms(mixed_pass->forward(batch.inputs), batch, settings));
+      std::vector<Term> terms = objective_terms(shared_pass->forward(batch.inputs), batch, settings);
       const Tensor loss = total_of(terms);
-      if (std::isfinite((personal + loss).item<double>())) {
+      if (may_step_on(personal + loss)) {
         step_private(shared, mixed_pass->backward(personal), settings.rate);
         optimizer.step(shared_pass->backward(loss));
       }
@@ -68,22 +68,22 @@ class ApflClient : public Client {
     for (size_t i = 0; i < shared.tensors().size(); ++i) {
       const Parameter& parameter = shared.graph().parameters()[i];
       if (parameter.trained)
-        mixed[parameter.name] = shared.tensors()[i].lerp(own_.at(parameter.name), alpha_.item<double>());
+        mixed[parameter.name] = shared.tensors()[i].lerp(own_.at(parameter.name), alpha_.to(at::kFloat));
     }
     return mixed;
   }
 
   // Both steps are taken from the old α and v.
   void step_private(const Model& shared, const std::vector<Tensor>& gradients, double rate) {
-    const auto alpha = alpha_.item<double>();
-    double slope = 0;
+    const Tensor alpha = alpha_.to(at::kFloat);
+    Tensor slope = zeros({}, DType::kFloat64);
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (!gradients[i].defined()) continue;
       const Tensor& own = own_.at(shared.graph().parameters()[i].name);
-      slope += (own - shared.tensors()[i]).flatten().dot(gradients[i].flatten()).item<double>();
-      own.sub_(gradients[i], rate * alpha);
+      slope += (own - shared.tensors()[i]).flatten().dot(gradients[i].flatten());
+      own.addcmul_(gradients[i], alpha, -rate);
     }
-    if (setup_.config[kAdaptive]) alpha_ = scalar_of(std::clamp(alpha - rate * slope, 0.0, 1.0));
+    if (setup_.config[kAdaptive]) alpha_ = (alpha_ - rate * slope).clamp(0, 1);
   }
 
   const Setup& setup_;

@@ -68,7 +68,7 @@ class AugHflClient : public MutualClient {
   Tensor inconsistencies(const Tensor& probabilities, const Message& down, const Context& context) const {
     const PublicPass pass = public_pass(context);
     Stream stream = context.stream("augmix");
-    Student student(context.model());
+    Student student(context.model(), context.stream("dropout"));
     std::vector<double> sums;
     int64_t row = 0;
     for (const int64_t batch : batches_in(down)) {

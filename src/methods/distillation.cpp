@@ -134,7 +134,7 @@ std::vector<int64_t> MutualClient::batches_in(const Message& down) const {
 
 Message MutualClient::predict(const Message& down, const Context& context) const {
   const PublicPass pass = public_pass(context);
-  Student student(context.model());
+  Student student(context.model(), context.stream("dropout"));
   std::vector<Tensor> logits;
   for (const int64_t batch : batches_in(down)) logits.push_back(student.logits(pass.inputs(batch)));
   return {{"probabilities", at::cat(logits).softmax(1)}};
@@ -143,8 +143,8 @@ Message MutualClient::predict(const Message& down, const Context& context) const
 void MutualClient::distil(const Message& down, Context& context) {
   const PublicPass pass = public_pass(context);
   const std::vector<int64_t> batches = batches_in(down);
-  Student student(context.model(), TrainSettings::from(setup_.config), memory_);
-  double sum = 0;
+  Student student(context.model(), TrainSettings::from(setup_.config), memory_, context.stream("dropout"));
+  Tensor sum = zeros({}, DType::kFloat64);
   for (const int64_t batch : batches) {
     const auto part = [&](const char* field) {
       return down[field].narrow(0, pass.start(batch) - pass.start(batches.front()), pass.size(batch));
@@ -154,7 +154,7 @@ void MutualClient::distil(const Message& down, Context& context) {
     sum += student.learn(pass.inputs(batch), setup_.config[options_.weight],
                          [&](const Tensor& logits) { return lesson.loss(logits); });
   }
-  context.report({{kLoss, sum / static_cast<double>(batches.size())}});
+  context.report({{kLoss, sum.item<double>() / static_cast<double>(batches.size())}});
 }
 
 }  // namespace medley::distillation

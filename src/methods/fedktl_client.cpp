@@ -76,9 +76,8 @@ class FedKtlClient : public Client {
   }
 
   std::vector<Predictor> predictors(const Message& /*down*/, const Model& model) const override {
-    return {{kPredictor, model, [this](const Output& output) {
-               return best_class(config_[kEtf] ? output.logits.mm(simplex_) : output.logits);
-             }}};
+    if (!config_[kEtf]) return {{kPredictor, model}};
+    return {{kPredictor, model, Rule{.kind = Rule::Kind::kCosine, .weight = simplex_.t(), .scale = config_[kScale]}}};
   }
 
  private:
@@ -105,12 +104,13 @@ class FedKtlClient : public Client {
     Optimizer optimizer(model, settings, memory);
     const Auxiliary auxiliary(setup_);
     PairBatches batches(pairs, settings.batch, context.stream("pairs"));
-    const std::unique_ptr<Pass> pass = model.begin({.training = true});
+    const std::unique_ptr<Pass> pass = model.begin({.training = true, .stream = context.stream("dropout")});
     // Under batch norm the pairs need a pass of their own, whose statistics count unless μ = 0. Without it, one pass
     // for both batches gives the same gradient sooner.
     std::unique_ptr<Pass> second;
     if (pairs > 0 && model.graph().has_batch_norm())
-      second = (config_[kMu] > 0 ? model : model.with_spare_statistics()).begin({.training = true});
+      second = (config_[kMu] > 0 ? model : model.with_spare_statistics())
+                   .begin({.training = true, .stream = context.stream("pairs' dropout")});
 
     context.report(for_each_batch(context.data(), settings, context.stream("shuffle"), [&](const Batch& batch) {
       const int64_t n = batch.inputs.size(0);
@@ -118,14 +118,14 @@ class FedKtlClient : public Client {
       const Tensor images = down["images"].index_select(0, rows);
       const Output all = pass->forward(second ? batch.inputs : at::cat({batch.inputs, images}));
       std::vector<Term> terms = objective_terms(
-          {all.features.slice(0, 0, n), class_logits(all.logits.slice(0, 0, n), batch.labels)}, batch.labels, settings);
+          {all.features.slice(0, 0, n), class_logits(all.logits.slice(0, 0, n), batch.labels)}, batch, settings);
       const Tensor own = total_of(terms);
       if (pairs > 0) {
         const Output made = second ? second->forward(images) : Output{all.features.slice(0, n), all.logits.slice(0, n)};
         terms.push_back(transfer(made, down, rows, auxiliary));
       }
       const Tensor loss = total_of(terms);
-      if (!std::isfinite(loss.item<double>())) return terms;
+      if (!may_step_on(loss)) return terms;
 
       const std::vector<Tensor> gradients = pass->backward(second ? own : loss);
       if (second && terms.back().weight > 0) add_to(gradients, second->backward(total_of({terms.back()})));

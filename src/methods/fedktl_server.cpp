@@ -103,7 +103,7 @@ class FedKtlServer : public Server {
     Optimizer of_transformer(transformer_, adam, memories[0]);
     Optimizer of_table(table_, adam, memories[1]);
     const Tensor table = table_.tensors()[0].copy_(with_means_of(all).prototypes).detach().requires_grad_();
-    const std::unique_ptr<Pass> pass = transformer_.begin(of_transformer.phase());
+    const std::unique_ptr<Pass> pass = transformer_.begin(of_transformer.phase(round.stream("transformer")));
     Stream stream = round.stream("align");
     const Numbers sigmas = variances(stream);
     const std::vector<int64_t> sizes = batch_sizes(all.labels.size(0), config_[kServerBatch], false);
@@ -136,7 +136,9 @@ class FedKtlServer : public Server {
     std::vector<Image> pictures;
     for (int64_t i = 0; i < made.size(0); ++i) {
       pictures.push_back(fitted_to(made[i], image_));
-      scaling.apply(pictures.back(), images_[i].data_ptr<float>());
+      const Array scaled(DType::kFloat32, images_[i].sizes().vec());
+      scaling.apply(pictures.back(), scaled.values<float>().data());
+      images_[i].copy_(to_tensor(scaled));
     }
     const Tensor held = made.clamp(0, 1);
     const auto spread = (held - held.mean(0)).square().mean().sqrt().item<double>();

@@ -68,9 +68,7 @@ class FedProtoClient : public Client {
   std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
     std::vector<Predictor> all{{.name = kOwnHead, .model = model}};
     if (down["known"].any().item<bool>()) {
-      all.push_back({.name = kNearest, .model = model, .decide = [down](const Output& output) {
-                       return nearest_prototype(output.features, down["global"], down["known"]);
-                     }});
+      all.push_back({.name = kNearest, .model = model, .decide = Rule::nearest(down["global"], down["known"])});
     }
     return all;
   }

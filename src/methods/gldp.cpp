@@ -182,8 +182,7 @@ class GldpServer : public Server {
 
 Predictor nearest_in(const Bank& bank, const char* name, const Predictor& fallback) {
   if (bank.empty()) return {name, fallback.model, fallback.decide};
-  return {name, fallback.model,
-          [bank](const Output& output) { return nearest_prototype(output.features, bank.prototypes, bank.known); }};
+  return {name, fallback.model, Rule::nearest(bank.prototypes, bank.known)};
 }
 
 class GldpClient : public Client {

@@ -12,7 +12,10 @@ Stream initial_stream(const Setup& setup, int client) {
 }  // namespace
 
 Model Setup::initial_model(int client) const {
-  return {networks[client % networks.size()], executor, initial_stream(*this, client)};
+  Model model(networks[client % networks.size()], executor, initial_stream(*this, client));
+  const auto given = pretrained.weights.find(model.graph().name());
+  if (given != pretrained.weights.end()) model.load(given->second);
+  return model;
 }
 
 Tensors Setup::initial_head(int client) const {

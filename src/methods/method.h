@@ -13,6 +13,7 @@
 #include "graph/options.h"
 #include "methods/message.h"
 #include "methods/state.h"
+#include "model/pretrained.h"
 #include "train/evaluate.h"
 #include "train/loop.h"
 
@@ -32,6 +33,8 @@ struct Setup {
   bool images = false;                         ///< Whether the samples are grey or colour images.
   bool has_held_out = false;                   ///< Whether any client has something to rank itself on.
   std::shared_ptr<const Generator> generator;  ///< If the method has one.
+  SampleType type;
+  Pretrained pretrained;
 
   const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
   /// The model that a client starts from.
@@ -180,6 +183,8 @@ struct Method {
   bool any_head = false;   ///< Whether it can run on heads with a hidden layer.
   /// Optional: loads Setup::generator before the protocol is asked for.
   std::function<std::shared_ptr<const Generator>(const Setup&)> generator;
+  /// Other names for it in lower case, such as HtFLlib's, each with the KEY=VALUE settings that it stands for.
+  std::map<std::string, Names> aliases;
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

@@ -61,7 +61,7 @@ class RhflClient : public MutualClient {
     if (!context.can_train()) return {};
     double sum = 0;
     for_each_output(context.model(), context.data(), [&](const Output& output, const Tensor& labels) {
-      const Tensor loss = total_of(objective_terms(output, labels, {.objective = Objective::kSymmetric}));
+      const Tensor loss = total_of(objective_terms(output, {.labels = labels}, {.objective = Objective::kSymmetric}));
       sum += static_cast<double>(labels.size(0)) * loss.item<double>();
     });
     return {{"loss", scalar_of(sum / static_cast<double>(context.data().size()))}};

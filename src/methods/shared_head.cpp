@@ -70,9 +70,8 @@ Message SharedHeadClient::handle(const std::string& /*step*/, const Message& dow
 }
 
 std::vector<Predictor> SharedHeadClient::predictors(const Message& down, const Model& model) const {
-  const auto by_shared_head = [head = down.fields()](const Output& output) {
-    return best_class(logits_of(head, output.features));
-  };
+  const Rule by_shared_head{
+      .kind = Rule::Kind::kHead, .weight = down[Graph::kHeadWeight], .bias = down[Graph::kHeadBias]};
   return {{.name = kSharedHead, .model = model, .decide = by_shared_head}, {.name = kOwnHead, .model = model}};
 }
 

@@ -50,8 +50,7 @@ class CpuPass : public Pass {
     return last_;
   }
 
-  std::vector<Tensor> backward(const Tensor& loss) override {
-    loss.backward();
+  std::vector<Tensor> propagate() override {
     const auto gradient = [](const Tensor& output) {
       return output.grad().defined() ? output.grad().contiguous() : Tensor();
     };
@@ -74,6 +73,16 @@ class CpuPass : public Pass {
 };
 
 }  // namespace
+
+std::optional<std::string> why_not_on_cpu(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (std::holds_alternative<layer::Tanh>(node.layer) || std::holds_alternative<layer::Upsample>(node.layer) ||
+        std::holds_alternative<layer::GroupNorm>(node.layer)) {
+      return fmt::format("it has no kernel for the layer {} of {}", node.name, graph.name());
+    }
+  }
+  return std::nullopt;
+}
 
 std::unique_ptr<Pass> begin_cpu_pass(const Model& model, const Phase& phase) {
   return std::make_unique<CpuPass>(model, phase);

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include "core/error.h"
+#include "model/device.h"
 #include "model/executors.h"
 
 namespace medley {
@@ -12,6 +13,11 @@ std::vector<bool> Phase::learning(const Graph& graph) const {
       learns[parameter] = graph.parameters()[parameter].trained;
   }
   return learns;
+}
+
+std::vector<Tensor> Pass::backward(const Tensor& loss) {
+  if (loss.requires_grad()) loss.backward();  // Features need not depend on any weight.
+  return propagate();
 }
 
 Tensor initial_value(const Parameter& parameter, const Stream& stream) {
@@ -29,6 +35,14 @@ Tensor initial_value(const Parameter& parameter, const Stream& stream) {
 Model::Model(std::shared_ptr<const Graph> graph, Executor executor, const Stream& stream)
     : graph_(std::move(graph)), executor_(executor) {
   for (const Parameter& parameter : graph_->parameters()) tensors_.push_back(initial_value(parameter, stream));
+}
+
+Model::Model(std::shared_ptr<const Graph> graph, Executor executor, const Tensors& values)
+    : graph_(std::move(graph)), executor_(executor), tensors_(graph_->parameters().size()) {
+  if (values.size() != tensors_.size()) {
+    throw RunError("{} has {} tensors, and was given {}", graph_->name(), tensors_.size(), values.size());
+  }
+  for (const auto& [name, value] : values) tensors_[index_of(name, value)] = value;
 }
 
 Tensors Model::named_tensors() const {
@@ -71,7 +85,8 @@ bool Model::shares_weights_with(const Model& other) const {
 }
 
 std::unique_ptr<Pass> Model::begin(const Phase& phase) const {
-  return executor_ == Executor::kCpu ? begin_cpu_pass(*this, phase) : begin_torch_pass(*this, phase);
+  if (executor_ == Executor::kCpu && !on_gpu()) return begin_cpu_pass(*this, phase);
+  return in_precision(begin_torch_pass(*this, phase));
 }
 
 }  // namespace medley

@@ -29,6 +29,8 @@ struct Phase {
   /// In training, only the nodes first … end − 1 learn. Those before them run as in inference.
   int first = 0;
   int end = std::numeric_limits<int>::max();
+  /// Dropout draws from this in training, afresh in each forward pass.
+  Stream stream{0, 0, 0, ""};
 
   /// Whether each of a graph's parameters gets a gradient.
   std::vector<bool> learning(const Graph& graph) const;
@@ -43,7 +45,9 @@ class Pass {
   virtual Output forward(const Tensor& inputs) = 0;
   /// Differentiates a scalar computed from the last outputs. Unless the update is fused, it returns one gradient for
   /// each of the model's tensors, undefined for those that do not learn, and valid until the next call.
-  virtual std::vector<Tensor> backward(const Tensor& loss) = 0;
+  std::vector<Tensor> backward(const Tensor& loss);
+  /// The second half of backward(), for several networks under one loss: call loss.backward(), then this on each.
+  virtual std::vector<Tensor> propagate() = 0;
 };
 
 /// A graph with weights. Like a tensor it is a handle: copies share the weights.
@@ -51,6 +55,8 @@ class Model {
  public:
   /// Draws each tensor from a fork of `stream` by its name, so equal streams give equal heads in any architecture.
   Model(std::shared_ptr<const Graph> graph, Executor executor, const Stream& stream);
+  /// Takes over `values`, which must hold each of the graph's parameters.
+  Model(std::shared_ptr<const Graph> graph, Executor executor, const Tensors& values);
 
   const Graph& graph() const { return *graph_; }
   /// One for each of the graph's parameters.
@@ -66,6 +72,9 @@ class Model {
   bool shares_weights_with(const Model& other) const;
 
   std::unique_ptr<Pass> begin(const Phase& phase) const;
+  /// The network as a function of `weights`, one for each parameter, that autograd can differentiate any number of
+  /// times. It is the torch executor's work. In training it updates the running statistics among `weights`.
+  Output apply(const std::vector<Tensor>& weights, const Tensor& inputs, const Phase& phase) const;
 
  private:
   size_t index_of(const std::string& name, const Tensor& value) const;
@@ -74,6 +83,9 @@ class Model {
   Executor executor_;
   std::vector<Tensor> tensors_;
 };
+
+/// Why the cpu executor cannot run a graph, or nothing if it can.
+std::optional<std::string> why_not_on_cpu(const Graph& graph);
 
 /// A parameter's first value.
 Tensor initial_value(const Parameter& parameter, const Stream& stream);

@@ -2,10 +2,13 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros.h>
 
 #include <array>
+#include <cmath>
 
 #include "core/error.h"
+#include "model/device.h"
 
 namespace medley {
 namespace {
@@ -15,6 +18,15 @@ constexpr std::array kScalarTypes{at::kBool, at::kByte, at::kLong, at::kFloat, a
 }  // namespace
 
 Tensor to_tensor(const Array& array) {
+  const Tensor host = to_host_tensor(array);
+  if (!on_gpu()) return host;
+  // A copy from pinned memory does not make the host wait. Pinning is not worth it for what is large and rare.
+  constexpr size_t kMostPinned = size_t{32} << 20U;
+  if (array.bytes().empty() || array.bytes().size() > kMostPinned) return host.to(compute_device());
+  return host.pin_memory().to(compute_device(), host.scalar_type(), true);
+}
+
+Tensor to_host_tensor(const Array& array) {
   return at::from_blob(
       array.bytes().data(), array.shape(), [array](void* /*data*/) {},
       at::TensorOptions(kScalarTypes[static_cast<size_t>(array.dtype())]));
@@ -25,12 +37,17 @@ Array to_array(const Tensor& tensor) {
   if (type == kScalarTypes.end()) {
     throw RunError("a tensor of type {} cannot be sent or saved", c10::toString(tensor.scalar_type()));
   }
-  const auto owner = std::make_shared<Tensor>(tensor.detach().contiguous());
+  const auto owner = std::make_shared<Tensor>(tensor.detach().cpu().contiguous());
   return {static_cast<DType>(type - kScalarTypes.begin()), tensor.sizes().vec(),
           std::shared_ptr<std::byte>(owner, static_cast<std::byte*>(owner->data_ptr()))};
 }
 
-Tensor zeros(const Shape& shape, DType dtype) { return to_tensor(Array(dtype, shape)).zero_(); }
+Tensor zeros(const Shape& shape, DType dtype) {
+  if (on_gpu()) return at::zeros(shape, at::dtype(kScalarTypes[static_cast<size_t>(dtype)]).device(compute_device()));
+  return to_tensor(Array(dtype, shape)).zero_();
+}
+
+bool may_step_on(const Tensor& loss) { return loss.is_cuda() || std::isfinite(loss.item<double>()); }
 
 void set_operator_threads(int count) { at::set_num_threads(count); }
 

@@ -14,9 +14,11 @@ namespace medley {
 using Tensor = at::Tensor;
 using Tensors = std::map<std::string, Tensor>;
 
-/// A tensor that shares the array's memory.
+/// A tensor that shares the array's memory, or on a GPU is a copy of it.
 Tensor to_tensor(const Array& array);
-/// An array that shares the tensor's memory, if that is contiguous.
+/// One that stays on the CPU.
+Tensor to_host_tensor(const Array& array);
+/// An array that shares the tensor's memory, if that is contiguous and on the CPU.
 Array to_array(const Tensor& tensor);
 
 Tensor zeros(const Shape& shape, DType dtype = DType::kFloat32);
@@ -32,6 +34,9 @@ template <class T>
 Tensor scalar_of(T value) {
   return tensor_of(std::vector{value})[0];
 }
+
+/// Whether a loss is fit to step on: finite, or on a GPU, where asking would stall it and the run finds out later.
+bool may_step_on(const Tensor& loss);
 
 /// Sets how many threads one operation may use. The count changes the order of additions, and so the bits.
 void set_operator_threads(int count);

@@ -1,3 +1,4 @@
+#include <ATen/ops/_foreach_sub.h>
 #include <ATen/ops/adaptive_avg_pool1d.h>
 #include <ATen/ops/adaptive_max_pool1d.h>
 #include <ATen/ops/avg_pool2d.h>
@@ -76,37 +77,46 @@ class TorchPass : public Pass {
   }
 
   Output forward(const Tensor& inputs) override {
-    const Graph& graph = model_.graph();
-    std::vector<Tensor> values(graph.nodes().size());
-    values[0] = inputs;
-    for (int i = 0; i <= graph.last(); ++i) {
-      const Node& node = graph.nodes()[i];
-      values[i] = std::visit(Evaluate{node, values, weights_, phase_.training && i >= phase_.first}, node.layer);
-    }
-    return {.features = values[graph.features()], .logits = values.back()};
+    Phase step = phase_;
+    step.stream = phase_.stream.fork(forwards_++);
+    return model_.apply(weights_, inputs, step);
   }
 
-  std::vector<Tensor> backward(const Tensor& loss) override {
-    if (loss.requires_grad()) loss.backward();  // Features need not depend on any weight.
+  std::vector<Tensor> propagate() override {
     std::vector<Tensor> gradients;
+    std::vector<Tensor> stepping;
     for (const Tensor& weight : weights_) {
       const Tensor gradient = std::exchange(weight.mutable_grad(), Tensor());
       if (!phase_.fused_rate) {
         gradients.push_back(gradient.defined() || !weight.requires_grad() ? gradient : zeros(weight.sizes().vec()));
       } else if (gradient.defined()) {
-        weight.detach().sub_(gradient, *phase_.fused_rate);
+        stepping.push_back(weight.detach());
+        gradients.push_back(gradient);
       }
     }
-    return gradients;
+    if (!phase_.fused_rate) return gradients;
+    if (!stepping.empty()) at::_foreach_sub_(stepping, gradients, *phase_.fused_rate);  // one launch on a GPU
+    return {};
   }
 
  private:
   Model model_;
   Phase phase_;
   std::vector<Tensor> weights_;
+  int64_t forwards_ = 0;
 };
 
 }  // namespace
+
+Output Model::apply(const std::vector<Tensor>& weights, const Tensor& inputs, const Phase& phase) const {
+  std::vector<Tensor> values(graph_->nodes().size());
+  values[0] = inputs;
+  for (int i = 0; i <= graph_->last(); ++i) {
+    const Node& node = graph_->nodes()[i];
+    values[i] = std::visit(Evaluate{node, values, weights, phase.training && i >= phase.first}, node.layer);
+  }
+  return {.features = values[graph_->features()], .logits = values.back()};
+}
 
 std::unique_ptr<Pass> begin_torch_pass(const Model& model, const Phase& phase) {
   return std::make_unique<TorchPass>(model, phase);

@@ -10,7 +10,6 @@
 namespace medley {
 namespace {
 
-constexpr int kFormat = 1;
 constexpr int64_t kMaxStateBytes = int64_t{16} << 30U;
 
 std::string manifest_name(int round) { return fmt::format("round-{:07}.json", round); }
@@ -19,29 +18,15 @@ bool is_manifest(const fs::path& path) {
   return path.filename().string().starts_with("round-") && path.extension() == ".json";
 }
 
-std::string manifest_text(const Manifest& manifest) {
-  Json parties = Json::array();
-  for (const SavedState& state : manifest.parties) parties.push_back({{"file", state.file}, {"sha256", state.sha256}});
-  return json_text({{"format", kFormat},
-                    {"round", manifest.round},
-                    {"metrics_bytes", manifest.metrics_bytes},
-                    {"digest", manifest.digest()},
-                    {"parties", parties}},
-                   1);
-}
-
 Manifest read_manifest(const fs::path& path) {
-  Manifest manifest;
-  read_versioned(path, kFormat, [&](const Json& json) {
-    manifest = {.round = json.at("round"), .metrics_bytes = json.at("metrics_bytes")};
-    for (const Json& party : json.at("parties")) manifest.parties.push_back({party.at("file"), party.at("sha256")});
-    if (json.at("digest") != manifest.digest() || path.filename() != manifest_name(manifest.round)) {
-      throw InputError("{} is damaged: its entries do not agree", path.string());
-    }
-  });
+  constexpr int64_t kMaxBytes = int64_t{256} << 20U;
+  Manifest manifest = parse_manifest(read_file(path, kMaxBytes), path.string());
+  if (path.filename() != manifest_name(manifest.round)) {
+    throw InputError("{} is damaged: its entries do not agree", path.string());
+  }
   for (const SavedState& state : manifest.parties) {
-    const fs::path file = path.parent_path() / fs::path(state.file).filename();
-    if (file.filename() != state.file || hash_file(file) != state.sha256) {
+    const fs::path file = path.parent_path() / state.file;
+    if (!state.file.empty() && hash_file(file) != state.sha256) {
       throw InputError("{} does not match its checksum", file.string());
     }
   }
@@ -49,12 +34,6 @@ Manifest read_manifest(const fs::path& path) {
 }
 
 }  // namespace
-
-std::string Manifest::digest() const {
-  Hasher hasher;
-  for (const SavedState& state : parties) hasher.add(state.sha256);
-  return hasher.finish();
-}
 
 Checkpoints::Checkpoints(fs::path folder) : folder_(std::move(folder)) { fs::create_directories(folder_); }
 
@@ -90,7 +69,7 @@ void Checkpoints::copy(const Manifest& manifest, const fs::path& folder) const {
     fs::copy_file(folder_ / state.file, folder / state.file);
     sync_to_disk(folder / state.file);
   }
-  write_atomically(folder / manifest_name(manifest.round), manifest_text(manifest));
+  write_atomically(folder / manifest_name(manifest.round), manifest.text());
 }
 
 SavedState Checkpoints::stage(const std::string& party, const Arrays& state, const SavedState& previous) const {
@@ -134,7 +113,7 @@ void Checkpoints::make_durable(const Manifest& manifest, const fs::path& metrics
   }
   sync_to_disk(folder_);
   sync_to_disk(metrics);
-  write_atomically(folder_ / manifest_name(manifest.round), manifest_text(manifest));
+  write_atomically(folder_ / manifest_name(manifest.round), manifest.text());
   prune(manifest);
   committed_ = manifest;
 }

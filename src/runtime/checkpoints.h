@@ -8,24 +8,9 @@
 #include <vector>
 
 #include "core/array.h"
+#include "core/manifest.h"
 
 namespace medley {
-
-/// One party's state on disk.
-struct SavedState {
-  std::string file;
-  std::string sha256;
-};
-
-/// The federation after a round.
-struct Manifest {
-  int round = 0;
-  int64_t metrics_bytes = 0;        ///< How much of metrics.jsonl belongs to the rounds up to this one.
-  std::vector<SavedState> parties;  ///< The server, then the clients in order.
-
-  /// The hash of the parties' hashes.
-  std::string digest() const;
-};
 
 /// The checkpoints/ folder of a run. State files never change, and count only once a manifest names them, so a crash
 /// at any moment leaves the last checkpoint whole. The newest two are kept.

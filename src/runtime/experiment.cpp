@@ -1,6 +1,7 @@
 #include "runtime/experiment.h"
 
 #include "core/error.h"
+#include "data/fitting.h"
 #include "data/options.h"
 #include "data/partition.h"
 #include "data/source.h"
@@ -21,6 +22,19 @@ void check_training(const Config& config, const Networks& networks, const Datase
       config.refuse(options::kBatch, fmt::format("{} has batch norm, which needs at least 2", network->name()));
     }
   }
+}
+
+Executor choose_executor(Config& config, const Networks& networks) {
+  std::optional<std::string> why_not;
+  if (config[options::kPrecision] != Precision::kFloat32) why_not = "it computes in float32 alone";
+  for (const auto& network : networks) {
+    if (!why_not) why_not = why_not_on_cpu(*network);
+  }
+  if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, why_not ? "torch" : "cpu");
+  if (why_not && config[options::kExecutor] == Executor::kCpu) {
+    config.refuse(options::kExecutor, *why_not + ". Use \"auto\" or \"torch\"");
+  }
+  return config[options::kExecutor];
 }
 
 int64_t common_width(const Setup& setup, const Method& method) {
@@ -100,14 +114,24 @@ Experiment prepare(Config config, const Methods& methods) {
 }
 
 Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split, const Past& past) {
+  Arrays total;
+  for (const Share& share : split.shares) {
+    for (const auto& [name, part] : survey(corpus, share, config)) {
+      const auto [sum, first] = total.emplace(name, part);
+      if (!first) sum->second = to_array(to_host_tensor(sum->second) + to_host_tensor(part));
+    }
+  }
+  corpus = fitted(std::move(corpus), split, total, config);
   kernels::active_isa();  // A bad MEDLEY_ISA is bad input too, and a good one must hold before any vector code runs.
   const Method& method = method_of(config, methods);
   const Dataset& data = *corpus.data;
   Setup setup{.config = std::move(config), .classes = data.classes, .clients = static_cast<int>(split.shares.size())};
   setup.classes = std::max(setup.classes, setup.config[options::kMostClasses]);
   setup.seed = setup.config[options::kSeed];
-  setup.executor = setup.config[options::kExecutor];
-  setup.networks = configured_networks(setup.config, data.sample_shape(), setup.classes, setup.clients);
+  setup.type = data.type();
+  setup.networks = configured_networks(setup.config, setup.type, setup.classes, setup.clients);
+  setup.pretrained = load_pretrained(setup.config, setup.networks);
+  setup.executor = choose_executor(setup.config, setup.networks);
   setup.features = common_width(setup, method);
   setup.images = !data.why_not_images();
   setup.has_held_out = !split.common_validation.empty();

@@ -1,8 +1,10 @@
 #include "runtime/options.h"
 
 #include "core/error.h"
+#include "core/text.h"
 #include "data/options.h"
 #include "data/scenario_options.h"
+#include "runtime/site_options.h"
 
 namespace medley {
 namespace {
@@ -19,6 +21,16 @@ void override_with(Config& config, const Layer& layer) {
   if (had_group) config.unset(options::kGroup);
 }
 
+void resolve_alias(Config& config, const Methods& methods) {
+  for (const Method& method : methods) {
+    const auto alias = method.aliases.find(config[options::kMethod]);
+    if (alias == method.aliases.end()) continue;
+    config.set(options::kMethod, method.name);
+    for (const std::string& assignment : alias->second) config.fill(assignment, "method " + alias->first);
+    return;
+  }
+}
+
 }  // namespace
 
 std::vector<Declaration> all_options(const Methods& methods) {
@@ -32,8 +44,12 @@ std::vector<Declaration> all_options(const Methods& methods) {
   add(of_scenario());
   add(of_models());
   add(of_training());
+  add(of_sites());
   add({&kEvaluateEvery, &kEvaluateClients, &kExecutor, &kPrecision, &kThreads, &kCheckpointSeconds, &kMethod});
   all.back().allowed.names = names_in(methods);
+  for (const Method& method : methods) {
+    for (const auto& [alias, settings] : method.aliases) all.back().allowed.names.push_back(alias);
+  }
   for (const Method& method : methods) add(method.options);
   return all;
 }
@@ -49,10 +65,18 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
     const Preset& preset = *std::ranges::find(presets(), config[options::kPreset], &Preset::name);
     config.fill(preset.toml, "preset " + preset.name);
   }
+  resolve_alias(config, methods);
   if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
   resolve_training(config);
-  if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, "cpu");
   return config;
+}
+
+Names assignments_for_method(const std::string& word, const Methods& methods) {
+  const std::string name = lower_case(word);
+  for (const Method& method : methods) {
+    if (method.name == name || method.aliases.contains(name)) return {options::kMethod.key + '=' + name};
+  }
+  throw InputError("there is no method \"{}\"; {}", word, suggest(word, options::names_in(methods)));
 }
 
 const Method& method_of(const Config& config, const Methods& methods) {

@@ -4,6 +4,7 @@
 
 #include "core/config.h"
 #include "methods/table.h"
+#include "model/device.h"
 #include "runtime/presets.h"
 
 namespace medley {
@@ -28,10 +29,12 @@ inline const Option<std::string> kMethod{"method.name", "fedre", "The method. Ea
 inline const Choice<Executor> kExecutor{
     "runtime.executor",
     {{"auto", Executor::kCpu}, {"cpu", Executor::kCpu}, {"torch", Executor::kTorch}},
-    "What runs the networks: medley's tuned CPU kernels, or libtorch's operators. auto takes cpu, which covers every "
-    "built-in model."};
-inline const Option<std::string> kPrecision{"runtime.precision", "fp32", "The type that networks compute in.",
-                                            one_of({"fp32"})};
+    "What runs the networks: medley's tuned CPU kernels, or libtorch's operators. auto takes cpu wherever "
+    "it covers the networks. A GPU always uses torch."};
+inline const Choice<Precision> kPrecision{
+    "runtime.precision",
+    {{"fp32", Precision::kFloat32}, {"bf16", Precision::kBfloat16}},
+    "The type that convolutions and matrix products compute in. Weights stay float32. bf16 takes the torch executor."};
 inline const Option<int64_t> kThreads{"runtime.threads", 1,
                                       "Threads within one client, for libtorch's and oneDNN's operators. Unlike "
                                       "`--workers` it changes the result's bits.",
@@ -48,6 +51,9 @@ std::vector<Declaration> all_options(const Methods& methods);
 
 /// Reads a config file, applies `--set` assignments, and fills in the preset's and the method's defaults.
 Config load_config(const std::filesystem::path& file, const Names& assignments, const Methods& methods);
+
+/// What to pass to load_config() to choose a method, by its name or an alias. Throws InputError if there is none.
+Names assignments_for_method(const std::string& word, const Methods& methods);
 
 const Method& method_of(const Config& config, const Methods& methods);
 

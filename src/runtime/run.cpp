@@ -221,6 +221,7 @@ class Simulation {
 
 Json run(const Experiment& experiment, const RunFolder& folder, const RunOptions& options, Observer& observer) {
   set_operator_threads(static_cast<int>(experiment.config()[options::kThreads]));
+  set_precision(experiment.config()[options::kPrecision]);
   return Simulation(experiment, folder, options, observer).run();
 }
 

@@ -10,8 +10,9 @@
 namespace medley {
 
 struct Batch {
-  Tensor inputs;  ///< float32 [n, ...]
-  Tensor labels;  ///< int64 [n]
+  Tensor inputs;         ///< float32 [n, ...]
+  Tensor labels;         ///< int64 [n]
+  Tensor class_weights;  ///< float32 [classes] in the cross-entropy, if they are not all 1.
 };
 
 /// Memory for `n` inputs of this data, not initialised.

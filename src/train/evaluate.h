@@ -15,15 +15,47 @@ inline constexpr int64_t kNoClass = -1;
 /// Each row's highest column, or kNoClass where that is not finite.
 Tensor best_class(const Tensor& scores);
 
+/// How a network's outputs become a score for each class, whose softmax is its probability.
+struct Rule {
+  enum class Kind : uint8_t {
+    kLogits,   ///< The network's own logits.
+    kHead,     ///< features · weightᵀ + bias.
+    kNearest,  ///< −‖features − weight's row‖², up to a constant, among the `known` classes.
+    kCosine,   ///< scale · (logits / ‖logits‖) · weightᵀ.
+  };
+
+  Kind kind = Kind::kLogits;
+  Tensor weight;  ///< [classes, width]
+  Tensor bias;    ///< [classes]
+  Tensor known;   ///< bool [classes]
+  double scale = 1;
+
+  static Rule nearest(const Tensor& prototypes, const Tensor& known) {
+    return {.kind = Kind::kNearest, .weight = prototypes, .known = known};
+  }
+
+  /// [n, classes]. A class that can never be predicted has −∞.
+  Tensor scores(const Output& output) const;
+  Tensor operator()(const Output& output) const { return best_class(scores(output)); }
+};
+
 /// One way in which a client can classify.
 struct Predictor {
   std::string name;
   Model model;
-  /// From a batch's outputs to its classes.
-  std::function<Tensor(const Output&)> decide = [](const Output& output) { return best_class(output.logits); };
+  /// From a batch's outputs to its classes. Only a Rule has an AUC and a calibration, and can be exported.
+  std::function<Tensor(const Output&)> decide = Rule{};
+
+  /// Null if `decide` is any other function.
+  const Rule* rule() const { return decide.target<Rule>(); }
 };
 
-/// bool [predictors, samples]: whether each is right. Predictors with the same weights share one pass over the data.
+/// Runs predictors over all of `data`, in order. Those with the same weights share one pass.
+void for_each_prediction(
+    const std::vector<Predictor>& predictors, const View& data,
+    const std::function<void(size_t predictor, const Output& output, const Tensor& labels)>& visit);
+
+/// bool [predictors, samples]: whether each is right.
 Tensor mark(const std::vector<Predictor>& predictors, const View& data);
 
 }  // namespace medley

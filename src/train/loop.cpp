@@ -11,7 +11,7 @@ namespace {
 
 std::vector<Term> terms_of(const Batch& batch, const Output& output, const TrainSettings& settings,
                            const ExtraTerms& extra) {
-  std::vector<Term> terms = objective_terms(output, batch.labels, settings);
+  std::vector<Term> terms = objective_terms(output, batch, settings);
   if (!extra) return terms;
   const auto original = [n = batch.labels.size(0)](const Tensor& views) {
     return views.size(0) == n ? views : views.narrow(0, 0, n);
@@ -21,6 +21,43 @@ std::vector<Term> terms_of(const Batch& batch, const Output& output, const Train
   terms.insert(terms.end(), more.begin(), more.end());
   return terms;
 }
+
+Tensor balancing_weights(const View& data) {
+  const Tensor counts = tensor_of(data.histogram());
+  return (data.size() / (counts.count_nonzero() * counts.clamp_min(1))).to(at::kFloat);
+}
+
+// Adds up each term over the samples. On a GPU the sums stay there, so that no step waits for it.
+class LossSums {
+ public:
+  void add(const std::vector<Term>& terms, int64_t samples) {
+    for (const Term& term : terms) {
+      if (term.value.is_cuda()) {
+        Tensor& sum = on_device_[term.name];
+        if (!sum.defined()) sum = zeros({}, DType::kFloat64);
+        sum.add_(term.value.detach(), samples);
+      } else {
+        finite_ &= std::isfinite(sums_[term.name] += static_cast<double>(samples) * term.value.item<double>());
+      }
+    }
+    samples_ += samples;
+  }
+
+  bool finite() const { return finite_; }
+
+  Losses means() const {
+    Losses means = sums_;
+    for (const auto& [name, sum] : on_device_) means[name] += sum.item<double>();
+    for (auto& [name, mean] : means) mean /= static_cast<double>(samples_);
+    return means;
+  }
+
+ private:
+  Losses sums_;
+  Tensors on_device_;
+  int64_t samples_ = 0;
+  bool finite_ = true;
+};
 
 }  // namespace
 
@@ -45,34 +82,32 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
   std::vector<int64_t> order(data.size());
   std::iota(order.begin(), order.end(), 0);
 
-  Losses sums;
-  int64_t seen = 0;
-  bool finite = true;
-  for (int64_t epoch = 0; epoch < settings.epochs && finite; ++epoch) {
+  const Tensor class_weights = settings.balance_classes ? balancing_weights(data) : Tensor();
+
+  LossSums sums;
+  for (int64_t epoch = 0; epoch < settings.epochs && sums.finite(); ++epoch) {
     if (settings.shuffle) stream.shuffle(order);
     std::span<const int64_t> rest = order;
     for (const int64_t size : batch_sizes(data.size(), settings.batch, settings.drop_last)) {
       check_stop();
-      for (const Term& term : step(read_views(data, rest.first(size), settings, augmentation))) {
-        finite &= std::isfinite(sums[term.name] += static_cast<double>(size) * term.value.item<double>());
-      }
+      Batch batch = read_views(data, rest.first(size), settings, augmentation);
+      batch.class_weights = class_weights;
+      sums.add(step(batch), size);
       rest = rest.subspan(size);
-      seen += size;
-      if (!finite) break;
+      if (!sums.finite()) break;
     }
   }
-  for (auto& [name, sum] : sums) sum /= static_cast<double>(seen);
-  return sums;
+  return sums.means();
 }
 
 Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
   Tensors memory;
   Optimizer optimizer(model, settings, memory);
-  const std::unique_ptr<Pass> pass = model.begin(optimizer.phase());
+  const std::unique_ptr<Pass> pass = model.begin(optimizer.phase(stream));
   return for_each_batch(data, settings, stream, [&](const Batch& batch) {
     std::vector<Term> terms = terms_of(batch, pass->forward(batch.inputs), settings, extra);
     const Tensor loss = total_of(terms);
-    if (std::isfinite(loss.item<double>())) optimizer.step(pass->backward(loss));
+    if (may_step_on(loss)) optimizer.step(pass->backward(loss));
     return terms;
   });
 }

@@ -23,7 +23,7 @@ std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples);
 Tensor total_of(const std::vector<Term>& terms);
 
 /// The one loop over epochs and batches. `step` trains on a batch from read_views(), and returns its terms. The loop
-/// stops early if one is no longer finite, which the result then shows.
+/// stops early if one is no longer finite, which the result then shows. On a GPU it does not look until the end.
 Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
                       const std::function<std::vector<Term>(const Batch&)>& step);
 

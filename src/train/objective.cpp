@@ -72,10 +72,16 @@ Batch read_views(const View& data, std::span<const int64_t> positions, const Tra
   return {.inputs = to_tensor(inputs), .labels = labels_at(data, positions)};
 }
 
-std::vector<Term> objective_terms(const Output& output, const Tensor& labels, const TrainSettings& settings) {
+std::vector<Term> objective_terms(const Output& output, const Batch& batch, const TrainSettings& settings) {
+  const Tensor& labels = batch.labels;
   const bool robust = settings.objective == Objective::kRobust;
   const Tensor logits = robust ? output.logits.narrow(0, 0, labels.size(0)) : output.logits;
-  std::vector<Term> terms{{kCrossEntropy, at::cross_entropy_loss(logits, labels)}};
+  // The weights have a mean of 1 over the data. Dividing by their sum in each batch would undo them in small batches.
+  const Tensor cross_entropy =
+      batch.class_weights.defined()
+          ? at::cross_entropy_loss(logits, labels, batch.class_weights, at::Reduction::Sum) / labels.size(0)
+          : at::cross_entropy_loss(logits, labels);
+  std::vector<Term> terms{{kCrossEntropy, cross_entropy}};
   if (robust) add_robust_terms(output, labels, settings.robust, terms);
   if (settings.objective == Objective::kSymmetric) {
     terms.front().weight = 0.1;

@@ -27,6 +27,6 @@ std::vector<std::string> objective_names(const TrainSettings& settings);
 Batch read_views(const View& data, std::span<const int64_t> positions, const TrainSettings& settings, Stream& stream);
 
 /// The objective's terms, given the outputs for such a batch.
-std::vector<Term> objective_terms(const Output& output, const Tensor& labels, const TrainSettings& settings);
+std::vector<Term> objective_terms(const Output& output, const Batch& batch, const TrainSettings& settings);
 
 }  // namespace medley

@@ -1,70 +1,111 @@
+// Each operation takes all of a model's tensors at once, which on a GPU is one launch.
 #include "train/optimizer.h"
+
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_addcdiv.h>
+#include <ATen/ops/_foreach_addcmul.h>
+#include <ATen/ops/_foreach_copy.h>
+#include <ATen/ops/_foreach_div.h>
+#include <ATen/ops/_foreach_lerp.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/_foreach_norm.h>
+#include <ATen/ops/_foreach_sqrt.h>
+#include <ATen/ops/_foreach_sub.h>
+#include <ATen/ops/stack.h>
 
 #include <cmath>
 
 namespace medley {
+namespace {
+
+constexpr const char* kSteps = "steps";
+
+}  // namespace
 
 Optimizer::Optimizer(Model model, const TrainSettings& settings, Tensors& memory)
-    : model_(std::move(model)), settings_(settings), memory_(memory) {}
+    : model_(std::move(model)),
+      settings_(settings),
+      memory_(memory),
+      steps_(memory.contains(kSteps) ? memory.at(kSteps).item<int64_t>() : 0) {}
 
-Phase Optimizer::phase() const {
+Phase Optimizer::phase(const Stream& stream) const {
   const bool plain = settings_.optimizer == OptimizerKind::kSgd && settings_.momentum == 0 &&
                      settings_.weight_decay == 0 && settings_.proximal == 0;
   return {.training = true,
           .fused_rate = plain ? std::optional(settings_.rate) : std::nullopt,
           .first = settings_.first_node,
-          .end = settings_.end_node};
+          .end = settings_.end_node,
+          .stream = stream.fork("dropout")};
 }
 
-const Tensor& Optimizer::remembered(const char* what, size_t index) {
-  const Parameter& parameter = model_.graph().parameters()[index];
-  Tensor& tensor = memory_[what + parameter.name];
-  if (!tensor.defined()) tensor = zeros(parameter.shape);
-  return tensor;
+std::vector<Tensor> Optimizer::remembered(const char* what, const std::vector<size_t>& indices) {
+  std::vector<Tensor> tensors;
+  for (const size_t index : indices) {
+    const Parameter& parameter = model_.graph().parameters()[index];
+    Tensor& tensor = memory_[what + parameter.name];
+    if (!tensor.defined()) tensor = zeros(parameter.shape);
+    tensors.push_back(tensor);
+  }
+  return tensors;
 }
 
 void Optimizer::step(const std::vector<Tensor>& gradients) {
   if (gradients.empty()) return;
-  Tensor& count = memory_["steps"];
-  count = count.defined() ? count + 1 : scalar_of(int64_t{1});
+  steps_ = memory_.contains(kSteps) ? steps_ + 1 : 1;  // The caller may have cleared it.
+  memory_[kSteps] = scalar_of(steps_);
+  std::vector<size_t> indices;
+  std::vector<Tensor> weights;
+  std::vector<Tensor> slopes;
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!gradients[i].defined()) continue;
-    const Tensor& weight = model_.tensors()[i];
-    if (settings_.weight_decay != 0) gradients[i].add_(weight, settings_.weight_decay);
-    if (settings_.proximal != 0) {
-      const Tensor& anchor = remembered("anchor/", i);
-      if (count.item<int64_t>() == 1) anchor.copy_(weight);
-      gradients[i].add_(weight - anchor, settings_.proximal);
-    }
-    if (settings_.optimizer == OptimizerKind::kAdam) {
-      step_adam(i, gradients[i], count.item<double>());
-    } else if (settings_.momentum == 0) {
-      weight.sub_(gradients[i], settings_.rate);
-    } else {
-      weight.sub_(remembered("mean/", i).mul_(settings_.momentum).add_(gradients[i]), settings_.rate);
-    }
+    indices.push_back(i);
+    weights.push_back(model_.tensors()[i]);
+    slopes.push_back(gradients[i]);
   }
+  if (indices.empty()) return;
+
+  if (settings_.weight_decay != 0) at::_foreach_add_(slopes, weights, settings_.weight_decay);
+  if (settings_.proximal != 0) {
+    const std::vector<Tensor> anchors = remembered("anchor/", indices);
+    if (steps_ == 1) at::_foreach_copy_(anchors, weights);
+    at::_foreach_add_(slopes, at::_foreach_sub(weights, anchors), settings_.proximal);
+  }
+  if (settings_.optimizer == OptimizerKind::kAdam) return step_adam(indices, weights, slopes);
+  if (settings_.momentum != 0) {
+    std::vector<Tensor> means = remembered("mean/", indices);
+    at::_foreach_mul_(means, settings_.momentum);
+    at::_foreach_add_(means, slopes);
+    slopes = std::move(means);
+  }
+  at::_foreach_sub_(weights, slopes, settings_.rate);
 }
 
-void Optimizer::step_adam(size_t index, const Tensor& gradient, double steps) {
+void Optimizer::step_adam(const std::vector<size_t>& indices, const std::vector<Tensor>& weights,
+                          const std::vector<Tensor>& gradients) {
   constexpr double kBeta1 = 0.9;
   constexpr double kBeta2 = 0.999;
   constexpr double kEpsilon = 1e-8;
-  const Tensor& mean = remembered("mean/", index).lerp_(gradient, 1 - kBeta1);
-  const Tensor& square = remembered("square/", index).mul_(kBeta2).addcmul_(gradient, gradient, 1 - kBeta2);
-  const Tensor spread = square.sqrt().div_(std::sqrt(1 - std::pow(kBeta2, steps))).add_(kEpsilon);
-  model_.tensors()[index].addcdiv_(mean, spread, -settings_.rate / (1 - std::pow(kBeta1, steps)));
+  const std::vector<Tensor> means = remembered("mean/", indices);
+  const std::vector<Tensor> squares = remembered("square/", indices);
+  at::_foreach_lerp_(means, gradients, 1 - kBeta1);
+  at::_foreach_mul_(squares, kBeta2);
+  at::_foreach_addcmul_(squares, gradients, gradients, 1 - kBeta2);
+  const std::vector<Tensor> spreads = at::_foreach_sqrt(squares);
+  at::_foreach_div_(spreads, std::sqrt(1 - std::pow(kBeta2, steps_)));
+  at::_foreach_add_(spreads, kEpsilon);
+  at::_foreach_addcdiv_(weights, means, spreads, -settings_.rate / (1 - std::pow(kBeta1, steps_)));
 }
 
 void clip_gradients(const std::vector<Tensor>& gradients, double most) {
+  std::vector<Tensor> present;
+  std::ranges::copy_if(gradients, std::back_inserter(present), &Tensor::defined);
+  if (present.empty()) return;
+  if (present.front().is_cuda()) {
+    return at::_foreach_mul_(present, (most / (at::stack(at::_foreach_norm(present)).norm() + 1e-6)).clamp_max(1));
+  }
   double squares = 0;
-  for (const Tensor& gradient : gradients) {
-    if (gradient.defined()) squares += gradient.flatten().dot(gradient.flatten()).item<double>();
-  }
-  const double scale = most / (std::sqrt(squares) + 1e-6);
-  for (const Tensor& gradient : gradients) {
-    if (gradient.defined() && scale < 1) gradient.mul_(scale);
-  }
+  for (const Tensor& gradient : present) squares += gradient.flatten().dot(gradient.flatten()).item<double>();
+  if (const double scale = most / (std::sqrt(squares) + 1e-6); scale < 1) at::_foreach_mul_(present, scale);
 }
 
 }  // namespace medley

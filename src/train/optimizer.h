@@ -14,17 +14,20 @@ class Optimizer {
   Optimizer(Model model, const TrainSettings& settings, Tensors& memory);
 
   /// The phase to train in. Plain SGD needs no stored gradient, so it asks the executor to do the update.
-  Phase phase() const;
+  /// Dropout draws from a fork of `stream`.
+  Phase phase(const Stream& stream) const;
   /// Takes a step with what Pass::backward returned in that phase.
   void step(const std::vector<Tensor>& gradients);
 
  private:
-  const Tensor& remembered(const char* what, size_t index);
-  void step_adam(size_t index, const Tensor& gradient, double steps);
+  std::vector<Tensor> remembered(const char* what, const std::vector<size_t>& indices);
+  void step_adam(const std::vector<size_t>& indices, const std::vector<Tensor>& weights,
+                 const std::vector<Tensor>& gradients);
 
   Model model_;
   TrainSettings settings_;
   Tensors& memory_;
+  int64_t steps_;
 };
 
 /// Scales gradients, some of which may be undefined, so that together their norm is at most `most`.

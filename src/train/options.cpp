@@ -22,7 +22,8 @@ TrainSettings TrainSettings::from(const Config& config) {
                      .contrastive_weight = config[kContrastiveWeight],
                      .similarity_weight = config[kSimilarityWeight],
                      .contrastive_temperature = config[kContrastiveTemperature],
-                     .similarity_temperature = config[kSimilarityTemperature]}};
+                     .similarity_temperature = config[kSimilarityTemperature]},
+          .balance_classes = config[kBalanceClasses]};
 }
 
 TrainSettings TrainSettings::for_pretraining(const Config& config) {

@@ -44,6 +44,11 @@ inline const Choice<Objective> kObjective{
     "The local loss, to which a method adds its own terms: cross-entropy; RAHFL's loss for corrupted images; or RHFL's "
     "symmetric cross-entropy for wrong labels."};
 
+inline const Choice<bool> kBalanceClasses{
+    "train.class_weights",
+    {{"none", false}, {"balanced", true}},
+    "balanced weights each sample's cross-entropy so that all of a client's classes count alike, however rare."};
+
 inline const Choice<bool> kAugMix{"train.robust.augmentation",
                                   {{"augmix", true}, {"none", false}},
                                   "Two AugMix views and their Jensen-Shannon term, or cross-entropy alone."};
@@ -78,6 +83,7 @@ inline Declarations of_training() {
           &kPretrainEpochs,
           &kAugment,
           &kObjective,
+          &kBalanceClasses,
           &kAugMix,
           &kContrast,
           &kExponentialSimilarity,
@@ -114,6 +120,7 @@ struct TrainSettings {
   Augment augment;
   Objective objective;
   Robust robust;
+  bool balance_classes = false;
 
   // These have no config key. A method sets them for a phase of its training.
   int first_node = 0;  ///< Only the nodes first_node … end_node − 1 learn, as in Phase.

@@ -1,7 +1,5 @@
 #include "train/prototypes.h"
 
-#include <limits>
-
 #include "train/batches.h"
 #include "train/evaluate.h"
 
@@ -12,7 +10,7 @@ ClassMeans::ClassMeans(int64_t classes, int64_t features)
 
 void ClassMeans::add(const Tensor& features, const Tensor& labels) {
   sums_.index_add_(0, labels, features.detach().to(at::kDouble));
-  counts_.add_(labels.bincount({}, counts_.size(0)));
+  counts_.index_add_(0, labels, labels.new_ones(labels.sizes()));  // bincount would stall a GPU
 }
 
 Tensor ClassMeans::means() const { return (sums_ / counts_.clamp_min(1).unsqueeze(1)).to(at::kFloat); }
@@ -31,10 +29,7 @@ Bank Bank::folded(const Bank& fresh, double beta) const {
 }
 
 Tensor nearest_prototype(const Tensor& features, const Tensor& prototypes, const Tensor& known) {
-  // −‖r − p‖² less the ‖r‖² that all classes share. float64 keeps the difference of large terms exact enough.
-  const Tensor centres = prototypes.to(at::kDouble);
-  const Tensor closeness = 2 * features.to(at::kDouble).mm(centres.t()) - centres.square().sum(1);
-  return best_class(closeness.masked_fill(known.logical_not(), -std::numeric_limits<double>::infinity()));
+  return Rule::nearest(prototypes, known)({.features = features});
 }
 
 }  // namespace medley

@@ -2,8 +2,6 @@
 
 #include <ATen/ops/cat.h>
 
-#include <cmath>
-
 #include "core/stop.h"
 #include "image/views.h"
 
@@ -39,16 +37,17 @@ Tensor PublicPass::inputs(int64_t batch, const std::function<Image(const Image&)
   return to_tensor(inputs);
 }
 
-Student::Student(const Model& model) : pass_(model.with_spare_statistics().begin({.training = true, .end = 0})) {}
+Student::Student(const Model& model, const Stream& stream)
+    : pass_(model.with_spare_statistics().begin({.training = true, .end = 0, .stream = stream})) {}
 
-Student::Student(const Model& model, const TrainSettings& settings, Tensors& memory)
+Student::Student(const Model& model, const TrainSettings& settings, Tensors& memory, const Stream& stream)
     : optimizer_(std::make_unique<Optimizer>(model, settings, memory)),
-      pass_(model.with_spare_statistics().begin(optimizer_->phase())) {}
+      pass_(model.with_spare_statistics().begin(optimizer_->phase(stream))) {}
 
-double Student::learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor&)>& loss) {
+Tensor Student::learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor&)>& loss) {
   const Tensor value = loss(pass_->forward(inputs).logits);
-  if (weight != 0 && std::isfinite(value.item<double>())) optimizer_->step(pass_->backward(weight * value));
-  return value.item<double>();
+  if (weight != 0 && may_step_on(value)) optimizer_->step(pass_->backward(weight * value));
+  return value.detach().to(at::kDouble);
 }
 
 Tensor logits_for(const Model& model, const View& data) {
@@ -63,14 +62,14 @@ double fit_public(const Model& model, const View& data, const Tensor& targets, c
                   const std::function<Tensor(const Tensor&, const Tensor&)>& loss) {
   const PublicPass pass(data, settings, stream, false);
   Tensors memory;
-  Student student(model, settings, memory);
-  double sum = 0;
+  Student student(model, settings, memory, stream);
+  Tensor sum = zeros({}, DType::kFloat64);
   for (int64_t batch = 0; batch < pass.batches(); ++batch) {
     sum += student.learn(pass.inputs(batch), weight, [&](const Tensor& logits) {
       return loss(logits, targets.index_select(0, pass.positions(batch)));
     });
   }
-  return sum / static_cast<double>(pass.batches());
+  return sum.item<double>() / static_cast<double>(pass.batches());
 }
 
 }  // namespace medley

@@ -37,13 +37,13 @@ class PublicPass {
 class Student {
  public:
   /// One that only predicts.
-  explicit Student(const Model& model);
+  Student(const Model& model, const Stream& stream);
   /// One that learns, with the optimiser's `memory`.
-  Student(const Model& model, const TrainSettings& settings, Tensors& memory);
+  Student(const Model& model, const TrainSettings& settings, Tensors& memory, const Stream& stream);
 
   Tensor logits(const Tensor& inputs) { return pass_->forward(inputs).logits.detach(); }
-  /// Takes a step on weight · loss(logits), and returns that loss.
-  double learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor& logits)>& loss);
+  /// Takes a step on weight · loss(logits), and returns that loss in float64.
+  Tensor learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor& logits)>& loss);
 
  private:
   std::unique_ptr<Optimizer> optimizer_;

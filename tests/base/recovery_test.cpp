@@ -137,8 +137,8 @@ TEST_F(Recovery, AStoredRunOfFormatOneResumesAndExtends) {
 
 TEST_F(Recovery, ALaterFormatIsRefusedAndLeftAlone) {
   run("run", 2);
-  replace_in("run/checkpoints/round-0000002.json", "\"format\": 1", "\"format\": 2");
-  EXPECT_THAT(refusal_to_resume(), mentions("format 2", "later release"));
+  replace_in("run/checkpoints/round-0000002.json", "\"format\": 2", "\"format\": 3");
+  EXPECT_THAT(refusal_to_resume(), mentions("format 3", "later release"));
   EXPECT_EQ(test::read_json_lines(scratch / "run/metrics.jsonl").size(), 2U);
 }
 

@@ -2,13 +2,14 @@
 #include <csignal>
 #include <thread>
 
-#include "support/federation.h"
 #include "support/process.h"
+#include "support/suite.h"
 
 namespace medley {
 namespace {
 
 using test::Finished;
+using test::operator+;
 
 // A setting that turns off each loss term other than cross-entropy, where {} stands for the method.
 const std::map<std::string, std::string> kWithout{{"prototype", "method.{}.lambda=0"},
@@ -26,31 +27,9 @@ const std::map<std::string, std::string> kWithout{{"prototype", "method.{}.lambd
 // Three stages of two rounds each, with classes that return.
 const Names kStaged{"scenario.stages=3", "scenario.classes_per_task=3", "scenario.staged_rounds=6", "rounds=6"};
 
-Names operator+(Names first, const Names& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 class EveryMethod : public testing::TestWithParam<std::string> {
  protected:
-  // Mixed architectures where the method allows them, else one with batch norm. Not all clients are in every round.
-  Names settings(const Names& more = {}) const {
-    Names all{"method.name=" + GetParam(),
-              "train.participation=0.75",
-              "split.validation_fraction=0.1",
-              "data.public=" + (federation.scratch() / "public").string(),
-              "train.batch=10",
-              "train.pretrain_epochs=1",
-              "method.fedktl.generator=small",
-              "method.fedktl.small_steps=10",
-              "method.fedktl.server_epochs=5"};
-    try {
-      federation.prepare(all);
-    } catch (const InputError&) {
-      all.emplace_back("model.group=resnet4");
-    }
-    return all + more;
-  }
+  Names settings(const Names& more = {}) const { return test::suite_settings(federation, GetParam()) + more; }
 
   Finished run(const Names& more = {}, const RunOptions& options = {}) {
     return federation.run(settings(more), options);
@@ -77,8 +56,7 @@ TEST_P(EveryMethod, GivesTheSameBitsHoweverItIsRun) {
 }
 
 TEST_P(EveryMethod, ResumesFromKillsAtRandomMomentsToTheSameBits) {
-  const Names main_methods{"fedre", "rahfl", "gldp", "fedktl"};
-  const bool thorough = test::full_tests() || std::ranges::find(main_methods, GetParam()) != main_methods.end();
+  const bool thorough = test::tested_thoroughly(GetParam());
   const int attempts = test::full_tests() ? 24 : (thorough ? 8 : 3);
   const Finished unbroken = run({thorough ? "rounds=24" : "rounds=10", "scenario.stages=4"});
   const auto times = unbroken.summary["round_seconds"].get<std::vector<double>>();
@@ -227,12 +205,7 @@ TEST_P(EveryMethod, LeavesItsServerAloneWhenNobodyCanTrain) {
   EXPECT_EQ(rounds.size(), 2U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Suite, EveryMethod, testing::ValuesIn(options::names_in(built_in_methods())),
-                         [](const testing::TestParamInfo<std::string>& method) {
-                           std::string name = method.param;
-                           std::ranges::replace(name, '-', '_');
-                           return name;
-                         });
+INSTANTIATE_TEST_SUITE_P(Suite, EveryMethod, test::every_method(), test::name_of_method);
 
 }  // namespace
 }  // namespace medley

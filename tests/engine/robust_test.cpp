@@ -44,7 +44,7 @@ TEST(Losses, JensenShannonIsBoundedAndFinite) {
 
 TEST(Losses, TheSymmetricObjectiveHasRhflsConstants) {
   const Output output{.logits = floats({0.8, 0.2}, {1, 2}).log()};
-  EXPECT_NEAR(value(total_of(objective_terms(output, integers({0}), {.objective = Objective::kSymmetric}))),
+  EXPECT_NEAR(value(total_of(objective_terms(output, {.labels = integers({0})}, {.objective = Objective::kSymmetric}))),
               -0.1 * std::log(0.8) + 9.2103 * 0.2, 1e-4);
 }
 
@@ -60,7 +60,7 @@ class RobustObjective : public testing::Test {
                                     const Tensor& complex) const {
     const Tensor features = at::cat({2 * original, 3 * complex, zeros({2, 2}) + 9, simple});
     std::map<std::string, Term> named;
-    for (const Term& term : objective_terms({features, zeros({8, 2})}, integers(labels), settings(more)))
+    for (const Term& term : objective_terms({features, zeros({8, 2})}, {.labels = integers(labels)}, settings(more)))
       named[term.name] = term;
     return named;
   }

@@ -46,7 +46,7 @@ class Training : public testing::Test {
     model.tensors()[0].fill_(1);
     Tensors memory;
     Optimizer optimizer(model, TrainSettings::from(federation.prepare(settings).config()), memory);
-    EXPECT_FALSE(optimizer.phase().fused_rate);
+    EXPECT_FALSE(optimizer.phase({1, 0, 0, ""}).fused_rate);
     for (const float gradient : gradients) optimizer.step({floats({gradient}, {1, 1}), Tensor()});
     return model.tensors()[0].item<double>();
   }

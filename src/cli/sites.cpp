@@ -1,0 +1,7 @@
+#include "cli/commands.h"
+
+namespace medley::cli {
+
+Commands sites_commands() { return {}; }
+
+}  // namespace medley::cli

@@ -1,0 +1,37 @@
+"""What the cross-checks against other programs share. `./dev test` runs them after the C++ tests."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "bridge"))
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data beside the checkout."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("it needs the data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def medley():
+    """Runs one of the built programs, checks its exit status, and returns the finished process."""
+
+    def run(*arguments, program="medley", status=0, cwd=None):
+        command = [ROOT / "build/bin" / program, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,45 @@
+// What the tests that every method inherits have in common.
+#pragma once
+
+#include "support/federation.h"
+
+namespace medley::test {
+
+inline Names operator+(Names first, const Names& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// Whether a method gets the slow tests, with several processes, in this run of the suite.
+inline bool tested_thoroughly(const std::string& method) {
+  return full_tests() || method == "fedre" || method == "rahfl" || method == "gldp" || method == "fedktl";
+}
+
+/// Mixed architectures where the method allows them, else one with batch norm. Not all clients are in every round.
+inline Names suite_settings(const TinyFederation& federation, const std::string& method) {
+  Names all{"method.name=" + method,
+            "train.participation=0.75",
+            "split.validation_fraction=0.1",
+            "data.public=" + (federation.scratch() / "public").string(),
+            "train.batch=10",
+            "train.pretrain_epochs=1",
+            "method.fedktl.generator=small",
+            "method.fedktl.small_steps=10",
+            "method.fedktl.server_epochs=5"};
+  try {
+    federation.prepare(all);
+  } catch (const InputError&) {
+    all.emplace_back("model.group=resnet4");
+  }
+  return all;
+}
+
+inline auto every_method() { return testing::ValuesIn(options::names_in(built_in_methods())); }
+
+inline std::string name_of_method(const testing::TestParamInfo<std::string>& method) {
+  std::string name = method.param;
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+}  // namespace medley::test
