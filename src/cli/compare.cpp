@@ -1,114 +1,132 @@
-#include <ranges>
+#include <chrono>
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "core/text.h"
-#include "data/options.h"
-#include "report/results.h"
-#include "runtime/options.h"
+#include "report/comparison_report.h"
+#include "report/comparison_tables.h"
+#include "report/run_report.h"
+#include "report/wording.h"
+#include "runtime/comparison.h"
 
 namespace medley::cli {
 namespace {
 
-struct Entry {
-  Config config;  // resolved
-  fs::path folder;
-};
+using Clock = std::chrono::steady_clock;
 
-Names chosen_methods(const Names& asked, const Methods& methods) {
-  const Names known = options::names_in(methods);
-  Names chosen;
-  for (const auto part : fmt::to_string(fmt::join(asked, ",")) | std::views::split(',')) {
-    const std::string word(part.begin(), part.end());
-    if (word.empty()) continue;
-    const std::string name = lower_case(word);
-    if (std::ranges::find(known, name) == known.end()) {
-      throw InputError("--methods: there is no method \"{}\"; {}", word, suggest(word, known));
-    }
-    if (std::ranges::find(chosen, name) == chosen.end()) chosen.push_back(name);
-  }
-  return chosen;
+report::Basis basis_in(const Arguments& arguments) {
+  return {arguments.has("--measure") ? report::measure_named(arguments.text("--measure")) : report::kAccuracy,
+          arguments.has("--best-round")};
 }
 
-// A folder from an earlier, interrupted comparison is taken up again, but only if it is this very run.
-void require_usable(const Entry& entry, const Methods& methods) {
-  if (!RunFolder::holds_run(entry.folder)) return RunFolder::require_free(entry.folder);
-  if (resolved_toml(load_config(entry.folder / "config.toml", {}, methods)) != resolved_toml(entry.config)) {
-    throw InputError("{} holds a run with other settings. Choose another --out", entry.folder.string());
-  }
+std::string report_line(const fs::path& folder) {
+  return fmt::format("Report: {}\n", printable(fs::absolute(folder / kReportFile).string()));
 }
 
-// Gives every config the value of the first that has one.
-template <class T>
-void share_setting(std::vector<Config>& configs, const Option<T>& option) {
-  const auto first = std::ranges::find_if(configs, [&](const Config& config) { return config.given(option); });
-  if (first == configs.end()) return;
-  for (Config& config : configs) config.set_default(option, (*first)[option]);
-}
-
-// Every run is checked before the first one starts.
-std::vector<Entry> plan(const Arguments& arguments, const Methods& methods) {
-  std::vector<Config> configs;
-  for (const std::string& name : chosen_methods(arguments.all("--methods"), methods)) {
-    Names assignments = arguments.all("--set");
-    assignments.push_back(options::kMethod.key + '=' + name);
-    configs.push_back(load_config(arguments.text("CONFIG"), assignments, methods));
-  }
-  // Some defaults of the split follow the method, and the splits must not differ.
-  share_setting(configs, options::kValidationFraction);
-  for (Config& config : configs) {
-    config = prepare(std::move(config), methods).config();
-    share_setting(configs, options::kMinSamples);
-  }
-  if (configs.empty()) throw InputError("--methods names no method");
-  std::vector<Entry> entries;
-  for (int offset = 0; offset < arguments.number("--seeds").value_or(1); ++offset) {
-    for (Config config : configs) {
-      config.set(options::kSeed, config[options::kSeed] + offset);
-      fs::path folder = fs::path(arguments.text("--out")) /
-                        fmt::format("{}-seed{}", config[options::kMethod], config[options::kSeed]);
-      entries.push_back({std::move(config), std::move(folder)});
-      require_usable(entries.back(), methods);
-    }
-  }
-  return entries;
-}
-
-Json complete(const Entry& entry, const Methods& methods, const Arguments& arguments) {
-  if (RunFolder::holds_run(entry.folder)) {
-    const RunFolder folder = RunFolder::open(entry.folder);
-    return run_on_terminal(folder.load_experiment(methods, std::nullopt), folder, arguments);
-  }
-  const Experiment experiment = prepare(entry.config, methods);
-  return run_on_terminal(experiment, RunFolder::create(entry.folder, experiment), arguments);
+void print_results(const Arguments& arguments, const fs::path& folder) {
+  const report::Comparison results = report::write_comparison_report(folder, basis_in(arguments));
+  const std::string format = arguments.has("--format") ? arguments.text("--format") : "table";
+  fmt::print("{}", report::results_as(results, format));
+  if (format == "table")
+    fmt::print("Run folders: {}\n{}", printable(fs::absolute(folder).string()), report_line(folder));
 }
 
 void compare_command(const Arguments& arguments, const Methods& methods) {
-  if (RunFolder::holds_run(arguments.text("--out"))) RunFolder::require_free(arguments.text("--out"));
-  const std::vector<Entry> entries = plan(arguments, methods);
-  std::vector<Json> summaries;
-  for (const Entry& entry : entries) {
-    StatusLine().print(fmt::format("Run {} of {}: {}", summaries.size() + 1, entries.size(), entry.folder.string()));
-    summaries.push_back(complete(entry, methods, arguments));
+  const fs::path folder = arguments.text("--out");
+  const Shard shard = arguments.has("--shard") ? Shard::parse(arguments.text("--shard")) : Shard();
+  ComparisonRuns runs({.config = arguments.text("CONFIG"),
+                       .assignments = arguments.all("--set"),
+                       .methods = arguments.all("--methods"),
+                       .varied = arguments.all("--vary"),
+                       .seeds = static_cast<int>(arguments.number("--seeds").value_or(1)),
+                       .needs_validation = arguments.has("--best-round")},
+                      folder, methods);
+
+  // A report reads every run, so among many short runs it is held to a twentieth of the time.
+  Clock::time_point due;
+  const auto refresh = [&] {
+    const Clock::time_point began = Clock::now();
+    if (began < due) return;
+    report::write_comparison_report(folder, basis_in(arguments));
+    due = began + 20 * (Clock::now() - began);
+  };
+  const Names failed = runs.complete(
+      shard,
+      {.run = [&](const Experiment& experiment, const RunFolder& run) { run_on_terminal(experiment, run, arguments); },
+       .note = [](const std::string& text) { StatusLine().print(text); },
+       .changed = refresh});
+  print_results(arguments, folder);
+  if (!failed.empty()) {
+    throw RunError("{} failed: {}. The same command tries again", report::count_of(std::ssize(failed), "run"),
+                   fmt::join(failed, ", "));
   }
-  fmt::print("{}Run folders: {}\n", describe_comparison(summaries),
-             printable(fs::absolute(arguments.text("--out")).string()));
+}
+
+std::vector<Flag> with_result_flags(std::vector<Flag> flags) {
+  flags.push_back({.name = "--measure",
+                   .help = "What to compare by; by default accuracy",
+                   .value = "NAME",
+                   .choices = report::measure_names()});
+  flags.push_back({.name = "--best-round", .help = "Take each run's best round on validation data, not its last"});
+  flags.push_back({.name = "--format",
+                   .help = "How to print the table; the folder gets every form",
+                   .value = "FORM",
+                   .choices = report::format_names()});
+  return flags;
+}
+
+void report_command(const Arguments& arguments, const Methods& /*methods*/) {
+  const fs::path folder = arguments.text("DIR");
+  if (report::holds_run(folder)) {
+    for (const Flag& flag : with_result_flags({})) {
+      if (arguments.has(flag.name)) {
+        throw InputError("{} is for a comparison, and {} holds one run", flag.name, folder.string());
+      }
+    }
+    write_run_report(folder);
+    fmt::print("{}", report_line(folder));
+    return;
+  }
+  const std::vector<report::ListedRun> runs = report::read_listing(folder);
+  if (runs.empty()) {
+    throw InputError("{} holds neither a run nor a comparison. Give the folder that --out named", folder.string());
+  }
+  for (const report::ListedRun& run : runs) {
+    const fs::path path = folder / run.folder;
+    try {
+      if (report::holds_run(path) && !fs::exists(path / kReportFile)) write_run_report(path);
+    } catch (const InputError& error) {
+      StatusLine().print(fmt::format("warning: {}", error.what()));
+    }
+  }
+  print_results(arguments, folder);
 }
 
 }  // namespace
 
 Commands compare_commands() {
-  return {
-      {"compare",
-       "Run several methods on identical splits",
-       {config_flag(),
-        set_flag(),
-        {.name = "--methods", .help = "Such as fedre,local", .value = "A,B", .required = true, .repeated = true},
-        {.name = "--seeds", .help = "How many seeds, counting from the config's", .value = "N", .range = {{1, 1000}}},
-        {.name = "--out", .help = "The folder for the runs", .value = "DIR", .required = true},
-        workers_flag(),
-        device_flag()},
-       compare_command}};
+  return {{"compare", "Run several methods on identical splits",
+           with_result_flags(
+               {config_flag(),
+                set_flag(),
+                {.name = "--methods",
+                 .help = "Such as fedre,fedgh; local is always added",
+                 .value = "A,B",
+                 .required = true,
+                 .repeated = true},
+                {.name = "--seeds",
+                 .help = "How many seeds, counting from the config's",
+                 .value = "N",
+                 .range = {{1, 1000}}},
+                {.name = "--vary", .help = "Run with each value of a key", .value = "KEY=V1,V2", .repeated = true},
+                {.name = "--shard", .help = "Do only this one of N parts of the runs", .value = "I/N"},
+                {.name = "--out", .help = "The folder for the runs", .value = "DIR", .required = true},
+                workers_flag(),
+                device_flag()}),
+           compare_command},
+          {"report", "Write report.html for a run or a comparison, even one that is still going",
+           with_result_flags({{.name = "DIR", .help = "The folder of the run or the comparison", .required = true}}),
+           report_command}};
 }
 
 }  // namespace medley::cli

@@ -1,76 +1,27 @@
 #include "report/results.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "core/text.h"
+#include "report/measures.h"
 #include "report/table.h"
+#include "report/wording.h"
 
 namespace medley {
 namespace {
 
-std::string percent(const Json& accuracy) {
-  return accuracy.is_null() ? "-" : fmt::format("{:.2f}", 100 * accuracy.get<double>());
-}
+using report::Measure;
+using report::number_at;
+using report::percent_cell;
 
-double mean(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-}
+std::string percent(const Json& share) { return share.is_number() ? percent_cell(share.get<double>()) : "-"; }
 
-double mean_round_seconds(const Json& summary) { return mean(summary.at("round_seconds").get<std::vector<double>>()); }
-
-// The values that the runs have under a key or a path of keys, leaving out nulls.
-std::vector<double> column(const std::vector<Json>& runs, const std::string& key) {
-  const Json::json_pointer path('/' + key);
+std::string percent_over(const std::vector<const Json*>& summaries, const std::string& path) {
   std::vector<double> values;
-  for (const Json& run : runs) {
-    if (run.contains(path) && !run.at(path).is_null()) values.push_back(run.at(path));
+  for (const Json* summary : summaries) {
+    if (const std::optional value = number_at(*summary, path)) values.push_back(*value);
   }
-  return values;
-}
-
-// The mean, and with several values the sample standard deviation.
-std::string percent_spread(const std::vector<double>& values) {
-  if (values.empty()) return "-";
-  const double centre = mean(values);
-  if (values.size() == 1) return percent(centre);
-  double squares = 0;
-  for (const double value : values) squares += (value - centre) * (value - centre);
-  return fmt::format("{} ± {}", percent(centre), percent(std::sqrt(squares / static_cast<double>(values.size() - 1))));
-}
-
-struct Figure {
-  const char* key;
-  const char* heading;
-};
-
-// The further columns for which any of these summaries has a value.
-std::vector<Figure> figures_in(const std::vector<Json>& summaries) {
-  std::vector<Figure> figures{{"corrupted_accuracy", ">corrupted %"},
-                              {"global_accuracy", ">global %"},
-                              {"validation_accuracy", ">validation %"}};
-  std::erase_if(figures, [&](const Figure& figure) { return column(summaries, figure.key).empty(); });
-  return figures;
-}
-
-// A row for each predictor of each method, where clients were tested on all classes as well as on their own.
-std::string describe_predictors(const std::vector<std::vector<Json>>& methods) {
-  if (!methods.front().front().contains("accuracies_by_frequency")) return "";
-  Table table({"method", "predictor", ">local %", ">forgetting", ">global %", ">many %", ">medium %", ">few %"});
-  for (const std::vector<Json>& runs : methods) {
-    for (const auto& [name, accuracy] : runs.front().at("accuracies").items()) {
-      std::vector<std::string> cells{runs.front().at("method"), name};
-      for (const char* key : {"local_accuracies/", "forgetting_by_predictor/", "global_accuracies/"}) {
-        cells.push_back(percent_spread(column(runs, key + name)));
-      }
-      for (const char* part : {"many", "medium", "few"}) {
-        cells.push_back(percent_spread(column(runs, fmt::format("accuracies_by_frequency/{}/{}", name, part))));
-      }
-      table.add(cells);
-    }
-  }
-  return '\n' + table.text();
+  return percent_cell(report::estimate(values));
 }
 
 std::string describe_stages(const Json& summary) {
@@ -95,72 +46,82 @@ std::string describe_corruptions(const Json& summary) {
   return table.text() + '\n';
 }
 
-}  // namespace
-
-std::string describe_run(const Json& summary) {
-  const std::vector<Figure> figures = figures_in({summary});
+std::string describe_clients(const Json& summary) {
+  std::vector<Measure> exams;
+  std::ranges::copy_if(report::kOtherExams, std::back_inserter(exams),
+                       [&](const Measure& exam) { return exam.in(summary).has_value(); });
   std::vector<std::string> headings{">client", "model", ">train", ">test", ">accuracy %"};
-  for (const Figure& figure : figures) headings.emplace_back(figure.heading);
+  for (const Measure& exam : exams) headings.push_back(fmt::format(">{} %", exam.words));
   headings.emplace_back(">majority guess %");
   Table table(headings);
   const auto add = [&](std::string name, std::string model, int64_t train, int64_t test, const Json& scores) {
     std::vector cells{std::move(name), std::move(model), with_commas(train), with_commas(test),
                       percent(scores.at("accuracy"))};
-    for (const Figure& figure : figures) cells.push_back(percent(scores.value(figure.key, Json())));
+    for (const Measure& exam : exams) cells.push_back(percent_cell(exam.in(scores)));
     cells.push_back(percent(scores.at("majority_accuracy")));
     table.add(cells);
   };
   int64_t train = 0;
   int64_t test = 0;
   for (const Json& client : summary.at("clients")) {
-    add(client.at("id").dump(), client.at("model"), client.at("train_samples"), client.at("test_samples"), client);
+    add(client.value("name", client.at("id").dump()), client.at("model"), client.at("train_samples"),
+        client.at("test_samples"), client);
     train += client.at("train_samples").get<int64_t>();
     test += client.at("test_samples").get<int64_t>();
   }
   add("all", "", train, test, summary);
+  return table.text();
+}
 
+std::string describe_measures(const Json& summary) {
+  std::vector<std::string> scores;
+  for (const Measure& measure : report::kFurtherMeasures) {
+    if (measure.in(summary)) scores.push_back(fmt::format("{} {}", measure.words, percent_cell(measure.in(summary))));
+  }
+  std::string text = scores.empty() ? "" : fmt::format("Other measures, %: {}\n", fmt::join(scores, ", "));
+  if (summary.value("stopped_early", false)) text += "Stopped early: validation data showed no further gain\n";
+  if (const Json best = summary.value("best_round", Json()); !best.is_null()) {
+    text += fmt::format("Best round by validation {}: {}, with test accuracy {}%\n", best.value("by", "data"),
+                        best.at("round").get<int64_t>(), percent_cell(report::kAccuracy.in(best)));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string describe_predictors(const std::vector<PredictorRows>& methods) {
+  Table table({"method", "predictor", ">local %", ">forgetting", ">global %", ">many %", ">medium %", ">few %"});
+  for (const auto& [label, runs] : methods) {
+    if (!runs.front()->contains("accuracies_by_frequency")) continue;
+    for (const auto& [name, accuracy] : runs.front()->at("accuracies").items()) {
+      std::vector<std::string> cells{label, name};
+      for (const char* key : {"local_accuracies/", "forgetting_by_predictor/", "global_accuracies/"}) {
+        cells.push_back(percent_over(runs, key + name));
+      }
+      for (const char* part : {"many", "medium", "few"}) {
+        cells.push_back(percent_over(runs, fmt::format("accuracies_by_frequency/{}/{}", name, part)));
+      }
+      table.add(cells);
+    }
+  }
+  return table.rows().size() > 1 ? '\n' + table.text() : "";
+}
+
+std::string describe_run(const Json& summary) {
+  const std::string method = summary.at("method");
   std::vector<std::string> predictors;
   for (const auto& [name, accuracy] : summary.at("accuracies").items()) {
     predictors.push_back(fmt::format("{} {}", name, percent(accuracy)));
   }
-  return describe_corruptions(summary) + table.text() + describe_stages(summary) +
-         describe_predictors({std::vector<Json>(1, summary)}) +
-         fmt::format(
-             "\n{} after round {}, accuracy % by predictor: {}\nA round: {:.2f} s, {} scalars up, {} "
-             "down\nDigest: {}\n",
-             summary.at("method").get<std::string>(), summary.at("rounds").get<int>(), fmt::join(predictors, ", "),
-             mean_round_seconds(summary), with_commas(summary.at("scalars_up")),
-             with_commas(summary.at("scalars_down")), summary.at("digest").get<std::string>());
-}
-
-std::string describe_comparison(const std::vector<Json>& summaries) {
-  std::vector<std::vector<Json>> methods;
-  for (const Json& summary : summaries) {
-    auto runs =
-        std::ranges::find_if(methods, [&](const auto& r) { return r.front().at("method") == summary.at("method"); });
-    if (runs == methods.end()) runs = methods.emplace(methods.end());
-    runs->push_back(summary);
-  }
-  const std::vector<Figure> figures = figures_in(summaries);
-  std::vector<std::string> headings{"method", ">seeds", ">accuracy %"};
-  for (const Figure& figure : figures) headings.emplace_back(figure.heading);
-  headings.insert(headings.end(), {">scalars up", ">scalars down", ">s a round"});
-  Table table(headings);
-  for (const std::vector<Json>& runs : methods) {
-    std::vector<double> seconds(runs.size());
-    std::ranges::transform(runs, seconds.begin(), mean_round_seconds);
-    std::vector<std::string> cells{runs.front().at("method"), std::to_string(runs.size()),
-                                   percent_spread(column(runs, "accuracy"))};
-    for (const Figure& figure : figures) cells.push_back(percent_spread(column(runs, figure.key)));
-    cells.insert(cells.end(),
-                 {with_commas(std::llround(mean(column(runs, "scalars_up")))),
-                  with_commas(std::llround(mean(column(runs, "scalars_down")))), fmt::format("{:.2f}", mean(seconds))});
-    table.add(cells);
-  }
-  table.add({"(majority guess)", std::to_string(methods.front().size()),
-             percent_spread(column(methods.front(), "majority_accuracy"))});
-  return table.text() + describe_predictors(methods) +
-         "\nAccuracy is the last round's on test data: the mean over seeds ± their standard deviation.\n";
+  const std::optional seconds = report::estimate(summary.at("round_seconds").get<std::vector<double>>());
+  return describe_corruptions(summary) + describe_clients(summary) + describe_stages(summary) +
+         describe_predictors({{method, {&summary}}}) +
+         fmt::format("\n{} after round {}, accuracy % by predictor: {}\n", method, summary.at("rounds").get<int>(),
+                     fmt::join(predictors, ", ")) +
+         describe_measures(summary) +
+         fmt::format("A round: {:.2f} s, {} scalars up, {} down\nDigest: {}\n", seconds ? seconds->mean : 0.0,
+                     with_commas(summary.at("scalars_up")), with_commas(summary.at("scalars_down")),
+                     summary.at("digest").get<std::string>());
 }
 
 }  // namespace medley

@@ -11,7 +11,13 @@ namespace medley {
 /// One run: a row for each client, then the totals.
 std::string describe_run(const Json& summary);
 
-/// Runs of several methods on the same seeds: a row for each method, in the order of their first appearance.
-std::string describe_comparison(const std::vector<Json>& summaries);
+/// The runs of one method on several seeds.
+struct PredictorRows {
+  std::string label;
+  std::vector<const Json*> summaries;
+};
+
+/// A row for each predictor of each method, where clients were tested on all classes as well as on their own.
+std::string describe_predictors(const std::vector<PredictorRows>& methods);
 
 }  // namespace medley

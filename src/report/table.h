@@ -5,7 +5,7 @@
 
 namespace medley {
 
-/// Rows of text in aligned columns, for a terminal.
+/// Rows of text under headings. text() aligns them for a terminal, and table_formats.h writes them for other readers.
 class Table {
  public:
   /// A heading that begins with '>' marks a column of numbers, which is aligned to the right.
@@ -13,6 +13,10 @@ class Table {
 
   void add(std::vector<std::string> cells);
   std::string text() const;
+
+  /// The headings, and then each row.
+  const std::vector<std::vector<std::string>>& rows() const { return rows_; }
+  bool numeric(size_t column) const { return numeric_[column]; }
 
  private:
   std::vector<bool> numeric_;

@@ -1,0 +1,28 @@
+#include "report/run_report.h"
+
+#include "report/publish.h"
+#include "report/run_sections.h"
+#include "report/wording.h"
+
+namespace medley {
+
+void write_run_report(const fs::path& folder) {
+  using namespace report;
+  const RunFiles run = read_run(folder);
+  const std::string what = fmt::format("{} on {}", run.setting("method.name"), run.data_name());
+  Page page{.title = what, .subject = what, .finished = run.finished()};
+  if (!run.roster.members.empty()) page.subject += " · " + count_of(std::ssize(run.roster.members), "client");
+  page.subject += " · seed " + run.setting("seed");
+  try {
+    page.verdict = run_verdict(run);
+    for (const auto section : {learning_section, clients_section, classes_section, measures_section, scenario_section,
+                               server_section, training_section, details_section}) {
+      page.sections.push_back(section(run));
+    }
+  } catch (const Json::exception& error) {
+    throw InputError("the summary or the metrics in {} are damaged: {}", folder.string(), error.what());
+  }
+  publish(folder / kReportFile, page.text());
+}
+
+}  // namespace medley

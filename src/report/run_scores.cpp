@@ -1,0 +1,108 @@
+// The sections about how well a run's models predict.
+#include <algorithm>
+#include <cmath>
+
+#include "report/curves.h"
+#include "report/measures.h"
+#include "report/run_sections.h"
+#include "report/wording.h"
+
+namespace medley::report {
+namespace {
+
+Html predictors_card(const std::vector<Moment>& evaluated) {
+  LineChart chart{.x_title = "round"};
+  if (evaluated.empty() || !evaluated.back().line.contains("accuracies")) return {};
+  for (const auto& [name, accuracy] : evaluated.back().line.at("accuracies").items()) {
+    chart.series.push_back(
+        {name, static_cast<int>(chart.series.size() % kPalette), by_round(evaluated, "accuracies/" + name)});
+  }
+  if (chart.series.size() < 2) return {};
+  return card("By predictor", draw(chart), "The ways in which a client can classify. The first is the method's own.");
+}
+
+Html client_accuracy_cards(const RunFiles& run) {
+  constexpr size_t kMostShown = 24;
+  std::vector<Bar> bars;
+  std::vector<double> accuracies;
+  for (const Json& client : run.summary.at("clients")) {
+    const std::optional accuracy = kAccuracy.in(client);
+    if (!accuracy) continue;
+    const std::optional guess = number_at(client, "majority_accuracy");
+    accuracies.push_back(*accuracy);
+    bars.push_back(
+        {.label = fmt::format("{} · {}", run.roster.client_label(client.at("id")), client.value("model", "")),
+         .value = *accuracy,
+         .text = percent(accuracy),
+         .colour = accuracy > guess ? 0 : kLoss,
+         .mark = guess});
+  }
+  const char* caption = "The upright line is the client's majority guess.";
+  if (bars.size() <= kMostShown) return card("Test accuracy", draw(bars, {0, 1}), caption);
+  std::ranges::stable_sort(bars, {}, &Bar::value);
+  bars.resize(kMostShown);
+  return card(fmt::format("The {} lowest test accuracies", kMostShown), draw(bars, {0, 1}), caption) +
+         card("All clients", draw(LineChart{.x_title = "clients, from the lowest accuracy to the highest",
+                                            .x = Scale::kShares,
+                                            .series = {{.points = in_order(accuracies)}}}));
+}
+
+Html measures_card(const Json& summary) {
+  const Json best = summary.value("best_round", Json());
+  std::vector<std::string> headings{"%", ">test"};
+  const bool validated = number_at(summary, "validation_accuracy").has_value();
+  if (validated) headings.emplace_back(">validation");
+  if (!best.is_null()) headings.push_back(fmt::format(">test, round {}", best.at("round").get<int64_t>()));
+  Table table(headings);
+  const auto add = [&](const Measure& measure) {
+    if (!measure.in(summary)) return;
+    std::vector<std::string> cells{measure.words, percent_cell(measure.in(summary))};
+    if (validated) cells.push_back(percent_cell(number_at(summary, std::string("validation_") + measure.path)));
+    if (!best.is_null()) cells.push_back(percent_cell(measure.in(best)));
+    table.add(cells);
+  };
+  add(kAccuracy);
+  std::ranges::for_each(kFurtherMeasures, add);
+  if (table.rows().size() <= 2) return {};
+  return card("After the last round", as_html(table),
+              "Balanced accuracy and macro F1 weigh every class alike, however rare. Calibration error is the gap "
+              "between confidence and accuracy, so lower is better.");
+}
+
+}  // namespace
+
+Section learning_section(const RunFiles& run) {
+  const std::vector<Moment>& evaluated = run.history.evaluated;
+  const std::vector<Level> guess{{"majority guess", kGrey, number_at(run.summary, "majority_accuracy")}};
+  LineChart rounds{.x_title = "round", .series = {{"test", 0, by_round(evaluated, kAccuracy.path)}}, .levels = guess};
+  for (const Measure& exam : kOtherExams) {
+    rounds.series.push_back({exam.words, static_cast<int>(rounds.series.size()), by_round(evaluated, exam.path)});
+  }
+  Html cards = card("Accuracy by round", draw(rounds));
+  if (run.setting("method.name") != "local") {
+    cards +=
+        card("Accuracy against traffic", draw(LineChart{.x_title = "bytes sent so far, up and down",
+                                                        .x = Scale::kBytes,
+                                                        .series = {{"test", 0, by_bytes(evaluated, kAccuracy.path)}},
+                                                        .levels = guess}));
+  }
+  return {"Learning", side_by_side(cards + predictors_card(evaluated))};
+}
+
+Section clients_section(const RunFiles& run) {
+  return {"Clients", side_by_side((run.finished() ? client_accuracy_cards(run) : Html()) + class_mix_card(run.roster))};
+}
+
+Section classes_section(const RunFiles& run) {
+  const Confusion confusion = run.confusion();
+  return {"Classes", side_by_side(confusion_card("Confusion matrix", confusion, run.roster) +
+                                  mistakes_card(confusion, run.roster))};
+}
+
+Section measures_section(const RunFiles& run) {
+  if (!run.finished()) return {};
+  return {"Other measures", side_by_side(measures_card(run.summary) +
+                                         calibration_card({{"test", 0, reliability_curve(run.reliability())}}))};
+}
+
+}  // namespace medley::report
