@@ -22,7 +22,7 @@ double seconds_for(const Work& work) {
 }
 
 void play_round(const Experiment& experiment) {
-  Host host(experiment, false);
+  Host host(experiment);
   ThreadTransport transport(
       1, [&](int client, std::string_view request) { return host.handle(client, request); },
       [](int /*client*/) { return 0.0; });

@@ -12,6 +12,11 @@ target_compile_definitions(test_support PRIVATE
   MEDLEY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MEDLEY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(test_support PUBLIC medley_base GTest::gmock rapidcheck PRIVATE LibArchive::LibArchive)
 
+find_program(MPIRUN mpirun)
+if(MEDLEY_MPI AND MPIRUN)
+  set_source_files_properties(engine/ranks_test.cpp PROPERTIES COMPILE_DEFINITIONS MEDLEY_MPIRUN="${MPIRUN}")
+endif()
+
 # Two binaries, because linking and starting them is much of the time: one without libtorch and one with.
 file(GLOB base_tests CONFIGURE_DEPENDS base/*.cpp)
 list(FILTER base_tests INCLUDE REGEX ${MEDLEY_TEST_FILES})

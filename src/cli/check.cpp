@@ -6,14 +6,16 @@
 #include "data/options.h"
 #include "data/scenario_options.h"
 #include "report/table.h"
+#include "runtime/footprint.h"
 #include "runtime/options.h"
+#include "runtime/pace.h"
 #include "runtime/wire.h"
 
 namespace medley::cli {
 namespace {
 
 // The commonest classes, with their counts.
-std::string class_mix(const View& data) {
+std::string class_mix(const View& data, const Names& names) {
   constexpr size_t kMostShown = 5;
   const std::vector<int64_t> histogram = data.histogram();
   std::vector<size_t> held;
@@ -23,7 +25,7 @@ std::string class_mix(const View& data) {
   std::ranges::stable_sort(held, std::greater{}, [&](size_t label) { return histogram[label]; });
   std::string text;
   for (size_t i = 0; i < std::min(kMostShown, held.size()); ++i)
-    text += fmt::format("{}:{} ", held[i], histogram[held[i]]);
+    text += fmt::format("{}:{} ", printable(names[held[i]]), histogram[held[i]]);
   return held.size() > kMostShown ? fmt::format("{}and {} more", text, held.size() - kMostShown) : text;
 }
 
@@ -42,8 +44,9 @@ void print_split(const Experiment& experiment) {
     std::ranges::transform(totals, sizes, totals.begin(), std::plus{});
     if (client == kMostShown) table.add({"…", fmt::format("{} more", setup.clients - kMostShown)});
     if (client >= kMostShown) continue;
-    table.add({std::to_string(client), setup.network_of(client).name(), with_commas(sizes[0]), with_commas(sizes[1]),
-               with_commas(sizes[2]), class_mix(experiment.training_data(client))});
+    table.add({experiment.census.clients[client].name, setup.network_of(client).name(), with_commas(sizes[0]),
+               with_commas(sizes[1]), with_commas(sizes[2]),
+               class_mix(experiment.training_data(client), experiment.census.class_names)});
   }
   table.add({"all", "", with_commas(totals[0]), with_commas(totals[1]), with_commas(totals[2])});
   fmt::print("{}", table.text());
@@ -63,7 +66,8 @@ void print_stages(const Experiment& experiment) {
   for (int client = 0; client < experiment.setup.clients && shown < kMostShown; ++client) {
     for (int stage = 0; stage < experiment.schedule.stages(client); ++stage, ++shown) {
       const View data = experiment.training_data(client, stage, stage);
-      table.add({std::to_string(client), std::to_string(stage + 1), with_commas(data.size()), class_mix(data)});
+      table.add({std::to_string(client), std::to_string(stage + 1), with_commas(data.size()),
+                 class_mix(data, experiment.census.class_names)});
     }
     if (shown >= kMostShown && client + 1 < experiment.setup.clients) table.add({"…"});
   }
@@ -109,12 +113,30 @@ void add_messages(Table& table, const std::string& step, const std::string& way,
 
 void print_messages(const Experiment& experiment) {
   Table table({"step", "way", "field", "holds", "type", ">scalars", ">size"});
-  for (const Step& step : wire::all_steps(experiment.protocol, experiment.exams)) {
+  add_messages(table, "set-up", "up, summed", experiment.fit.schema);
+  for (const Step& step : wire::all_steps(experiment)) {
     add_messages(table, step.name, "down", step.down);
     add_messages(table, step.name, step.up.kind == Upload::Kind::kSummed ? "up, summed" : "up", step.up.schema);
     add_messages(table, step.name, "up", wire::report_schema(step));
   }
   fmt::print("\nMessages of {}, for one client\n{}", experiment.method.name, table.text());
+}
+
+void print_needs(const Experiment& experiment, const Arguments& arguments) {
+  const Footprint needs = Footprint::of(experiment);
+  const Budget budget =
+      budget_for(experiment, {.workers = static_cast<int>(arguments.number("--workers").value_or(0))});
+  const int64_t idle = std::min(needs.clients, budget.idle_bytes);
+  const double round = estimate_round_seconds(experiment, budget.workers);
+  const int64_t rounds = experiment.config()[options::kRounds];
+  fmt::print("\nEstimates for this machine, with {} worker{}\n", budget.workers, budget.workers == 1 ? "" : "s");
+  fmt::print(
+      "Memory: {}, of a budget of {}{}\n", human_bytes(needs.fixed + budget.workers * needs.worker + idle),
+      human_bytes(budget.bytes),
+      idle < needs.clients ? fmt::format("; {} of clients wait on disk", human_bytes(needs.clients - idle)) : "");
+  fmt::print("Disk: {} of checkpoints\n", human_bytes(needs.disk));
+  fmt::print("Time: {:.2f} s a round and {} in all for local training and evaluation; the method's own work is extra\n",
+             round, human_duration(round * static_cast<double>(rounds)));
 }
 
 void check_command(const Arguments& arguments, const Methods& methods) {
@@ -124,6 +146,7 @@ void check_command(const Arguments& arguments, const Methods& methods) {
   print_stages(experiment);
   print_models(experiment.setup);
   print_messages(experiment);
+  print_needs(experiment, arguments);
   TerminalObserver terminal;
   for (const std::string& warning : experiment.warnings) terminal.warning(warning);
 }
@@ -132,8 +155,8 @@ void check_command(const Arguments& arguments, const Methods& methods) {
 
 Commands check_commands() {
   return {{"check",
-           "Show the split, the models and every message, without training",
-           {config_flag(), set_flag()},
+           "Show the split, the models, every message, and what a run will need",
+           {config_flag(), set_flag(), workers_flag(), device_flag()},
            check_command}};
 }
 

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "medley/medley.h"
 #include "model/device.h"
+#include "runtime/ranks.h"
 #include "runtime/version.h"
 
 namespace medley {
@@ -106,6 +107,7 @@ cli::Commands cli::all_commands() {
 }
 
 int main(int argc, char** argv, const std::vector<Method>& extra_methods) {
+  std::optional<Ranks> ranks;  // The other ranks stay until an error has been told.
   try {
     stop_on_signals();
     Methods methods = built_in_methods();
@@ -115,6 +117,7 @@ int main(int argc, char** argv, const std::vector<Method>& extra_methods) {
       }
       methods.push_back(method);
     }
+    if (ranks.emplace().serve(methods)) return 0;
     CommandLine().execute(argc, argv, methods);
     return std::fflush(stdout) == 0 ? 0 : fail(1, "cannot write to standard output");
   } catch (const InputError& error) {

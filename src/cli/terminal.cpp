@@ -7,9 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/parallel.h"
 #include "core/text.h"
-#include "runtime/options.h"
 
 namespace medley::cli {
 namespace {
@@ -76,9 +74,7 @@ void TerminalObserver::round_ended(const RoundRecord& record, int rounds) {
 }
 
 Json run_on_terminal(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments) {
-  const int threads = static_cast<int>(experiment.config()[options::kThreads]);
-  const RunOptions options{
-      .workers = static_cast<int>(arguments.number("--workers").value_or(std::max(1, available_cores() / threads)))};
+  const RunOptions options{.workers = static_cast<int>(arguments.number("--workers").value_or(0))};
   TerminalObserver observer;
   try {
     return run(experiment, folder, options, observer);

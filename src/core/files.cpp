@@ -75,6 +75,8 @@ void write_atomically(const fs::path& path, std::string_view contents) {
 
 std::string read_file(const fs::path& path, int64_t limit) {
   std::string contents;
+  std::error_code unknown;
+  if (const uintmax_t size = fs::file_size(path, unknown); !unknown) contents.reserve(std::min<uintmax_t>(size, limit));
   read_in_blocks(path, [&](std::string_view block) {
     contents += block;
     if (std::ssize(contents) > limit) {

@@ -9,30 +9,24 @@
 #include <filesystem>
 #include <fstream>
 #include <limits>
-#include <string>
 #include <thread>
 #include <vector>
+
+#include "core/control_group.h"
 
 namespace medley {
 namespace {
 
 // The tightest CPU quota, in cores, among this process's control group and those above it.
 double core_quota() {
-  const std::filesystem::path root = "/sys/fs/cgroup";
   double cores = std::numeric_limits<double>::infinity();
-  double quota = 0;
-  double period = 0;
-  if (std::ifstream(root / "cpu/cpu.cfs_quota_us") >> quota && quota > 0 &&
-      std::ifstream(root / "cpu/cpu.cfs_period_us") >> period) {
-    cores = quota / period;  // version 1
-  }
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::filesystem::path group = line.substr(4);; group = group.parent_path()) {
-      if (std::ifstream(root / group / "cpu.max") >> quota >> period) cores = std::min(cores, quota / period);
-      if (!group.has_relative_path()) break;
-    }
+  for (const std::filesystem::path& group : control_groups("cpu")) {
+    double quota = 0;
+    double period = 0;
+    const bool read =
+        std::ifstream(group / "cpu.max") >> quota >> period ||
+        (std::ifstream(group / "cpu.cfs_quota_us") >> quota && std::ifstream(group / "cpu.cfs_period_us") >> period);
+    if (read && quota > 0) cores = std::min(cores, quota / period);
   }
   return cores;
 }

@@ -59,11 +59,12 @@ class Exported : public Generator {
     std::vector<Tensor> outputs;
     for (const Tensor& rows : inputs.split(batch_)) {
       check_stop();
-      std::vector arguments{at::cat({rows, zeros({batch_ - rows.size(0), rows.size(1)})})};
-      if (step.defined()) arguments.push_back(step);
+      // The package was compiled for the CPU.
+      std::vector arguments{at::cat({rows, zeros({batch_ - rows.size(0), rows.size(1)})}).cpu()};
+      if (step.defined()) arguments.push_back(step.cpu());
       outputs.push_back(model.run(arguments).at(0).narrow(0, 0, rows.size(0)).to(at::kFloat));
     }
-    return at::cat(outputs);
+    return at::cat(outputs).to(inputs.device());
   }
 
   std::unique_ptr<Compiled> sample_;

@@ -1,16 +1,14 @@
 #include "runtime/checkpoints.h"
 
 #include <set>
+#include <unordered_set>
 
-#include "core/error.h"
 #include "core/files.h"
-#include "core/safetensors.h"
+#include "core/parallel.h"
 #include "core/versioned.h"
 
 namespace medley {
 namespace {
-
-constexpr int64_t kMaxStateBytes = int64_t{16} << 30U;
 
 std::string manifest_name(int round) { return fmt::format("round-{:07}.json", round); }
 
@@ -24,13 +22,26 @@ Manifest read_manifest(const fs::path& path) {
   if (path.filename() != manifest_name(manifest.round)) {
     throw InputError("{} is damaged: its entries do not agree", path.string());
   }
-  for (const SavedState& state : manifest.parties) {
-    const fs::path file = path.parent_path() / state.file;
-    if (!state.file.empty() && hash_file(file) != state.sha256) {
-      throw InputError("{} does not match its checksum", file.string());
-    }
-  }
   return manifest;
+}
+
+void verify(const Manifest& manifest, const fs::path& folder) {
+  parallel_for(manifest.parties.size(), available_cores(), [&](size_t party) {
+    const SavedState& state = manifest.parties[party];
+    if (!state.file.empty() && hash_file(folder / state.file) != state.sha256) {
+      throw InputError("{} does not match its checksum", (folder / state.file).string());
+    }
+  });
+}
+
+// With the manifests' own names.
+std::unordered_set<std::string> files_of(std::span<const Manifest> manifests) {
+  std::unordered_set<std::string> files;
+  for (const Manifest& manifest : manifests) {
+    files.insert(manifest_name(manifest.round));
+    for (const SavedState& state : manifest.parties) files.insert(state.file);
+  }
+  return files;
 }
 
 }  // namespace
@@ -40,98 +51,93 @@ Checkpoints::Checkpoints(fs::path folder) : folder_(std::move(folder)) { fs::cre
 std::optional<Manifest> Checkpoints::recover(const std::function<void(const std::string&)>& warn) {
   const std::set<fs::path, std::greater<>> newest_first(fs::directory_iterator(folder_), fs::directory_iterator{});
   std::vector<std::string> faults;
+  kept_.clear();
   for (const fs::path& path : newest_first) {
     if (!is_manifest(path)) continue;
     try {
-      committed_ = read_manifest(path);
+      Manifest manifest = read_manifest(path);
+      if (kept_.empty()) verify(manifest, folder_);
+      kept_.push_back(std::move(manifest));
     } catch (const NewerFormat&) {
       throw;
     } catch (const InputError& error) {
-      faults.emplace_back(error.what());
-      continue;
+      if (kept_.empty()) faults.emplace_back(error.what());
     }
-    for (const std::string& fault : faults) warn(fmt::format("{}; going back to round {}", fault, committed_->round));
-    return committed_;
   }
-  if (faults.empty()) return std::nullopt;
-  throw InputError("no checkpoint is whole: {}. To train again from round 1, move {} away", fmt::join(faults, "; "),
-                   folder_.string());
+  if (kept_.empty() && faults.empty()) return std::nullopt;
+  if (kept_.empty()) {
+    throw InputError("no checkpoint is whole: {}. To train again from round 1, move {} away", fmt::join(faults, "; "),
+                     folder_.string());
+  }
+  for (const std::string& fault : faults) warn(fmt::format("{}; going back to round {}", fault, kept_.front().round));
+  return kept_.front();
 }
 
-Arrays Checkpoints::read(const SavedState& state) const {
-  const fs::path path = folder_ / state.file;
-  return parse_safetensors(read_file(path, kMaxStateBytes), path.string()).arrays;
+std::optional<Manifest> Checkpoints::of_round(int round) const {
+  const fs::path path = folder_ / manifest_name(round);
+  if (!fs::exists(path)) return std::nullopt;
+  Manifest manifest = read_manifest(path);
+  verify(manifest, folder_);
+  return manifest;
 }
 
 void Checkpoints::copy(const Manifest& manifest, const fs::path& folder) const {
   fs::create_directories(folder);
   for (const SavedState& state : manifest.parties) {
-    fs::copy_file(folder_ / state.file, folder / state.file);
+    if (state.file.empty()) continue;
+    fs::copy_file(folder_ / state.file, folder / state.file, fs::copy_options::overwrite_existing);
     sync_to_disk(folder / state.file);
   }
   write_atomically(folder / manifest_name(manifest.round), manifest.text());
 }
 
-SavedState Checkpoints::stage(const std::string& party, const Arrays& state, const SavedState& previous) const {
-  const Safetensors encoded({.arrays = state});
-  Hasher hasher;
-  for (const std::string_view piece : encoded.pieces()) hasher.add(piece);
-  const std::string sha256 = hasher.finish();
-  if (sha256 == previous.sha256) return previous;
-
-  SavedState saved{.file = fmt::format("{}-{:.16}.safetensors", party, sha256), .sha256 = sha256};
-  OutputFile file(partial_name(folder_ / saved.file), OutputFile::Mode::kReplace);
-  for (const std::string_view piece : encoded.pieces()) file.write(piece);
-  return saved;
-}
-
-void Checkpoints::commit(Manifest manifest, fs::path metrics) {
+void Checkpoints::commit(Manifest manifest, fs::path metrics, std::optional<int> pinned) {
   wait();
-  pending_ = std::async(std::launch::async, [this, manifest = std::move(manifest), metrics = std::move(metrics)] {
-    make_durable(manifest, metrics);
-  });
+  pending_ = std::async(std::launch::async, [this, manifest = std::move(manifest), metrics = std::move(metrics),
+                                             pinned] { make_durable(manifest, metrics, pinned); });
 }
 
 void Checkpoints::wait() {
   if (pending_.valid()) pending_.get();
 }
 
-void Checkpoints::discard_staged() noexcept {
+void Checkpoints::sweep() noexcept try {
   if (pending_.valid()) pending_.wait();
-  std::error_code ignored;
-  for (fs::directory_iterator entry(folder_, ignored); entry != fs::directory_iterator(); entry.increment(ignored)) {
-    if (entry->path().extension() == kPartialSuffix) fs::remove(entry->path(), ignored);
+  const std::unordered_set<std::string> kept = files_of(kept_);
+  std::vector<fs::path> entries(fs::directory_iterator(folder_), fs::directory_iterator{});
+  std::ranges::stable_partition(entries, is_manifest);  // No manifest may outlive its files.
+  for (const fs::path& path : entries) {
+    const bool ours = is_manifest(path) || is_state_file(path) || path.extension() == kPartialSuffix;
+    if (ours && !kept.contains(path.filename())) fs::remove(path);
   }
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): what is left only takes room
 }
 
-void Checkpoints::make_durable(const Manifest& manifest, const fs::path& metrics) {
+void Checkpoints::make_durable(const Manifest& manifest, const fs::path& metrics, std::optional<int> pinned) {
   for (size_t party = 0; party < manifest.parties.size(); ++party) {
     const SavedState& state = manifest.parties[party];
-    if (committed_ && committed_->parties[party].file == state.file) continue;
-    sync_to_disk(partial_name(folder_ / state.file));
-    fs::rename(partial_name(folder_ / state.file), folder_ / state.file);
+    if (!state.file.empty() && (kept_.empty() || kept_.front().parties[party] != state))
+      sync_to_disk(folder_ / state.file);
   }
   sync_to_disk(folder_);
   sync_to_disk(metrics);
   write_atomically(folder_ / manifest_name(manifest.round), manifest.text());
-  prune(manifest);
-  committed_ = manifest;
-}
 
-void Checkpoints::prune(const Manifest& newest) const {
-  std::set<fs::path> kept;
-  for (const Manifest* manifest : {&newest, committed_ ? &*committed_ : &newest}) {
-    kept.insert(manifest_name(manifest->round));
-    for (const SavedState& state : manifest->parties) kept.insert(state.file);
-  }
-  std::vector<fs::path> entries(fs::directory_iterator(folder_), fs::directory_iterator{});
-  std::ranges::stable_partition(entries, is_manifest);  // No manifest may outlive its files.
-  for (const fs::path& path : entries) {
-    const std::string name = path.filename();
-    const bool ours =
-        is_manifest(path) || name.ends_with(kPartialSuffix) ||
-        (path.extension() == ".safetensors" && (name.starts_with("server-") || name.starts_with("client-")));
-    if (ours && !kept.contains(name)) fs::remove(path);
+  kept_.insert(kept_.begin(), manifest);
+  if (kept_.size() <= 2) return;
+  const auto first =
+      std::stable_partition(kept_.begin() + 2, kept_.end(), [&](const Manifest& old) { return old.round == pinned; });
+  const std::vector<Manifest> dropped(std::make_move_iterator(first), std::make_move_iterator(kept_.end()));
+  kept_.erase(first, kept_.end());
+  for (const Manifest& old : dropped) {
+    fs::remove(folder_ / manifest_name(old.round));
+    for (size_t party = 0; party < old.parties.size(); ++party) {
+      const std::string& file = old.parties[party].file;
+      const auto names_it = [&](const Manifest& kept) {
+        return party < kept.parties.size() && kept.parties[party].file == file;
+      };
+      if (is_state_file(file) && std::ranges::none_of(kept_, names_it)) fs::remove(folder_ / file);
+    }
   }
 }
 

@@ -9,39 +9,41 @@
 
 #include "core/array.h"
 #include "core/manifest.h"
+#include "runtime/state_files.h"
 
 namespace medley {
 
 /// The checkpoints/ folder of a run. State files never change, and count only once a manifest names them, so a crash
-/// at any moment leaves the last checkpoint whole. The newest two are kept.
+/// at any moment leaves the last checkpoint whole. The newest two are kept, and perhaps the best.
 class Checkpoints {
  public:
   explicit Checkpoints(std::filesystem::path folder);
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   /// The newest checkpoint whose files all match their checksums, or nothing if none was ever made. A damaged one is
-  /// passed over with a warning; if all are damaged, that is an InputError.
+  /// passed over with a warning; if all are damaged, that is an InputError. It changes nothing on disk.
   std::optional<Manifest> recover(const std::function<void(const std::string&)>& warn);
-  Arrays read(const SavedState& state) const;
+  /// That of one round, if it is there. Throws InputError if it is damaged.
+  std::optional<Manifest> of_round(int round) const;
+  Arrays read(const SavedState& state) const { return read_state(folder_, state); }
   /// Copies a checkpoint that recover() gave into a new folder, durably.
   void copy(const Manifest& manifest, const std::filesystem::path& folder) const;
 
-  /// Writes one party's state for the next checkpoint, unless it equals `previous`. Call wait() first. Different
-  /// parties may be staged at once.
-  SavedState stage(const std::string& party, const Arrays& state, const SavedState& previous) const;
-  /// Begins to make the staged files, `metrics` and the manifest durable, behind the caller's next round.
-  void commit(Manifest manifest, std::filesystem::path metrics);
+  /// Begins to make a manifest, its files and `metrics` durable, behind the caller's next round. Of the older
+  /// checkpoints, the newest and that of round `pinned` stay.
+  void commit(Manifest manifest, std::filesystem::path metrics, std::optional<int> pinned = {});
   /// Returns once the last commit is on the disk, or throws what stopped it.
   void wait();
-  /// Deletes what was staged and never committed, which matters when the disk is full.
-  void discard_staged() noexcept;
+  /// Deletes whatever belongs to no checkpoint that was recovered or committed. Nobody may be writing state.
+  void sweep() noexcept;
 
  private:
-  void make_durable(const Manifest& manifest, const std::filesystem::path& metrics);
-  void prune(const Manifest& newest) const;
+  void make_durable(const Manifest& manifest, const std::filesystem::path& metrics, std::optional<int> pinned);
 
   std::filesystem::path folder_;
-  std::optional<Manifest> committed_;
-  std::future<void> pending_;  // Last, so that it is waited for before the rest is destroyed.
+  std::vector<Manifest> kept_;  // newest first
+  std::future<void> pending_;   // Last, so that it is waited for before the rest is destroyed.
 };
 
 }  // namespace medley

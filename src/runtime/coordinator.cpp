@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "runtime/evaluation.h"
 #include "runtime/options.h"
 
 namespace medley {
@@ -17,31 +18,6 @@ std::span<const double> losses_in(const wire::Response& response) {
   return response.report.empty() ? std::span<double>() : response.report.begin()->second.values<double>();
 }
 
-Scores scores_in(const Arrays& reply, const std::vector<Exam>& exams) {
-  Scores scores;
-  for (const Exam& exam : exams) {
-    auto correct = reply.at(wire::correct_in(exam)).values<int64_t>().begin();
-    std::vector<Parts>& predictors = scores.emplace_back();
-    for (const bool available : reply.at(wire::kAvailable).values<bool>()) {
-      Parts& parts = predictors.emplace_back();
-      for (const int64_t samples : reply.at(wire::samples_in(exam)).values<int64_t>()) {
-        parts.push_back(available ? Score{*correct, samples} : Score{});
-        ++correct;
-      }
-    }
-  }
-  return scores;
-}
-
-void add_to(Scores& total, const Scores& scores) {
-  for (size_t exam = 0; exam < scores.size(); ++exam) {
-    for (size_t predictor = 0; predictor < scores[exam].size(); ++predictor) {
-      Parts& sums = total[exam][predictor];
-      for (size_t part = 0; part < sums.size(); ++part) sums[part] += scores[exam][predictor][part];
-    }
-  }
-}
-
 // A message without the fields that the schema declares for other architectures.
 Arrays addressed_to(const std::string& architecture, const Message& message, const Schema& schema) {
   Arrays arrays = message.arrays();
@@ -53,24 +29,24 @@ Arrays addressed_to(const std::string& architecture, const Message& message, con
 
 }  // namespace
 
-Cohort draw_cohort(const Experiment& experiment, int round) {
-  const Setup& setup = experiment.setup;
+Cohort draw_cohort(const Plan& plan, int round) {
+  const Setup& setup = plan.setup;
   const std::vector<int64_t> order = Stream(setup.seed, kServer, round, "cohort").permutation(setup.clients);
-  Cohort cohort(order.begin(), order.begin() + (round == 0 ? setup.clients : experiment.cohort_size()));
+  Cohort cohort(order.begin(), order.begin() + (round == 0 ? setup.clients : plan.cohort_size()));
   std::ranges::sort(cohort);
   return cohort;
 }
 
-Coordinator::Coordinator(const Experiment& experiment, Transport& transport, int round)
-    : experiment_(experiment),
+Coordinator::Coordinator(const Plan& plan, Transport& transport, int round)
+    : plan_(plan),
       transport_(transport),
-      steps_(wire::all_steps(experiment.protocol, experiment.exams)),
-      record_{.round = round, .participants = draw_cohort(experiment, round)} {}
+      steps_(wire::all_steps(plan)),
+      record_{.round = round, .participants = draw_cohort(plan, round)} {}
 
-bool Coordinator::is_last() const { return number() == experiment_.config()[options::kRounds]; }
+bool Coordinator::is_last() const { return number() == plan_.config()[options::kRounds]; }
 
 Stream Coordinator::stream(std::string_view purpose) const {
-  return {experiment_.setup.seed, kServer, number(), fmt::format("{}/{}", exchanges_, purpose)};
+  return {plan_.setup.seed, kServer, number(), fmt::format("{}/{}", exchanges_, purpose)};
 }
 
 void Coordinator::log(const std::string& name, const Tensor& values) {
@@ -79,10 +55,10 @@ void Coordinator::log(const std::string& name, const Tensor& values) {
 }
 
 const Step& Coordinator::method_step(const std::string& name, Upload::Kind kind) const {
-  const Step& step = wire::find_step(experiment_.protocol.steps, name, experiment_.method.name);
+  const Step& step = wire::find_step(plan_.protocol.steps, name, plan_.method.name);
   if (step.up.kind != kind) {
     constexpr std::array kCalls{"send", "sum", "gather"};  // in Upload::Kind's order
-    throw RunError("{}/{}: its upload is declared for {}(), and the server called {}()", experiment_.method.name, name,
+    throw RunError("{}/{}: its upload is declared for {}(), and the server called {}()", plan_.method.name, name,
                    kCalls[static_cast<size_t>(step.up.kind)], kCalls[static_cast<size_t>(kind)]);
   }
   return step;
@@ -90,17 +66,17 @@ const Step& Coordinator::method_step(const std::string& name, Upload::Kind kind)
 
 std::vector<Call> Coordinator::calls_for(const Step& step, const Cohort& cohort, const Down& down,
                                          Traffic& traffic) const {
-  const std::string sender = fmt::format("{}/{}: the server", experiment_.method.name, step.name);
+  const std::string sender = fmt::format("{}/{}: the server", plan_.method.name, step.name);
   std::vector<Call> calls;
   const bool alike = std::ranges::all_of(step.down, [](const Field& field) { return field.architecture.empty(); });
   std::map<std::string, std::pair<std::shared_ptr<const std::string>, int64_t>>
       encoded;  // with its scalars, by architecture
   for (const int client : cohort) {
-    if (client < 0 || client >= experiment_.setup.clients || (!calls.empty() && calls.back().client == client)) {
+    if (client < 0 || client >= plan_.setup.clients || (!calls.empty() && calls.back().client == client)) {
       throw RunError("{} called client {} twice, or there is no such client", sender, client);
     }
     const auto* for_all = std::get_if<Message>(&down);
-    const std::string architecture = alike ? "" : experiment_.setup.network_of(client).name();
+    const std::string architecture = alike ? "" : plan_.setup.network_of(client).name();
     auto& [request, scalars] = encoded[architecture];
     if (for_all == nullptr || !request) {
       const Arrays arrays =
@@ -122,14 +98,19 @@ std::vector<Call> Coordinator::calls_for(const Step& step, const Cohort& cohort,
 
 void Coordinator::exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take) {
   std::ranges::sort(cohort);
+  std::vector<bool> answered(cohort.size());
   transport_.exchange(calls_for(step, cohort, down, traffic), [&](size_t call, const std::string& bytes) {
+    answered[call] = true;
     wire::Response response = wire::decode_response(bytes);
-    wire::check_response(response, step, experiment_.setup.network_of(cohort[call]).name(),
-                         fmt::format("{}/{}: client {}", experiment_.method.name, step.name, cohort[call]));
+    wire::check_response(response, step, plan_.setup.network_of(cohort[call]).name(),
+                         fmt::format("{}/{}: client {}", plan_.method.name, step.name, cohort[call]));
     traffic.scalars_up += count_scalars(response.up);
     traffic.bytes_up += std::ssize(bytes);
     take(cohort[call], std::move(response));
   });
+  for (size_t call = 0; call < cohort.size(); ++call) {
+    if (!answered[call]) leave_out({.client = cohort[call], .diverged = false, .reason = "it did not answer"});
+  }
 }
 
 // A round may have many exchanges, and the first reason tells most.
@@ -202,23 +183,20 @@ void Coordinator::send(const std::string& name, const Cohort& cohort, const Down
 
 Cohort Coordinator::moving_on() const {
   Cohort clients;
-  for (int client = 0; client < experiment_.setup.clients; ++client) {
-    if (experiment_.schedule.moves_on(client, number(), pass_)) clients.push_back(client);
+  for (int client = 0; client < plan_.setup.clients; ++client) {
+    if (plan_.schedule.moves_on(client, number(), pass_)) clients.push_back(client);
   }
   return clients;
 }
 
 void Coordinator::evaluate(const Cohort& clients, const Message& down) {
-  Evaluation evaluation;
-  for (const Exam& exam : experiment_.exams) {
-    evaluation.total.emplace_back(experiment_.protocol.predictors.size(), Parts(exam.parts.size()));
-  }
+  Evaluation evaluation{.total = no_marks(plan_)};
   exchange(steps_.back(), clients, down, record_.evaluation_traffic, [&](int client, const wire::Response& response) {
-    add_to(evaluation.total, evaluation.clients[client] = scores_in(response.up, experiment_.exams));
-    const Schedule& schedule = experiment_.schedule;
+    evaluation.total += evaluation.clients[client] = read_marks(response.up, plan_);
+    const Schedule& schedule = plan_.schedule;
     if (schedule.moves_on(client, number(), pass_)) {
       record_.stage_ends.push_back(
-          {client, schedule.stage(client, number(), pass_), evaluation.clients[client].front()});
+          {client, schedule.stage(client, number(), pass_), evaluation.clients[client].scores.front()});
     }
   });
   record_.evaluation = std::move(evaluation);

@@ -3,20 +3,20 @@
 #include <functional>
 
 #include "core/transport.h"
-#include "runtime/experiment.h"
+#include "runtime/plan.h"
 #include "runtime/record.h"
 #include "runtime/wire.h"
 
 namespace medley {
 
 /// The clients of a round, drawn without replacement from the seed and the round's number alone. Round 0 has all.
-Cohort draw_cohort(const Experiment& experiment, int round);
+Cohort draw_cohort(const Plan& plan, int round);
 
 /// The server's side of one round. It checks and counts every message, leaves out the answers that cannot be used,
 /// and reduces the others.
 class Coordinator : public Round {
  public:
-  Coordinator(const Experiment& experiment, Transport& transport, int round);
+  Coordinator(const Plan& plan, Transport& transport, int round);
 
   int number() const override { return record_.round; }
   const Cohort& cohort() const override { return record_.participants; }
@@ -51,7 +51,7 @@ class Coordinator : public Round {
   void leave_out(LeftOut client);
   bool admit(int client, const Step& step, const wire::Response& response);
 
-  const Experiment& experiment_;
+  const Plan& plan_;
   Transport& transport_;
   std::vector<Step> steps_;
   RoundRecord record_;

@@ -1,7 +1,5 @@
 #include "runtime/exams.h"
 
-#include <numeric>
-
 #include "data/scenario_options.h"
 
 namespace medley {
@@ -18,23 +16,6 @@ Paper undivided(const Scene& scene, const Rows& rows) {
   return {View(scene.data, rows), std::vector<int64_t>(rows.size())};
 }
 
-// By their training samples over all clients: the first fifth of the classes, up to half of them, and the rest.
-Exam by_frequency(const Split& split, const Dataset& data) {
-  std::vector<int64_t> counts(data.classes);
-  for (const Share& share : split.shares) {
-    for (const int64_t row : share.train) ++counts[data.labels[row]];
-  }
-  std::vector<int64_t> order(data.classes);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](int64_t label) { return counts[label]; });
-  std::vector<int64_t> parts(data.classes);
-  for (int64_t rank = 0; rank < data.classes; ++rank) {
-    parts[order[rank]] =
-        static_cast<int64_t>(5 * rank >= data.classes) + static_cast<int64_t>(2 * rank >= data.classes);
-  }
-  return {Exam::Kind::kGlobal, "global", "frequency", {"many", "medium", "few"}, parts};
-}
-
 Paper corrupted_copies(const Scene& scene, const Rows& rows) {
   Rows copies;
   std::vector<int64_t> kinds;
@@ -47,18 +28,17 @@ Paper corrupted_copies(const Scene& scene, const Rows& rows) {
 
 }  // namespace
 
-std::vector<Exam> exams_for(const Split& split, const Scene& scene, const Schedule& schedule, const Config& config) {
+std::vector<Exam> exams_for(const Census& census, const Schedule& schedule, const Config& config) {
   using Kind = Exam::Kind;
-  const bool own_tests = &split.test_of(0) != &split.common_test;
   std::vector<Exam> exams{{Kind::kTest, "test"}, {Kind::kValidation, "validation"}};
-  if (schedule.most_stages() > 1 && own_tests) {
+  if (schedule.most_stages() > 1 && census.own_tests) {
     exams.front() = {Kind::kTest, "test", "stage", {}};
     for (int stage = 1; stage <= schedule.most_stages(); ++stage) exams.front().parts.push_back(std::to_string(stage));
   }
-  if (scene.corrupted_test)
+  if (census.corrupted_tests)
     exams.push_back({Kind::kCorrupted, "corrupted", "corruption", config[options::kCorruptions]});
-  if (!split.common_test.empty() && (own_tests || config[options::kImbalance] > 1))
-    exams.push_back(by_frequency(split, *scene.data));
+  if (!census.rarity.empty() && (census.own_tests || config[options::kImbalance] > 1))
+    exams.push_back({Kind::kGlobal, "global", "frequency", {"many", "medium", "few"}, census.rarity});
   return exams;
 }
 

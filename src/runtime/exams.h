@@ -7,6 +7,7 @@
 #include "core/config.h"
 #include "data/scenario.h"
 #include "data/schedule.h"
+#include "runtime/census.h"
 
 namespace medley {
 
@@ -28,7 +29,7 @@ struct Paper {
 };
 
 /// The exams of a run. The first gives the headline accuracy.
-std::vector<Exam> exams_for(const Split& split, const Scene& scene, const Schedule& schedule, const Config& config);
+std::vector<Exam> exams_for(const Census& census, const Schedule& schedule, const Config& config);
 
 /// A client's own samples are those of its stages up to `stage`.
 Paper paper_for(const Exam& exam, const Split& split, const Scene& scene, int client, int stage);

@@ -4,27 +4,26 @@
 #include <string>
 #include <vector>
 
-#include "methods/table.h"
-#include "runtime/exams.h"
+#include "runtime/plan.h"
 
 namespace medley {
 
-/// The runtime's own step before round 1, which it adds to a protocol if the config asks for it.
-inline constexpr const char* kPretrain = "pretrain";
+/// The data before it was fitted, and what it was fitted to. See data/fitting.h.
+struct Fit {
+  std::shared_ptr<const Dataset> data;
+  std::shared_ptr<const Dataset> public_data;
+  Schema schema;
+  Arrays total;
+};
 
-/// A config with all that follows from it. Whatever can be wrong with the input has been found once this exists.
-struct Experiment {
-  Setup setup;
-  Method method;
-  Protocol protocol;
+/// A plan with the data of the clients that are here. Whatever can be wrong with the input has been found once this
+/// exists.
+struct Experiment : Plan {
   Corpus corpus;
   Split split;
   Scene scene;
-  Schedule schedule;
-  std::vector<Exam> exams;
-  std::vector<std::string> warnings;
+  Fit fit;
 
-  const Config& config() const { return setup.config; }
   /// A client's training samples of the stages first … last.
   View training_data(int client, int first, int last) const {
     return {scene.data, split.in_stages(split.shares[client].train, first, last)};
@@ -36,14 +35,19 @@ struct Experiment {
   Paper paper(const Exam& exam, int client, int stage) const { return paper_for(exam, split, scene, client, stage); }
   /// Why a client must sit out the steps that train in a stage, if it must.
   std::optional<std::string> why_untrainable(int client, int stage) const;
-  /// How many clients are drawn in a round.
-  int cohort_size() const;
 };
 
 /// Loads and splits the data, builds the graphs and asks the method for its protocol. Trains nothing.
 Experiment prepare(Config config, const Methods& methods);
 
-/// The same for data that is already loaded and split.
-Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split, const Past& past = {});
+/// The same for data that is already loaded and split. `surveyed` is an earlier total to fit it to.
+Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split, const Past& past = {},
+                   std::optional<Arrays> surveyed = {});
+
+/// Adds one client's survey to the total of those before it.
+void add_survey(Arrays& total, const Arrays& part);
+
+/// The hash of samples as they were decoded, so that moving or unpacking the files does not count as a change.
+std::string fingerprint(const std::shared_ptr<const Dataset>& data);
 
 }  // namespace medley

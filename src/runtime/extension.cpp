@@ -15,8 +15,11 @@ using namespace options;
 
 // The saved state rests on these.
 bool is_fixed(const std::string& key) {
-  return key.starts_with("model.") || key.starts_with("method.") || key == kMostClasses.key || key == kClients.key ||
-         key == kMean.key || key == kDeviation.key || key == kPreset.key || key == kRounds.key;
+  const Names encoding{"data.numeric",    "data.categorical", "data.text",    "data.length",
+                       "data.vocabulary", "data.window",      "data.scaling", "data.classes"};
+  return std::ranges::find(encoding, key) != encoding.end() || key.starts_with("model.") ||
+         key.starts_with("method.") || key == kMostClasses.key || key == kClients.key || key == kMean.key ||
+         key == kDeviation.key || key == kPreset.key || key == kRounds.key;
 }
 
 // The earlier config without what described the earlier data, and with the user's changes.
@@ -42,6 +45,11 @@ Config next_config(const RunFolder::Origin& origin, const Extension& extension) 
 
 Manifest final_state(const RunFolder& earlier, Checkpoints& checkpoints, int64_t rounds) {
   const std::optional<Manifest> found = checkpoints.recover([](const std::string& /*fault*/) {});
+  if (const fs::path summary = earlier.path() / "summary.json"; fs::exists(summary)) {
+    read_versioned(summary, 1, [&](const Json& json) {
+      if (json.value("stopped_early", false)) rounds = json.at("rounds");
+    });
+  }
   if (!found || found->round != rounds) {
     throw InputError("{} has no whole checkpoint of its last round, {}. Finish it first: medley resume {}",
                      earlier.path().string(), rounds, shell_word(earlier.path().string()));
@@ -55,6 +63,7 @@ std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extensio
                                         const Methods& methods) {
   RunFolder::require_free(path);
   const RunFolder::Origin origin = earlier.origin(methods);
+  if (origin.served) throw InputError("{} is a server's run, and its models are at the sites", earlier.path().string());
   Checkpoints checkpoints(earlier.checkpoints());
   const Manifest manifest = final_state(earlier, checkpoints, origin.config[kRounds]);
   const int clients = static_cast<int>(manifest.parties.size()) - 1;
@@ -65,10 +74,13 @@ std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extensio
   config.set(kRounds,
              past.rounds + extension.rounds.value_or(std::max((past.rounds - origin.past.rounds) / stages, 1)));
   Corpus corpus = load_configured_data(config);
-  if (corpus.data->sample_shape() != origin.input) {
-    config.refuse(kDataPath, fmt::format("its samples are {}, and the run's models take {}",
-                                         fmt::join(corpus.data->sample_shape(), "×"), fmt::join(origin.input, "×")));
-  }
+  const auto require_same_shape = [&](const Config& given, const Shape& shape) {
+    if (shape == origin.input) return;
+    given.refuse(kDataPath, fmt::format("its samples are {}, and the run's models take {}", fmt::join(shape, "×"),
+                                        fmt::join(origin.input, "×")));
+  };
+  // Other data gets its shape when it is fitted.
+  if (corpus.data->modality == Modality::kImage) require_same_shape(config, corpus.data->sample_shape());
   if (!corpus.shares.empty() && !config.given(kScheme) && std::ssize(corpus.shares) != clients) {
     config.refuse(kDataPath,
                   fmt::format("it is split among {} clients, and the run has {}. Set split.scheme to deal it anew",
@@ -77,8 +89,10 @@ std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extensio
   if (corpus.shares.empty() && origin.config[kScheme] != Scheme::kNatural)
     config.set_default(kScheme, origin.config.name_of(kScheme));
   Split split = partition(corpus, config, config[kSeed], config[kBatch], corpus.warnings);
-  Experiment experiment = prepare(std::move(config), methods, std::move(corpus), std::move(split), past);
-  origin.require_same_generator(experiment);
+  Experiment experiment =
+      prepare(std::move(config), methods, std::move(corpus), std::move(split), past, earlier.survey_total());
+  require_same_shape(experiment.config(), experiment.census.type.shape);
+  origin.require_same_files(experiment);
 
   const std::string history = read_file(earlier.metrics(), kMaxDataBytes).substr(0, manifest.metrics_bytes);
   RunFolder folder = RunFolder::create(path, experiment, [&](const RunFolder& made) {

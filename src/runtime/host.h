@@ -1,22 +1,19 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "runtime/client_store.h"
 #include "runtime/experiment.h"
 #include "runtime/wire.h"
 
 namespace medley {
 
-/// The clients' side of a federation: it keeps each client's model and method half, made on first use, and answers
-/// requests for them. Calls for different clients may run at once.
+/// The clients' side of a federation: it answers requests for them. Calls for different clients may run at once.
 class Host {
  public:
-  /// With `rebuild`, a client is saved, destroyed and restored after every step, which exposes unlisted state.
-  Host(const Experiment& experiment, bool rebuild);
+  explicit Host(const Experiment& experiment, Keeping keeping = {});
 
   std::string handle(int client, std::string_view bytes);
   /// How long a client's training takes, compared with the others'.
@@ -24,27 +21,17 @@ class Host {
   /// The sum of that cost over all local training so far.
   double trained() const { return trained_; }
 
+  ClientStore& store() { return store_; }
   /// A client's whole state, sharing memory with it.
-  Arrays save(int client);
-  void restore(int client, const Arrays& saved);
-  /// Whether a client may have changed since it was last saved or restored.
-  bool changed(int client) const { return !members_[client] || members_[client]->changed; }
+  Arrays state_of(int client);
 
  private:
-  struct Member {
-    Model model;
-    std::unique_ptr<Client> half;
-    bool changed = true;
-  };
-
-  Member& member(int client);
   wire::Response run_step(int client, int stage, const Step& step, const wire::Request& request);
-  Arrays evaluate(int client, int stage, const Message& down);
+  wire::Response evaluate(int client, int stage, const wire::Request& request);
 
   const Experiment& experiment_;
   std::vector<Step> steps_;
-  bool rebuild_;
-  std::vector<std::unique_ptr<Member>> members_;
+  ClientStore store_;
   std::vector<double> sample_costs_;  // for each network
   std::atomic<double> trained_ = 0;
 };

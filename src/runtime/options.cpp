@@ -1,6 +1,7 @@
 #include "runtime/options.h"
 
 #include "core/error.h"
+#include "core/memory.h"
 #include "core/text.h"
 #include "data/options.h"
 #include "data/scenario_options.h"
@@ -45,7 +46,8 @@ std::vector<Declaration> all_options(const Methods& methods) {
   add(of_models());
   add(of_training());
   add(of_sites());
-  add({&kEvaluateEvery, &kEvaluateClients, &kExecutor, &kPrecision, &kThreads, &kCheckpointSeconds, &kMethod});
+  add({&kEvaluateEvery, &kEvaluateClients, &kMeasures, &kBestBy, &kPatience, &kKeepBest, &kExecutor, &kPrecision,
+       &kThreads, &kMemory, &kCheckpointSeconds, &kMethod});
   all.back().allowed.names = names_in(methods);
   for (const Method& method : methods) {
     for (const auto& [alias, settings] : method.aliases) all.back().allowed.names.push_back(alias);
@@ -68,6 +70,12 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
   resolve_alias(config, methods);
   if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
   resolve_training(config);
+  if (config.given(options::kMemory) && !parse_size(config[options::kMemory])) {
+    config.refuse(options::kMemory, R"(give a size with its unit, such as "512MiB" or "2GiB")");
+  }
+  if (config[options::kBestBy] != "accuracy" && !config[options::kMeasures]) {
+    config.refuse(options::kBestBy, "it needs evaluate.measures");
+  }
   return config;
 }
 

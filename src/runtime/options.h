@@ -24,6 +24,19 @@ inline const Choice<Evaluated> kEvaluateClients{
     "evaluate.clients",
     {{"all", Evaluated::kAll}, {"participants", Evaluated::kParticipants}},
     "Who is evaluated after a round. After the last round it is always all."};
+inline const Option<bool> kMeasures{"evaluate.measures", true,
+                                    "Beside accuracy, have clients report what the confusion matrix, F1, AUC and "
+                                    "calibration need. That tells the server "
+                                    "which classes they are scored on."};
+inline const Option<std::string> kBestBy{"evaluate.best_by", "accuracy",
+                                         "The figure on validation data by which the best round is chosen.",
+                                         one_of({"accuracy", "balanced_accuracy", "macro_f1", "auc"})};
+inline const Option<int64_t> kPatience{
+    "evaluate.patience", 0,
+    "Stop at the first evaluation that is this many rounds after the best one. 0 never stops early.", between(0, 1e6)};
+inline const Option<bool> kKeepBest{
+    "evaluate.keep_best", std::nullopt,
+    "Keep the best round's checkpoint too, for `medley export --best`. By default it is kept if there is a patience."};
 /// Its choices are the methods of the program, so all_options() declares a copy with them filled in.
 inline const Option<std::string> kMethod{"method.name", "fedre", "The method. Each has a table of its own options."};
 inline const Choice<Executor> kExecutor{
@@ -39,6 +52,10 @@ inline const Option<int64_t> kThreads{"runtime.threads", 1,
                                       "Threads within one client, for libtorch's and oneDNN's operators. Unlike "
                                       "`--workers` it changes the result's bits.",
                                       between(1, 1024)};
+inline const Option<std::string> kMemory{"runtime.memory", std::nullopt,
+                                         "The memory that a process may take, such as \"2GiB\". Clients that do not "
+                                         "fit wait on disk. By default, four fifths "
+                                         "of what the machine or the job allows. It does not change the result."};
 inline const Option<double> kCheckpointSeconds{
     "runtime.checkpoint_seconds", 5.0,
     "A round ends with a checkpoint if the last one is this old. 0 saves every round. The last round is always saved.",

@@ -9,6 +9,7 @@
 
 #include "core/array.h"
 #include "image/image.h"
+#include "runtime/measures.h"
 
 namespace medley {
 
@@ -41,12 +42,35 @@ inline Score whole(const Parts& parts) {
 /// By exam, and then by predictor, in the experiment's order of each.
 using Scores = std::vector<std::vector<Parts>>;
 
+/// The first two exams, on test and on validation data, have measures beside accuracy.
+inline constexpr int64_t kMeasuredExams = 2;
+using Tallies = std::array<Tally, kMeasuredExams>;
+
+/// How one client did, or several together.
+struct Marks {
+  Scores scores;
+  Score majority;   ///< Of guessing the commonest training class, on test data.
+  Tallies tallies;  ///< Of the method's own predictor.
+
+  Marks& operator+=(const Marks& other) {
+    for (size_t exam = 0; exam < scores.size(); ++exam) {
+      for (size_t predictor = 0; predictor < scores[exam].size(); ++predictor) {
+        Parts& sums = scores[exam][predictor];
+        for (size_t part = 0; part < sums.size(); ++part) sums[part] += other.scores[exam][predictor][part];
+      }
+    }
+    majority += other.majority;
+    for (size_t exam = 0; exam < tallies.size(); ++exam) tallies[exam] += other.tallies[exam];
+    return *this;
+  }
+};
+
 struct Evaluation {
-  Scores total;  ///< Pooled over the clients, so that each sample counts once.
-  std::map<int, Scores> clients;
+  Marks total;  ///< Pooled over the clients, so that each sample counts once.
+  std::map<int, Marks> clients;
 
   /// The method's own predictor on test data.
-  std::optional<double> accuracy() const { return whole(total.front().front()).accuracy(); }
+  std::optional<double> accuracy() const { return whole(total.scores.front().front()).accuracy(); }
 };
 
 /// Scalars count a method's payload. Bytes count all that was sent, headers and loss reports included.
@@ -60,7 +84,7 @@ struct Traffic {
 /// A client that was asked in a round, and whose answer was not used.
 struct LeftOut {
   int client;
-  bool diverged;  ///< If not, it was skipped for lack of data.
+  bool diverged;  ///< If not, the reason says what else kept it out.
   std::string reason;
 };
 

@@ -22,6 +22,10 @@ class RunFolder {
   /// before it counts as a run.
   static RunFolder create(const fs::path& path, const Experiment& experiment,
                           const std::function<void(const RunFolder&)>& inherit = {});
+  /// The same for a server, which has no data.
+  static RunFolder create_served(const fs::path& path, const Plan& plan);
+  /// Opens a run folder that another process of this run has locked.
+  static RunFolder join(const fs::path& path) { return RunFolder(path, false); }
   /// Opens a run folder. Throws InputError if there is none, or another process has it.
   static RunFolder open(const fs::path& path);
 
@@ -35,9 +39,11 @@ class RunFolder {
     std::string public_sha256;
     std::string split_sha256;
     Names generator_sha256;
+    Names model_sha256;
+    bool served = false;  ///< It was begun by create_served().
 
-    /// Throws InputError unless the experiment has the generator that the run began with.
-    void require_same_generator(const Experiment& experiment) const;
+    /// Throws InputError unless the plan has the generator and the files of networks that the run began with.
+    void require_same_files(const Plan& plan) const;
   };
   /// Throws InputError if a setting that affects the result has changed since the run began.
   Origin origin(const Methods& methods) const;
@@ -45,13 +51,17 @@ class RunFolder {
   /// The experiment that was started here, up to `rounds` rounds if that is given. Throws InputError if the data, or a
   /// setting that affects the result, has changed since.
   Experiment load_experiment(const Methods& methods, std::optional<int64_t> rounds) const;
+  /// The sum of the surveys that the data was fitted to.
+  Arrays survey_total() const;
   void write_config(const Config& config) const;
 
   const fs::path& path() const { return path_; }
   fs::path checkpoints() const { return path_ / "checkpoints"; }
   fs::path metrics() const { return path_ / "metrics.jsonl"; }
 
-  /// Cuts metrics.jsonl back to its first `bytes`, and returns those lines.
+  /// The lines in the first `bytes` of metrics.jsonl.
+  std::vector<Json> read_metrics(int64_t bytes) const;
+  /// The same, and cuts the file back to them.
   std::vector<Json> rewind_metrics(int64_t bytes) const;
   /// Adds a line, and returns the file's new size.
   int64_t append_metrics(const Json& line) const;
@@ -62,7 +72,9 @@ class RunFolder {
   void write_summary(const Json& summary) const;
 
  private:
-  explicit RunFolder(fs::path path);
+  explicit RunFolder(fs::path path, bool lock = true);
+  static RunFolder claim(const fs::path& path);
+  void seal(const Plan& plan) const;
 
   fs::path path_;
   std::unique_ptr<OutputFile> lock_;

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/safetensors.h"
+#include "runtime/evaluation.h"
 
 namespace medley::wire {
 namespace {
@@ -10,15 +11,9 @@ constexpr const char* kLosses = "report/losses";
 
 }  // namespace
 
-std::vector<Step> all_steps(const Protocol& protocol, const std::vector<Exam>& exams) {
-  const int64_t predictors = std::ssize(protocol.predictors);
-  Schema scores{{kAvailable, Content::kMetrics, DType::kBool, {predictors}}};
-  for (const Exam& exam : exams) {
-    scores.push_back({correct_in(exam), Content::kMetrics, DType::kInt64, {predictors, std::ssize(exam.parts)}});
-    scores.push_back(counts(samples_in(exam), {std::ssize(exam.parts)}));
-  }
-  std::vector<Step> steps = protocol.steps;
-  steps.push_back({.name = kEvaluate, .down = protocol.for_evaluation, .up = individual(scores)});
+std::vector<Step> all_steps(const Plan& plan) {
+  std::vector<Step> steps = plan.protocol.steps;
+  steps.push_back({.name = kEvaluate, .down = plan.protocol.for_evaluation, .up = individual(evaluation_schema(plan))});
   return steps;
 }
 

@@ -4,19 +4,15 @@
 #include <string>
 #include <string_view>
 
-#include "methods/message.h"
-#include "runtime/exams.h"
+#include "runtime/plan.h"
 
 namespace medley::wire {
 
-/// The runtime's step for evaluation, and the fields of its reply.
+/// The runtime's step for evaluation.
 inline constexpr const char* kEvaluate = "evaluate";
-inline constexpr const char* kAvailable = "available";                              ///< bool [predictors]
-inline std::string correct_in(const Exam& exam) { return exam.name + "/correct"; }  ///< int64 [predictors, parts]
-inline std::string samples_in(const Exam& exam) { return exam.name + "/samples"; }  ///< int64 [parts]
 
 /// A method's steps, then the evaluation step.
-std::vector<Step> all_steps(const Protocol& protocol, const std::vector<Exam>& exams);
+std::vector<Step> all_steps(const Plan& plan);
 /// Throws RunError if there is no step of that name.
 const Step& find_step(const std::vector<Step>& steps, const std::string& name, const std::string& method);
 

@@ -1,17 +1,50 @@
 #include "train/batches.h"
 
+#include <mutex>
 #include <numeric>
 
 #include "core/stop.h"
+#include "model/device.h"
+#include "train/sizes.h"
 
 namespace medley {
 namespace {
 
-// Large enough to spread the cost of reading the weights, and small enough in pixels to bound the activations.
-int64_t inference_batch(const View& data) {
-  constexpr int64_t kMostSamples = 120;
-  constexpr int64_t kMostValues = 400'000;
-  return std::clamp<int64_t>(kMostValues / count_of(data.sample_shape()), 1, kMostSamples);
+// A data set's samples and labels on the GPU. They are put there on first use, and stay for as long as it exists.
+struct Resident {
+  std::weak_ptr<const Dataset> data;
+  Tensor samples;
+  Tensor labels;
+  Tensor scale;  // With `shift`, it turns pixels into inputs. Undefined for values that are inputs already.
+  Tensor shift;
+};
+
+Resident resident(const std::shared_ptr<const Dataset>& data) {
+  static auto& all = *new std::vector<Resident>;  // It is never destroyed, since CUDA may have ended by then.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(all, [](const Resident& entry) { return entry.data.expired(); });
+  const auto found = std::ranges::find(all, data, [](const Resident& entry) { return entry.data.lock(); });
+  if (found != all.end()) return *found;
+
+  Resident entry{.data = data, .samples = to_tensor(data->samples), .labels = tensor_of(data->labels)};
+  if (data->samples.dtype() == DType::kUint8) {
+    Shape by_channel(data->samples.shape().size() - 1, 1);
+    by_channel[0] = -1;
+    const Tensor deviation = tensor_of(data->scaling.deviation).view(by_channel);
+    entry.scale = (1 / (kWhite * deviation)).to(at::kFloat);
+    entry.shift = (-tensor_of(data->scaling.mean).view(by_channel) / deviation).to(at::kFloat);
+  }
+  wait_for_device();  // Other streams will read it.
+  return all.emplace_back(std::move(entry));
+}
+
+Batch read_resident(const View& data, std::span<const int64_t> positions) {
+  const Resident all = resident(data.dataset());
+  const Tensor rows = tensor_of(data.part(positions).rows());
+  const Tensor samples = all.samples.index_select(0, rows);
+  return {.inputs = all.scale.defined() ? all.shift.addcmul(samples, all.scale) : samples,
+          .labels = all.labels.index_select(0, rows)};
 }
 
 }  // namespace
@@ -29,6 +62,7 @@ Tensor labels_at(const View& data, std::span<const int64_t> positions) {
 }
 
 Batch read_batch(const View& data, std::span<const int64_t> positions) {
+  if (on_gpu() && !data.dataset()->on_disk) return read_resident(data, positions);
   const Array inputs = room_for(data, std::ssize(positions));
   data.read(positions, inputs.values<float>().data());
   return {.inputs = to_tensor(inputs), .labels = labels_at(data, positions)};
@@ -49,7 +83,7 @@ void for_each_output(const Model& model, const View& data,
                      const std::function<void(const Output&, const Tensor&)>& visit) {
   if (data.size() == 0) return;
   const std::unique_ptr<Pass> pass = model.begin({});
-  const int64_t size = inference_batch(data);
+  const int64_t size = inference_batch(data.sample_shape());
   for (int64_t first = 0; first < data.size(); first += size) {
     check_stop();
     std::vector<int64_t> positions(std::min(size, data.size() - first));

@@ -5,6 +5,7 @@
 
 #include "image/views.h"
 #include "train/losses.h"
+#include "train/sizes.h"
 
 namespace medley {
 namespace {
@@ -15,11 +16,6 @@ constexpr const char* kContrastive = "contrastive";
 constexpr const char* kSimilarity = "similarity";
 
 enum ViewIndex : uint8_t { kOriginal, kComplex, kSecondComplex, kSimple };
-
-int64_t view_count(const TrainSettings& settings) {
-  if (settings.objective != Objective::kRobust) return 1;
-  return settings.robust.contrast == Contrast::kDcl ? 4 : 3;
-}
 
 void add_robust_terms(const Output& output, const Tensor& labels, const Robust& robust, std::vector<Term>& terms) {
   const int64_t n = labels.size(0);

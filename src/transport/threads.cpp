@@ -1,27 +1,71 @@
 #include "transport/threads.h"
 
 #include <algorithm>
+#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <numeric>
+#include <optional>
+#include <thread>
 #include <vector>
 
 #include "core/parallel.h"
 
 namespace medley {
+namespace {
 
-ThreadTransport::ThreadTransport(int workers, Handler handler, Cost cost)
-    : workers_(workers), handler_(std::move(handler)), cost_(std::move(cost)) {}
+// Calls `fetch` for each turn that is at most `reach` turns away and has not begun.
+class Lookahead {
+ public:
+  Lookahead(size_t turns, size_t reach, std::function<void(size_t)> fetch)
+      : thread_([this, turns, reach, fetch = std::move(fetch)](const std::stop_token& stop) {
+          for (size_t turn = reach;; ++turn) {
+            std::unique_lock lock(mutex_);
+            if (!moved_.wait(lock, stop, [&] { return turn < begun_ + reach; })) return;
+            turn = std::max(turn, begun_);
+            if (turn >= turns || stop.stop_requested()) return;
+            lock.unlock();
+            try {
+              fetch(turn);
+            } catch (const std::exception&) {
+              return;  // The turn itself meets the same fault, and reports it.
+            }
+          }
+        }) {}
+
+  void begin(size_t turn) {
+    const std::scoped_lock lock(mutex_);
+    begun_ = std::max(begun_, turn + 1);
+    moved_.notify_one();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any moved_;
+  size_t begun_ = 0;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+ThreadTransport::ThreadTransport(int workers, Handler handler, Cost cost, Pacing pacing)
+    : workers_(workers), handler_(std::move(handler)), cost_(std::move(cost)), pacing_(std::move(pacing)) {}
 
 void ThreadTransport::exchange(std::span<const Call> calls, const Receiver& receive) {
   std::vector<size_t> order(calls.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](size_t call) { return cost_(calls[call].client); });
+  std::ranges::stable_sort(order, {},
+                           [&](size_t call) { return std::pair(call / pacing_.window, -cost_(calls[call].client)); });
+
+  std::optional<Lookahead> lookahead;
+  if (pacing_.fetch)
+    lookahead.emplace(calls.size(), workers_, [&](size_t turn) { pacing_.fetch(calls[order[turn]].client); });
 
   std::mutex mutex;
   std::map<size_t, std::string> early;  // replies that wait for those of earlier calls
   size_t due = 0;
   parallel_for(calls.size(), workers_, [&](size_t turn) {
+    if (lookahead) lookahead->begin(turn);
     const Call& call = calls[order[turn]];
     std::string reply = handler_(call.client, *call.request);
     const std::scoped_lock lock(mutex);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,17 @@ class ThreadTransport : public Transport {
   /// How long a client takes compared with the others.
   using Cost = std::function<double(int client)>;
 
-  ThreadTransport(int workers, Handler handler, Cost cost);
+  /// What bounds the memory of a large exchange.
+  struct Pacing {
+    /// Calls are reordered only within runs of this many, so about as many replies wait for an earlier one.
+    size_t window = std::numeric_limits<size_t>::max();
+    /// If set, it is called on a thread of its own for the clients that are next, while the current ones work.
+    std::function<void(int client)> fetch;
+  };
+
+  ThreadTransport(int workers, Handler handler, Cost cost, Pacing pacing);
+  ThreadTransport(int workers, Handler handler, Cost cost)
+      : ThreadTransport(workers, std::move(handler), std::move(cost), {}) {}
 
   void exchange(std::span<const Call> calls, const Receiver& receive) override;
 
@@ -24,6 +35,7 @@ class ThreadTransport : public Transport {
   int workers_;
   Handler handler_;
   Cost cost_;
+  Pacing pacing_;
 };
 
 }  // namespace medley

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <atomic>
 #include <latch>
 #include <thread>
 
@@ -47,6 +48,32 @@ TEST(ThreadTransport, RunsClientsAtOnceAndPassesOnAFailure) {
   ThreadTransport transport(3, serve, [](int) { return 1; });
   EXPECT_THAT([&] { transport.exchange(calls_to({0, 1, 2}), [](size_t, const std::string&) {}); },
               test::refuses<RunError>("client 1 broke"));
+}
+
+TEST(ThreadTransport, ReordersOnlyWithinAWindow) {
+  std::vector<int> served;
+  const auto serve = [&](int client, std::string_view) {
+    served.push_back(client);
+    return std::string();
+  };
+  ThreadTransport(1, serve, [](int client) { return client; }, {.window = 2})
+      .exchange(calls_to({0, 1, 2, 3, 4}), [](size_t, const std::string&) {});
+  EXPECT_THAT(served, ElementsAre(1, 0, 3, 2, 4));
+}
+
+TEST(ThreadTransport, FetchesTheNextClientWhileThisOneWorks) {
+  std::atomic<int> fetched = 0;
+  const auto serve = [&](int client, std::string_view) {
+    if (client < 3) fetched.wait(client);  // It would wait for ever without a fetch.
+    EXPECT_EQ(fetched, std::min(client + 1, 3));
+    return std::string();
+  };
+  const auto fetch = [&](int client) {
+    fetched = client;
+    fetched.notify_all();
+  };
+  ThreadTransport(1, serve, [](int) { return 1; }, {.fetch = fetch})
+      .exchange(calls_to({0, 1, 2, 3}), [](size_t, const std::string&) {});
 }
 
 TEST(AvailableCores, FollowTheAffinityMask) {

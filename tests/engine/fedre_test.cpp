@@ -115,7 +115,7 @@ class FedReRounds : public testing::Test {
   // What client 1 uploads in rounds 1 and 2.
   std::array<Message, 2> uploads(const Names& settings) const {
     const Experiment experiment = federation.prepare(settings, {{10, 0}, {20, 0}});
-    Host host(experiment, false);
+    Host host(experiment);
     const auto upload = [&](int round) {
       const wire::Request request{"train", round, 0, Message(experiment.setup.initial_head(0)).arrays()};
       return Message(wire::decode_response(host.handle(1, wire::encode(request))).up);
@@ -132,7 +132,7 @@ TEST_F(FedReRounds, TheServersHeadReplacesEveryClientsAndStaysItsOwn) {
     const Experiment experiment = federation.prepare({"train.rate=" + rate, "method.fedre.server_rate=0"});
     const auto server = experiment.method.server(experiment.setup);
     const Tensor first = experiment.setup.initial_model(0).named_tensors()[Graph::kHeadWeight];
-    Host host(experiment, false);
+    Host host(experiment);
     test::ScriptedClients clients([&](int client, const wire::Request& request) {
       return wire::decode_response(host.handle(client, wire::encode(request)));
     });
@@ -142,7 +142,7 @@ TEST_F(FedReRounds, TheServersHeadReplacesEveryClientsAndStaysItsOwn) {
     EXPECT_TRUE(server->for_evaluation()[Graph::kHeadWeight].equal(first));
     for (int client = 0; client < 4; ++client) {
       // At a rate too small to move anything, a client's head is still as it was received.
-      EXPECT_EQ(to_tensor(host.save(client).at("model/head.weight")).equal(first), rate == "1e-30");
+      EXPECT_EQ(to_tensor(host.state_of(client).at("model/head.weight")).equal(first), rate == "1e-30");
     }
   }
 }

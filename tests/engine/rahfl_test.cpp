@@ -30,7 +30,7 @@ class Distilling : public testing::Test {
 
   void begin(const std::string& method, const Names& more = {}) {
     experiment.emplace(federation.prepare(settings(method, more)));
-    host.emplace(*experiment, false);
+    host.emplace(*experiment);
     server = experiment->method.server(experiment->setup);
   }
 
@@ -64,12 +64,14 @@ class Distilling : public testing::Test {
   Names changed(int client) {
     Names names;
     for (const auto& [name, first] : experiment->setup.initial_model(client).named_tensors()) {
-      if (!to_tensor(host->save(client).at("model/" + name)).equal(first)) names.push_back(name);
+      if (!to_tensor(host->state_of(client).at("model/" + name)).equal(first)) names.push_back(name);
     }
     return names;
   }
 
-  std::vector<double> head_of(int client) { return values_of(to_tensor(host->save(client).at("model/head.weight"))); }
+  std::vector<double> head_of(int client) {
+    return values_of(to_tensor(host->state_of(client).at("model/head.weight")));
+  }
 
   test::TinyFederation federation;
   std::optional<Experiment> experiment;

@@ -154,7 +154,7 @@ TEST_F(Runtime, EachClientCanGetItsOwnMessageOfScalarsAndEmptyTensors) {
 
 TEST_F(Runtime, ScalarsAndEmptyTensorsSurviveACheckpoint) {
   Checkpoints checkpoints(federation.scratch() / "saved");
-  checkpoints.commit({.parties = {checkpoints.stage("server", echo_for(7).arrays(), {})}},
+  checkpoints.commit({.parties = {write_state(checkpoints.folder(), "server", 0, echo_for(7).arrays(), {})}},
                      federation.scratch().write("metrics", ""));
   checkpoints.wait();
   Checkpoints reopened(federation.scratch() / "saved");
@@ -188,13 +188,14 @@ TEST_F(Runtime, PredictorsAreScoredUnderTheirOwnNames) {
 
 // benchmark.md, check 5.
 TEST_F(Runtime, AccuracyIsWeightedBySamples) {
-  const Experiment experiment = federation.prepare({"method.name=local"});
+  const Experiment experiment = federation.prepare({"method.name=local", "evaluate.measures=false"});
   test::ScriptedClients clients([](int client, const wire::Request&) {
     const Message up{{"test/correct", test::integers({client == 0 ? 9 : 15}).unsqueeze(0)},
                      {"test/samples", test::integers({client == 0 ? 10 : 30})},
                      {"validation/correct", test::integers({0}).unsqueeze(0)},
                      {"validation/samples", test::integers({0})},
-                     {wire::kAvailable, test::integers({1}) > 0}};
+                     {"majority", scalar_of(int64_t{0})},
+                     {"available", test::integers({1}) > 0}};
     return wire::Response{.up = up.arrays()};
   });
   Coordinator round(experiment, clients, 1);
@@ -203,8 +204,8 @@ TEST_F(Runtime, AccuracyIsWeightedBySamples) {
 }
 
 TEST_F(Runtime, APartOfTheClientsIsDrawnAnewEachRound) {
-  const Finished finished =
-      run({"rounds=12", "train.participation=0.7", "evaluate.clients=participants", "evaluate.every=5"});
+  const Finished finished = run({"rounds=12", "train.participation=0.7", "evaluate.clients=participants",
+                                 "evaluate.every=5", "evaluate.measures=false"});
   std::set<int> drawn;
   for (const Json& line : finished.rounds) {
     EXPECT_EQ(line["participants"].size(), 2U);

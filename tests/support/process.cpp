@@ -48,7 +48,9 @@ Process::~Process() {
 
 bool Process::reap(int flags) {
   int status = 0;
-  if (!status_ && waitpid(pid_, &status, flags) == pid_) {
+  rusage usage{};
+  if (!status_ && wait4(pid_, &status, flags, &usage) == pid_) {
+    peak_bytes_ = usage.ru_maxrss * 1024;
     status_ = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
   }
   return status_.has_value();
@@ -72,7 +74,10 @@ void Process::signal(int number) {
 
 Outcome Process::finish() {
   reap(0);
-  return {.status = status_.value(), .out = read(streams_ / "out"), .err = read(streams_ / "err")};
+  return {.status = status_.value(),
+          .out = read(streams_ / "out"),
+          .err = read(streams_ / "err"),
+          .peak_bytes = peak_bytes_};
 }
 
 }  // namespace medley::test

@@ -15,6 +15,7 @@ struct Outcome {
   int status;  ///< The exit status, or minus the signal that ended it.
   std::string out;
   std::string err;
+  int64_t peak_bytes = 0;  ///< Of memory. It is no less than the test itself held when it started the process.
 };
 
 struct Launch {
@@ -35,6 +36,7 @@ class Process {
   bool await(const std::function<bool()>& condition);
   bool await_error_text(const std::string& text);
   void signal(int number);
+  pid_t pid() const { return pid_; }
   Outcome finish();
 
  private:
@@ -43,6 +45,7 @@ class Process {
   Scratch streams_;
   pid_t pid_;
   std::optional<int> status_;
+  int64_t peak_bytes_ = 0;
 };
 
 inline Outcome run_medley(const Scratch& folder, const std::vector<std::string>& arguments, const Launch& launch = {}) {

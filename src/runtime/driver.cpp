@@ -1,0 +1,237 @@
+#include "runtime/driver.h"
+
+#include <chrono>
+
+#include "core/stop.h"
+#include "kernels/isa.h"
+#include "runtime/best_round.h"
+#include "runtime/checkpoints.h"
+#include "runtime/coordinator.h"
+#include "runtime/divergence.h"
+#include "runtime/metrics.h"
+#include "runtime/options.h"
+#include "runtime/version.h"
+
+namespace medley {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+class Driver {
+ public:
+  Driver(const Plan& plan, const RunFolder& folder, Members& members, Observer& observer)
+      : plan_(plan),
+        folder_(folder),
+        members_(members),
+        observer_(observer),
+        rounds_(static_cast<int>(plan.config()[options::kRounds])),
+        server_(plan.method.server(plan.setup)),
+        checkpoints_(folder.checkpoints()),
+        watch_(plan.setup.clients),
+        best_(plan),
+        saved_{.parties = std::vector<SavedState>(plan.setup.clients + 1)} {}
+
+  Json run() {
+    announce();
+    const bool restored = restore();
+    try {
+      if (!restored) start();
+      observer_.progress(saved_.round, rounds_);
+      for (int round = saved_.round + 1; round <= rounds_ && !best_.time_to_stop(); ++round) play(round);
+      checkpoints_.wait();
+      return finish();
+    } catch (...) {
+      checkpoints_.sweep();  // The disk may be full.
+      throw;
+    }
+  }
+
+ private:
+  void note(const std::string& text) {
+    folder_.log(text);
+    observer_.note(text);
+  }
+
+  void warn(const std::string& text) {
+    folder_.log("warning: " + text);
+    observer_.warning(text);
+  }
+
+  void announce() {
+    std::string executor = plan_.executor_name() + " executor";
+    if (on_gpu()) {
+      executor += " on CUDA";
+    } else if (plan_.setup.executor == Executor::kCpu) {
+      executor += fmt::format(" ({})", kernels::name_of(kernels::active_isa()));
+    }
+    note(fmt::format("medley {}: {}, {} clients, {} rounds; {}, {}", version(), plan_.method.name, plan_.setup.clients,
+                     rounds_, executor, members_.describe()));
+    for (const std::string& warning : plan_.warnings) warn(warning);
+  }
+
+  void check_fits(const std::optional<Manifest>& found) const {
+    const int inherited = plan_.schedule.past().rounds;
+    if (found && (found->round > rounds_ || rounds_ <= inherited)) {
+      throw InputError("{} has already run {} rounds, so it cannot end at {}", folder_.path().string(), found->round,
+                       rounds_);
+    }
+    if (found && found->parties.size() != saved_.parties.size()) {
+      throw InputError("the checkpoint in {} belongs to another run", folder_.checkpoints().string());
+    }
+    if ((found ? found->round : 0) < inherited) {
+      throw InputError("{} has lost the checkpoint of round {}, from which it goes on", folder_.checkpoints().string(),
+                       inherited);
+    }
+  }
+
+  bool restore() {
+    const std::optional<Manifest> found = checkpoints_.recover([&](const std::string& text) { warn(text); });
+    check_fits(found);
+    if (found) saved_ = *found;
+    const std::vector<Json> lines = folder_.rewind_metrics(saved_.metrics_bytes);
+    folder_.write_config(plan_.config());  // `rounds` may have changed
+    checkpoints_.sweep();
+    if (!found) return false;
+
+    for (const Json& line : lines) {
+      watch_.observe(line);
+      best_.observe(line);
+    }
+    State state = State::restoring(checkpoints_.read(saved_.parties[0]));
+    server_->state(state);
+    members_.restore(saved_);
+    note(fmt::format("resuming after round {}", saved_.round));
+    return true;
+  }
+
+  void start() {
+    Coordinator coordinator(plan_, members_, 0);
+    if (const int64_t epochs = plan_.config()[options::kPretrainEpochs]; epochs > 0) {
+      note(fmt::format("pre-training for {} epoch{}", epochs, epochs == 1 ? "" : "s"));
+      coordinator.send(kPretrain, coordinator.cohort(), Message{});
+    }
+    server_->start(coordinator);
+    if (coordinator.record().traffic.bytes_down == 0) return;  // Nothing was done that is worth saving.
+    stage(0);
+    commit();
+  }
+
+  RoundRecord train_and_evaluate(int round) {
+    const Config& config = plan_.config();
+    const bool last = round == rounds_;
+    const int passes = plan_.schedule.passes();
+    Coordinator coordinator(plan_, members_, round);
+    members_.begin_round(round, coordinator.cohort(), passes, [this, round](double share) {
+      constexpr double kTrainingShare = 0.9;
+      observer_.progress(round - 1 + kTrainingShare * share, rounds_);
+    });
+    for (int pass = 0; pass < passes; ++pass) {
+      coordinator.set_pass(pass);
+      server_->round(coordinator);
+      for (const std::string& warning : watch_.observe(metrics_line(coordinator.record(), plan_))) warn(warning);
+      // Cyclic stages end in every round, and the last round's ends are the ones that count.
+      const bool may_be_last = last || config[options::kPatience] > 0;
+      const bool stage_ends = (passes == 1 || may_be_last) && !coordinator.moving_on().empty();
+      if (stage_ends || (pass + 1 == passes && (last || round % config[options::kEvaluateEvery] == 0))) {
+        const bool all = stage_ends || last || config[options::kEvaluateClients] == Evaluated::kAll;
+        coordinator.evaluate(all ? draw_cohort(plan_, 0) : coordinator.cohort(), server_->for_evaluation());
+      }
+    }
+    return coordinator.record();
+  }
+
+  void play(int round) {
+    check_stop();
+    const Clock::time_point began = Clock::now();
+    RoundRecord record = train_and_evaluate(round);
+    Json line = metrics_line(record, plan_);
+    best_.observe(line);
+    const bool save = round == rounds_ || best_.time_to_stop() || pinned() == round || members_.keep_own_state() ||
+                      seconds_since(last_saved_) >= plan_.config()[options::kCheckpointSeconds];
+    if (save) stage(round);
+
+    for (const auto& [name, images] : record.pictures) folder_.write_picture(name, round, images);
+    for (const std::string& text : record.warnings) {
+      if (warned_.insert(text).second) warn(fmt::format("round {}: {}", round, text));
+    }
+    line["seconds"] = record.seconds = seconds_since(began);
+    saved_.metrics_bytes = folder_.append_metrics(line);
+    if (save) commit();
+    if (record.empty) warn(fmt::format("round {} had no usable upload, and changed nothing on the server", round));
+    folder_.log(fmt::format("round {} took {:.2f} s{}", round, record.seconds, save ? "; saving" : ""));
+    observer_.round_ended(record, rounds_);
+    if (round == rounds_) evaluation_ = std::move(record.evaluation);
+  }
+
+  std::optional<int> pinned() const {
+    const Config& config = plan_.config();
+    const bool keep = config.given(options::kKeepBest) ? config[options::kKeepBest] : config[options::kPatience] > 0;
+    return keep ? best_.round() : std::nullopt;
+  }
+
+  void stage(int round) {
+    checkpoints_.wait();
+    State server = State::saving();
+    server_->state(server);
+    saved_.parties[0] = write_state(checkpoints_.folder(), "server", round, server.arrays(), saved_.parties[0]);
+    std::ranges::move(members_.save(round), saved_.parties.begin() + 1);
+    saved_.round = round;
+    last_saved_ = Clock::now();
+  }
+
+  void commit() {
+    checkpoints_.commit(saved_, folder_.metrics(), pinned());
+    if (!members_.keep_own_state()) return;
+    checkpoints_.wait();
+    members_.committed(saved_);
+  }
+
+  Json finish() {
+    if (saved_.round < rounds_) {
+      note(fmt::format("stopping after round {}: the best on validation data was round {}", saved_.round,
+                       best_.round().value_or(0)));
+    }
+    if (!evaluation_) {  // The run has stopped early, or an earlier process played its last round.
+      Coordinator coordinator(plan_, members_, saved_.round);
+      coordinator.set_pass(plan_.schedule.passes() - 1);
+      coordinator.evaluate(draw_cohort(plan_, 0), server_->for_evaluation());
+      evaluation_ = coordinator.record().evaluation;
+    }
+    Json summary = summarise(plan_, folder_.rewind_metrics(saved_.metrics_bytes), evaluation_.value_or(Evaluation()),
+                             saved_.digest());
+    folder_.write_summary(summary);
+    folder_.log("finished with digest " + saved_.digest());
+    return summary;
+  }
+
+  const Plan& plan_;
+  const RunFolder& folder_;
+  Members& members_;
+  Observer& observer_;
+  int rounds_;
+  std::unique_ptr<Server> server_;
+  Checkpoints checkpoints_;
+  DivergenceWatch watch_;
+  BestRound best_;
+
+  Manifest saved_;  // what was last staged
+  Clock::time_point last_saved_ = Clock::now();
+  std::set<std::string> warned_;
+  std::optional<Evaluation> evaluation_;
+};
+
+}  // namespace
+
+void adopt_numerics(const Config& config) {
+  set_operator_threads(static_cast<int>(config[options::kThreads]));
+  set_precision(config[options::kPrecision]);
+}
+
+Json drive(const Plan& plan, const RunFolder& folder, Members& members, Observer& observer) {
+  adopt_numerics(plan.config());
+  return Driver(plan, folder, members, observer).run();
+}
+
+}  // namespace medley

@@ -1,0 +1,48 @@
+#include "runtime/local_members.h"
+
+#include "core/parallel.h"
+
+namespace medley {
+
+LocalMembers::LocalMembers(const Experiment& experiment, const std::filesystem::path& folder, const Budget& budget)
+    : clients_(experiment.setup.clients),
+      workers_(budget.workers),
+      host_(experiment, {.folder = folder, .capacity = budget.idle_bytes}),
+      transport_(
+          workers_, [this](int client, std::string_view request) { return serve(client, request); },
+          [this](int client) { return host_.cost(client); }, {.window = budget.window, .fetch = [this](int client) {
+                                                                adopt_operator_threads();
+                                                                host_.store().fetch(client);
+                                                              }}) {}
+
+std::string LocalMembers::describe() const { return fmt::format("{} worker{}", workers_, workers_ == 1 ? "" : "s"); }
+
+void LocalMembers::restore(const Manifest& manifest) {
+  for (int client = 0; client < clients_; ++client) host_.store().restore(client, manifest.parties[client + 1]);
+  host_.store().set_saved_round(manifest.round);
+}
+
+std::vector<SavedState> LocalMembers::save(int round) {
+  std::vector<SavedState> states(clients_);
+  parallel_for(states.size(), workers_,
+               [&](size_t client) { states[client] = host_.store().save(static_cast<int>(client)); });
+  host_.store().set_saved_round(round);
+  return states;
+}
+
+void LocalMembers::begin_round(int /*round*/, const std::vector<int>& cohort, int passes,
+                               const std::function<void(double)>& progress) {
+  progress_ = progress;
+  work_before_ = host_.trained();
+  work_due_ = 0;
+  for (const int client : cohort) work_due_ += passes * host_.cost(client);
+}
+
+std::string LocalMembers::serve(int client, std::string_view request) {
+  std::string reply = host_.handle(client, request);
+  const std::scoped_lock lock(progress_mutex_);
+  if (work_due_ > 0) progress_(std::min((host_.trained() - work_before_) / work_due_, 1.0));
+  return reply;
+}
+
+}  // namespace medley

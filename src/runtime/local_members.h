@@ -1,0 +1,41 @@
+#pragma once
+
+#include <mutex>
+
+#include "runtime/footprint.h"
+#include "runtime/host.h"
+#include "runtime/members.h"
+#include "transport/threads.h"
+
+namespace medley {
+
+/// Clients that live in this process and are served by its threads.
+class LocalMembers : public Members {
+ public:
+  /// `folder` holds the checkpoints.
+  LocalMembers(const Experiment& experiment, const std::filesystem::path& folder, const Budget& budget);
+
+  void exchange(std::span<const Call> calls, const Receiver& receive) override { transport_.exchange(calls, receive); }
+  std::string describe() const override;
+  void restore(const Manifest& manifest) override;
+  std::vector<SavedState> save(int round) override;
+  void begin_round(int round, const std::vector<int>& cohort, int passes,
+                   const std::function<void(double)>& progress) override;
+
+  double cost(int client) const { return host_.cost(client); }
+
+ private:
+  std::string serve(int client, std::string_view request);
+
+  int clients_;
+  int workers_;
+  Host host_;
+  ThreadTransport transport_;
+
+  std::mutex progress_mutex_;
+  std::function<void(double)> progress_;
+  double work_due_ = 0;
+  double work_before_ = 0;
+};
+
+}  // namespace medley

@@ -1,0 +1,112 @@
+#include "runtime/plan.h"
+
+#include "core/error.h"
+#include "data/options.h"
+#include "kernels/isa.h"
+#include "runtime/options.h"
+
+namespace medley {
+namespace {
+
+void check_networks(const Setup& setup, const Method& method, const Methods& methods) {
+  const Config& config = setup.config;
+  for (const auto& network : setup.networks) {
+    if (network->has_batch_norm() && config[options::kBatch] == 1) {
+      config.refuse(options::kBatch, fmt::format("{} has batch norm, which needs at least 2", network->name()));
+    }
+    if (method.any_head || network->features() + 1 == network->last()) continue;
+    Names able;
+    for (const Method& other : methods) {
+      if (other.any_head) able.push_back(other.name);
+    }
+    const std::string why = fmt::format("{} needs linear heads; {} do not", method.name, fmt::join(able, ", "));
+    if (config.given(options::kHeads)) config.refuse(options::kHeads, why);
+    throw InputError("the head of {} has a hidden layer. {}", network->name(), why);
+  }
+}
+
+Executor choose_executor(Config& config, const Networks& networks) {
+  std::optional<std::string> why_not;
+  if (config[options::kPrecision] != Precision::kFloat32) why_not = "it computes in float32 alone";
+  for (const auto& network : networks) {
+    if (!why_not) why_not = why_not_on_cpu(*network);
+  }
+  if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, why_not ? "torch" : "cpu");
+  if (why_not && config[options::kExecutor] == Executor::kCpu) {
+    config.refuse(options::kExecutor, *why_not + ". Use \"auto\" or \"torch\"");
+  }
+  return config[options::kExecutor];
+}
+
+int64_t common_width(const Setup& setup, const Method& method) {
+  const Graph& first = setup.network_of(0);
+  for (const auto& network : setup.networks) {
+    if (network->feature_width() == first.feature_width()) continue;
+    if (method.any_width) return 0;
+    setup.config.refuse(
+        options::kFeatures,
+        fmt::format("{} needs features of one width, and {} has {} where {} has {}. Set a width, such as 512",
+                    method.name, first.name(), first.feature_width(), network->name(), network->feature_width()));
+  }
+  return first.feature_width();
+}
+
+// A method's protocol, with what the config's way of training adds to it.
+Protocol with_training(Protocol protocol, const Config& config) {
+  const Names terms = objective_names(TrainSettings::from(config));
+  for (Step& step : protocol.steps) {
+    const auto found = std::ranges::find(step.losses, kCrossEntropy);
+    if (found != step.losses.end()) step.losses.insert(found + 1, terms.begin() + 1, terms.end());
+  }
+  if (config[options::kPretrainEpochs] > 0) {
+    protocol.steps.push_back({.name = kPretrain, .losses = objective_names(TrainSettings::for_pretraining(config))});
+  }
+  return protocol;
+}
+
+}  // namespace
+
+int Plan::cohort_size() const {
+  return std::max(1, static_cast<int>(part_of(setup.clients, config()[options::kParticipation])));
+}
+
+std::string Plan::executor_name() const { return on_gpu() ? "torch" : config().name_of(options::kExecutor); }
+
+Plan plan_for(Config config, const Methods& methods, Census census, View public_data, Networks networks,
+              const Past& past) {
+  kernels::active_isa();  // A bad MEDLEY_ISA is bad input too, and a good one must hold before any vector code runs.
+  const Method& method = method_of(config, methods);
+  Setup setup{.config = std::move(config), .clients = static_cast<int>(census.clients.size())};
+  setup.classes = std::max(std::ssize(census.class_names), setup.config[options::kMostClasses]);
+  setup.seed = setup.config[options::kSeed];
+  setup.type = census.type;
+  setup.images = census.images;
+  setup.public_data = std::move(public_data);
+  for (const Enrolment& client : census.clients) {
+    setup.most_samples = std::max(setup.most_samples, client.train_samples);
+    setup.has_held_out |= client.validation_samples > 0;
+  }
+  if (setup.config[options::kPatience] > 0 && !setup.has_held_out) {
+    setup.config.refuse(options::kPatience,
+                        "stopping early needs validation data. Set split.validation_fraction, say to 0.1");
+  }
+  setup.networks = configured_networks(setup.config, setup.type, setup.classes, setup.clients);
+  setup.pretrained = load_pretrained(setup.config, setup.networks);
+  if (!networks.empty()) setup.networks = std::move(networks);
+  setup.executor = choose_executor(setup.config, setup.networks);
+  setup.features = common_width(setup, method);
+  check_networks(setup, method, methods);
+  Schedule schedule(setup.config, setup.clients, setup.config[options::kRounds], past);
+  if (method.generator) setup.generator = method.generator(setup);
+
+  Protocol protocol = with_training(method.protocol(setup), setup.config);
+  std::vector<Exam> exams = exams_for(census, schedule, setup.config);
+  return {.setup = std::move(setup),
+          .method = method,
+          .protocol = std::move(protocol),
+          .census = std::move(census),
+          .schedule = std::move(schedule),
+          .exams = std::move(exams)};
+}
+
+}  // namespace medley

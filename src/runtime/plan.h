@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "methods/table.h"
+#include "runtime/exams.h"
+
+namespace medley {
+
+/// The runtime's own step before round 1, which it adds to a protocol if the config asks for it.
+inline constexpr const char* kPretrain = "pretrain";
+
+/// A config with all that follows from it and from the census. It is all that a server needs.
+struct Plan {
+  Setup setup;
+  Method method;
+  Protocol protocol;
+  Census census;
+  Schedule schedule;
+  std::vector<Exam> exams;
+  std::vector<std::string> warnings;
+
+  const Config& config() const { return setup.config; }
+  /// How many clients are drawn in a round.
+  int cohort_size() const;
+  /// The executor that runs, which on a GPU is not the config's.
+  std::string executor_name() const;
+};
+
+/// Builds the graphs and asks the method for its protocol. `networks`, which are dealt to clients in turn, replace
+/// those that the config names. Throws InputError if anything does not fit.
+Plan plan_for(Config config, const Methods& methods, Census census, View public_data, Networks networks = {},
+              const Past& past = {});
+
+}  // namespace medley

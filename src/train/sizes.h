@@ -1,0 +1,15 @@
+// How many samples go through a network at once.
+#pragma once
+
+#include "core/array.h"
+#include "train/options.h"
+
+namespace medley {
+
+/// The views of each sample that the objective trains on.
+int64_t view_count(const TrainSettings& settings);
+
+/// The batch size of inference on samples of this shape.
+int64_t inference_batch(const Shape& sample);
+
+}  // namespace medley

@@ -1,0 +1,95 @@
+// MPI's default handler ends the job at any error, so no call here returns one.
+#include "transport/world.h"
+
+#include <mpi.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "core/error.h"
+
+namespace medley {
+namespace {
+
+// MPI's own waits spin. This adds at most a twentieth to a wait, and at most a millisecond.
+void doze_until(const std::function<bool()>& done) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point began = Clock::now();
+  while (!done()) {
+    std::this_thread::sleep_for(std::min<Clock::duration>((Clock::now() - began) / 20, std::chrono::milliseconds(1)));
+  }
+}
+
+int first_core() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return 0;
+  int core = 0;
+  while (core + 1 < CPU_SETSIZE && CPU_ISSET(core, &mask) == 0) ++core;
+  return core;
+}
+
+int piece_at(size_t offset, size_t size) { return static_cast<int>(std::min(World::kPiece, size - offset)); }
+
+}  // namespace
+
+World::World() {
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  if (provided < MPI_THREAD_FUNNELED) throw InputError("this MPI library does not allow a rank to have threads");
+  MPI_Comm_rank(MPI_COMM_WORLD, &place_.rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &place_.size);
+
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, place_.rank, MPI_INFO_NULL, &node);
+  MPI_Comm_rank(node, &place_.rank_on_node);
+  MPI_Comm_size(node, &place_.size_on_node);
+  const auto of_all = [&](int own) {
+    std::vector<int> all(place_.size_on_node);
+    MPI_Allgather(&own, 1, MPI_INT, all.data(), 1, MPI_INT, node);
+    return all;
+  };
+  place_.sharing_cores = static_cast<int>(std::ranges::count(of_all(first_core()), first_core()));
+  place_.beside_root = of_all(place_.rank).front() == 0;
+  MPI_Comm_free(&node);
+}
+
+World::~World() { MPI_Finalize(); }
+
+// The length goes first, and only once it has been taken do both sides turn to the bytes.
+void World::send(int to, int number, std::string_view bytes) {
+  const uint64_t size = bytes.size();
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Issend(&size, 1, MPI_UINT64_T, to, number, MPI_COMM_WORLD, &request);
+  doze_until([&] {
+    int taken = 0;
+    MPI_Test(&request, &taken, MPI_STATUS_IGNORE);
+    return taken != 0;
+  });
+  for (size_t offset = 0; offset < size; offset += kPiece) {
+    MPI_Send(&bytes[offset], piece_at(offset, size), MPI_BYTE, to, number, MPI_COMM_WORLD);
+  }
+}
+
+World::Letter World::receive(int from) {
+  MPI_Status status;
+  doze_until([&] {
+    int waiting = 0;
+    MPI_Iprobe(from, MPI_ANY_TAG, MPI_COMM_WORLD, &waiting, &status);
+    return waiting != 0;
+  });
+  uint64_t size = 0;
+  MPI_Recv(&size, 1, MPI_UINT64_T, from, status.MPI_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  Letter letter{.number = status.MPI_TAG, .bytes = std::string(size, '\0')};
+  for (size_t offset = 0; offset < size; offset += kPiece) {
+    MPI_Recv(&letter.bytes[offset], piece_at(offset, size), MPI_BYTE, from, letter.number, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
+  }
+  return letter;
+}
+
+}  // namespace medley
