@@ -1,4 +1,4 @@
-"""The `small` workload as the peers see it: the data, medley's split of it, and the shapes of HtCNN8."""
+"""A workload as the peers see it: the data, medley's split of it, and the shapes of HtCNN8."""
 
 import gzip
 import tomllib
@@ -58,13 +58,17 @@ class Workload:
     rounds: int
     batch: int
     rate: float
+    group: str
 
     @staticmethod
     def of_run(folder: Path) -> "Workload":
         config = tomllib.loads((folder / "config.toml").read_text())
         rows = load_file(folder / "split.safetensors")
         shares = [Share(rows[f"{k}/train"], rows[f"{k}/test"]) for k in range(config["split"]["clients"])]
-        return Workload(shares, config["seed"], config["rounds"], config["train"]["batch"], config["train"]["rate"])
+        train = config["train"]
+        return Workload(
+            shares, config["seed"], config["rounds"], train["batch"], train["rate"], config["model"]["group"]
+        )
 
     def client_flops(self, client: int) -> int:
         """A dense count of one round: training, the prototype pass and evaluation. Inputs need no gradient."""
@@ -73,7 +77,10 @@ class Workload:
 
 
 def read_pooled(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Fashion-MNIST's pixels and labels in medley's order: the training set, then the test set."""
+    """Fashion-MNIST's or CIFAR-10's pixels and labels in medley's order: the training set, then the test set."""
+    if batches := sorted(folder.glob("*_batch*.bin")):
+        records = np.concatenate([np.fromfile(batch, np.uint8) for batch in batches]).reshape(-1, 3073)
+        return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0].astype(np.int64)
 
     def read(name: str, header: int) -> np.ndarray:
         path = folder / name
