@@ -44,17 +44,15 @@ void compare_command(const Arguments& arguments, const Methods& methods) {
 
   // A report reads every run, so among many short runs it is held to a twentieth of the time.
   Clock::time_point due;
-  const auto refresh = [&] {
-    const Clock::time_point began = Clock::now();
-    if (began < due) return;
-    report::write_comparison_report(folder, basis_in(arguments));
-    due = began + 20 * (Clock::now() - began);
+  const auto report_and_run = [&](const Experiment& experiment, const RunFolder& run) {
+    if (const Clock::time_point began = Clock::now(); began >= due) {
+      report::write_comparison_report(folder, basis_in(arguments));
+      due = began + 20 * (Clock::now() - began);
+    }
+    run_on_terminal(experiment, run, arguments);
   };
-  const Names failed = runs.complete(
-      shard,
-      {.run = [&](const Experiment& experiment, const RunFolder& run) { run_on_terminal(experiment, run, arguments); },
-       .note = [](const std::string& text) { StatusLine().print(text); },
-       .changed = refresh});
+  const Names failed =
+      runs.complete(shard, {.run = report_and_run, .note = [](const std::string& text) { StatusLine().print(text); }});
   print_results(arguments, folder);
   if (!failed.empty()) {
     throw RunError("{} failed: {}. The same command tries again", report::count_of(std::ssize(failed), "run"),

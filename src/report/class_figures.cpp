@@ -137,9 +137,9 @@ std::vector<Point> reliability_curve(const std::vector<Bin>& bins) {
 Html calibration_card(std::vector<Series> curves) {
   if (std::ranges::all_of(curves, [](const Series& curve) { return curve.points.empty(); })) return {};
   curves.push_back({.name = "well calibrated", .colour = kGrey, .points = {{0, 0}, {1, 1}}, .dashed = true});
-  return card("Calibration", draw(LineChart{.x_title = "confidence", .x = Scale::kShares, .series = std::move(curves)}),
-              "How often predictions of each confidence are right, with 95% intervals. Below the diagonal, a model is "
-              "surer than it should be.");
+  return card(
+      "Calibration", draw(LineChart{.x_title = "confidence", .x = Scale::kShares, .series = std::move(curves)}),
+      "How often predictions of each confidence are right. Below the diagonal, a model is surer than it should be.");
 }
 
 }  // namespace medley::report

@@ -28,7 +28,7 @@ Html confusion_card(const std::string& title, const Confusion& confusion, const 
 /// The pairs of classes that are mistaken most often.
 Html mistakes_card(const Confusion& confusion, const Roster& roster);
 
-/// Bins without samples are left out.
+/// Its band is the 95% interval. Bins without samples are left out.
 std::vector<Point> reliability_curve(const std::vector<Bin>& bins);
 Html calibration_card(std::vector<Series> curves);
 

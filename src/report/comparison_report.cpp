@@ -32,16 +32,18 @@ Section runs_section(const Comparison& comparison) {
   Html rows;
   for (const RunState& run : runs) {
     const std::string& name = run.listed.folder;
-    const bool linked = fs::exists(comparison.folder / name / kReportFile);
+    const bool linked = run.kind == RunState::Kind::kStarted || fs::exists(comparison.folder / name / kReportFile);
     rows += html("<tr><td>{}<td>{}<td>{}\n", linked ? link_to(name + '/' + kReportFile, name) : html("{}", name),
                  kStates.at(static_cast<size_t>(run.kind)), run.detail);
   }
   Html files = link_to(kClientsTable, kClientsTable);
   for (const auto& [file, format] : kTables) files += html(" · {}", link_to(file, file));
-  return {"Runs", card(runs.size() < comparison.runs.size()
-                           ? fmt::format("{} of the {} runs", runs.size(), comparison.runs.size())
-                           : "Each run has a report of its own",
-                       html(R"(<div class="scroll"><table>{}</table></div>)", rows)) +
+  const std::string title = runs.size() < comparison.runs.size()
+                                ? fmt::format("{} of the {} runs", runs.size(), comparison.runs.size())
+                                : "Each run, with a report of its own";
+  const Html list = html(R"(<div class="scroll"><table>{}</table></div>)", rows);
+  const bool all_well = comparison.count(RunState::Kind::kFinished) == std::ssize(comparison.runs);
+  return {"Runs", (all_well ? folded(title, list) : card(title, list)) +
                       html(R"(<p class="note">The tables are beside this page: {}</p>)", files)};
 }
 

@@ -31,6 +31,12 @@ std::vector<Point> mean_curve(const Arm& arm, std::vector<Point> Trial::* curve)
   return means;
 }
 
+// Several bands in a small chart hide its lines.
+std::vector<Point> without_band(std::vector<Point> points) {
+  for (Point& point : points) point.below = point.above = 0;
+  return points;
+}
+
 // The figures of one group.
 class Figures {
  public:
@@ -53,7 +59,7 @@ class Figures {
     for (const Arm* arm : drawn_) {
       rounds.series.push_back({arm->label(), colour_of(arm), mean_curve(*arm, &Trial::by_round)});
       if (!arm->is_baseline()) {
-        bytes.series.push_back({arm->label(), colour_of(arm), mean_curve(*arm, &Trial::by_bytes)});
+        bytes.series.push_back({arm->label(), colour_of(arm), without_band(mean_curve(*arm, &Trial::by_bytes))});
       } else if (const std::optional last = arm->figure(basis_.measure.path)) {
         bytes.levels.push_back({"local, at its end", kInk, last->mean});
       }
@@ -64,6 +70,7 @@ class Figures {
     }
     const std::string measure = capitalised(basis_.measure.words);
     return side_by_side(
+        gains_card() +
         card(measure + " by round", draw(rounds), "The mean over seeds. A band spans all of them." + left_out_) +
         card(measure + " against traffic", draw(bytes), "Further up and to the left is more for less."));
   }
@@ -121,7 +128,7 @@ class Figures {
       std::vector<std::string> cells{arm->label()};
       for (const Measure& measure : known) cells.push_back(percent_cell(arm->figure(measure.path)));
       table.add(cells);
-      curves.push_back({arm->label(), colour_of(arm), reliability_curve(arm->reliability)});
+      curves.push_back({arm->label(), colour_of(arm), without_band(reliability_curve(arm->reliability))});
     }
     return (known.empty() ? Html() : card("After the last round", as_html(table))) + calibration_card(curves);
   }
@@ -134,16 +141,32 @@ class Figures {
     return static_cast<int>(std::ranges::find(drawn_, arm) - drawn_.begin()) - (drawn_.front()->is_baseline() ? 1 : 0);
   }
 
+  Bar gain_bar(std::string label, Estimate gap) const {
+    gap.mean = basis_.measure.gain(gap.mean);
+    return {.label = std::move(label),
+            .value = gap.mean,
+            .text = difference_cell(gap, 1),
+            .colour = gap.mean >= 0 ? kGain : kLoss,
+            .margin = gap.margin,
+            .faint = !gap.clear()};
+  }
+
+  Html gains_card() const {
+    std::vector<Bar> bars;
+    for (const Arm* arm : drawn_) {
+      if (const std::optional gap = group_.from_baseline(*arm)) bars.push_back(gain_bar(arm->label(), *gap));
+    }
+    return card(
+        "Gain over training alone", draw(bars),
+        fmt::format("In points of {}. A whisker is the 95% interval over seeds. Where it crosses zero, or there "
+                    "is one seed only, the bar is pale: the difference may be noise.",
+                    basis_.words()));
+  }
+
   std::vector<Bar> gain_bars(const Arm& arm) const {
     std::vector<Bar> bars;
-    for (auto [client, gain] : client_differences(arm, *group_.baseline())) {
-      gain.mean = basis_.measure.gain(gain.mean);
-      bars.push_back({.label = group_.roster.client_label(client),
-                      .value = gain.mean,
-                      .text = difference_cell(gain, 1),
-                      .colour = gain.mean >= 0 ? kGain : kLoss,
-                      .margin = gain.margin,
-                      .faint = !gain.clear()});
+    for (const auto& [client, gap] : client_differences(arm, *group_.baseline())) {
+      bars.push_back(gain_bar(group_.roster.client_label(client), gap));
     }
     return bars;
   }

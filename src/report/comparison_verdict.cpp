@@ -63,8 +63,8 @@ class Judge {
     const std::string name = best.arm->label();
     const std::string size = points(best.gain.mean);
     if (best.wins()) {
-      return {Tone::kGood,
-              fmt::format("Joining helped: {} beats training alone by {} of {}.", name, size, basis_.words())};
+      const std::string of = basis_.words() == kAccuracy.words ? "" : " of " + basis_.words();
+      return {Tone::kGood, fmt::format("Joining helped: {} beats training alone by {}{}.", name, size, of)};
     }
     if (std::ranges::all_of(rivals_, &Rival::loses)) {
       return {Tone::kBad, fmt::format("Joining did not help: training alone beats {}.",
@@ -81,12 +81,12 @@ class Judge {
     const std::string text = fmt::format("{} is {} with {} and {} alone.", capitalised(basis_.words()),
                                          mean_of(*best.arm), best.arm->label(), mean_of(group_.arms.front()));
     if (best.gain.trials == 1) return text + " One seed cannot tell a difference from noise; --seeds 5 would say more.";
+    std::string doubt = best.gain.clear() ? "" : ", so it may be noise";
+    if (best.wins() && rivals_.size() > 1) {
+      doubt = fmt::format(", with no allowance for picking the best of {}", rivals_.size());
+    }
     return fmt::format("{} Over {} seeds, the gain is between {:+.1f} and {:+.1f} points (95% interval){}.", text,
-                       best.gain.trials, 100 * best.gain.low(), 100 * best.gain.high(),
-                       !best.gain.clear() ? ", so it may be noise"
-                       : best.wins() && rivals_.size() > 1
-                           ? fmt::format(", with no allowance for picking the best of {}", rivals_.size())
-                           : "");
+                       best.gain.trials, 100 * best.gain.low(), 100 * best.gain.high(), doubt);
   }
 
   std::string others() const {
@@ -112,15 +112,19 @@ class Judge {
 
   std::string clients(const Rival& best) const {
     std::vector<std::pair<double, int64_t>> gains;
+    int64_t ahead = 0;
+    int64_t clearly = 0;
     for (const auto& [client, gap] : client_differences(*best.arm, group_.arms.front())) {
-      gains.emplace_back(basis_.measure.gain(gap.mean), client);
+      if (gains.emplace_back(basis_.measure.gain(gap.mean), client).first <= 0) continue;
+      ++ahead;
+      clearly += gap.clear() ? 1 : 0;
     }
     if (gains.size() < 2) return "";
     const auto [least, who] = std::ranges::min(gains);
+    const std::string beyond_noise = fmt::format(", {} of them clearly", clearly == 0 ? "none" : with_commas(clearly));
     const std::string text =
-        fmt::format("With {}, {} of {} clients come out ahead.", best.arm->label(),
-                    with_commas(std::ranges::count_if(gains, [](const auto& gain) { return gain.first > 0; })),
-                    with_commas(std::ssize(gains)));
+        fmt::format("With {}, {} of {} clients come out ahead{}.", best.arm->label(), with_commas(ahead),
+                    with_commas(std::ssize(gains)), ahead > 0 && best.gain.trials > 1 ? beyond_noise : "");
     if (least >= 0) return text;
     return fmt::format("{} The largest loss is {}, for {}.", text, points(least), group_.roster.client_label(who));
   }

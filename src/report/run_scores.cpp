@@ -37,7 +37,7 @@ Html client_accuracy_cards(const RunFiles& run) {
          .colour = accuracy > guess ? 0 : kLoss,
          .mark = guess});
   }
-  const char* caption = "The upright line is the client's majority guess.";
+  const char* caption = "The upright line is the client's majority guess. A red bar does not pass it.";
   if (bars.size() <= kMostShown) return card("Test accuracy", draw(bars, {0, 1}), caption);
   std::ranges::stable_sort(bars, {}, &Bar::value);
   bars.resize(kMostShown);

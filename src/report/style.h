@@ -13,7 +13,7 @@ inline constexpr const char* kStyle = R"css(
 .c13{--c:var(--bad)}
 *{box-sizing:border-box}
 body{margin:0 auto;max-width:1140px;padding:24px 20px;background:var(--page);color:var(--ink);
-font:15px/1.5 system-ui,"Segoe UI",Roboto,"Helvetica Neue",Arial,sans-serif;overflow-wrap:anywhere;
+font:15px/1.5 -apple-system,"Segoe UI",Roboto,"Helvetica Neue",Arial,sans-serif;overflow-wrap:anywhere;
 print-color-adjust:exact}
 a{color:var(--heat)}
 header,figure,details{background:var(--card);border:1px solid var(--rule);border-radius:10px}
@@ -40,11 +40,11 @@ table{width:100%;border-collapse:collapse;font-size:14px;font-variant-numeric:ta
 th,td{padding:5px 14px 5px 0;text-align:left;border-bottom:1px solid var(--rule);unicode-bidi:isolate}
 th{color:var(--soft);font-weight:500;font-size:13px;vertical-align:bottom}tr:last-child td{border:0}
 .n{text-align:right;padding:5px 0 5px 14px}td.n{white-space:nowrap}.n+:not(.n){padding-left:18px}
-.plot{padding:8px 14px 42px 46px}.plot>svg{display:block;width:100%;height:210px;overflow:visible}
+.plot{padding:8px 18px 42px 46px}.plot>svg{display:block;width:100%;height:210px;overflow:visible}
 .plot svg svg{overflow:visible}.plot text{fill:var(--soft);font-size:12px}.plot .y{text-anchor:end}
 .plot .x{text-anchor:middle}.plot line{stroke:var(--rule)}.plot circle{fill:var(--c)}
 .plot path{fill:none;stroke:var(--c);stroke-width:2;stroke-linejoin:round;vector-effect:non-scaling-stroke}
-.plot .band{fill:var(--c);stroke:none;opacity:.14}.plot .dashed{stroke-dasharray:5 4;stroke-width:1.5}
+.plot .band{fill:var(--c);stroke:none;opacity:.1}.plot .dashed{stroke-dasharray:5 4;stroke-width:1.5}
 .legend{display:flex;flex-wrap:wrap;gap:0 14px;margin:0 0 6px;font-size:13px}
 .legend span::before{content:"";display:inline-block;width:10px;height:10px;margin-right:5px;border-radius:3px;
 background:var(--c)}
@@ -67,7 +67,8 @@ font-size:13px;font-variant-numeric:tabular-nums}
 .heat td{width:44px;min-width:21px;height:25px;text-align:center;border:1px solid var(--card);
 background:color-mix(in srgb,var(--heat) calc(var(--v,0)*.95% + 5%),var(--card))}
 .heat .deep{color:#fff}.heat .none{background:none}
-@media(max-width:520px){body{padding:10px}header,figure{padding:12px}table{font-size:13px}}
+@media(max-width:520px){body{padding:10px}header,figure{padding:12px}table{font-size:12px}
+.n{padding-left:9px}th,td{padding-right:4px}}
 )css";
 
 }  // namespace medley::report

@@ -72,7 +72,7 @@ ComparisonRuns::ComparisonRuns(const ComparisonRequest& request, fs::path folder
   for (size_t variant = 0; variant < variants_.size(); ++variant) {
     const std::vector<Candidate>& candidates = variants_[variant].candidates;
     const size_t first = runs_.size();
-    bool known = !request.needs_validation;
+    bool known = true;
     for (int offset = 0; offset < request.seeds; ++offset) {
       for (size_t candidate = 0; candidate < candidates.size(); ++candidate) {
         Run& run = runs_.emplace_back(listed_run(variants_[variant], candidates[candidate], offset), variant, candidate,
@@ -190,7 +190,6 @@ Names ComparisonRuns::complete(const Shard& shard, const Hooks& hooks) {
     }
     hooks.note(title);
     fs::remove(report::failure_note(folder_, run.listed));
-    hooks.changed();
     try {
       attempt(run, hooks);
     } catch (const Interrupted&) {

@@ -19,7 +19,6 @@ class ComparisonRuns {
   struct Hooks {
     std::function<void(const Experiment&, const RunFolder&)> run;
     std::function<void(const std::string&)> note;
-    std::function<void()> changed;  ///< The folder has more to report.
   };
 
   /// Lists the runs in the folder, and finishes those of the shard. Returns the names of those that failed.

@@ -133,7 +133,7 @@ TEST_F(Pages, TheDifferenceFromLocalIsPairedBySeed) {
                             ".majority guess. +3 +50.00"));
   EXPECT_THAT(results_as(comparison(), "csv"), ContainsRegex("\nfedre,accuracy,last,3,0.73,.*,0.11,3,0.03,0.00515"));
   EXPECT_THAT(verdict(), mentions("Joining helped: fedre beats training alone by 3.0 points", "+0.5 and +5.5",
-                                  "2 of 2 clients come out ahead"));
+                                  "2 of 2 clients come out ahead, 2 of them clearly"));
   EXPECT_NEAR(client_differences(comparison().groups[0].arms[1], comparison().groups[0].arms[0])[0].mean, 0.13, 1e-9);
 
   write({.seed = 3, .accuracy = 0.84, .split = "other"});
