@@ -12,20 +12,46 @@ void list_methods(const Methods& methods) {
   fmt::print("{}", table.text());
 }
 
-void list_models(const Methods& /*methods*/) {
-  Table models({"architecture", ">1×28×28", ">3×32×32", "layers"});
+// The architectures that were made for one kind of data, with their sizes on typical samples.
+void list_architectures(const char* title, Modality modality, const std::vector<Shape>& inputs,
+                        int64_t vocabulary = 0) {
+  Names header{title};
+  for (const Shape& input : inputs) header.push_back(fmt::format(">{}", fmt::join(input, "×")));
+  header.emplace_back("layers");
+  Table table(header);
   for (const Architecture& architecture : architectures()) {
-    const auto count = [&](Shape input) {
-      return with_commas(build_network(architecture.name, {.input = std::move(input), .classes = 10, .features = 0})
-                             .parameter_count());
-    };
-    models.add({architecture.name, count({1, 28, 28}), count({3, 32, 32}), architecture.summary});
+    if (architecture.modality != modality) continue;
+    Names row{architecture.name};
+    for (const Shape& input : inputs) {
+      try {
+        const Task task{.input = input, .classes = 10, .features = 0, .vocabulary = vocabulary};
+        row.push_back(with_commas(build_network(architecture, task).parameter_count()));
+      } catch (const InputError&) {
+        row.emplace_back("does not fit");
+      }
+    }
+    row.push_back(architecture.summary);
+    table.add(row);
   }
-  Table sets({"group", "members"});
-  for (const Group& group : groups()) sets.add({group.name, fmt::to_string(fmt::join(group.members, ", "))});
+  fmt::print("{}\n", table.text());
+}
+
+void list_models(const Methods& /*methods*/) {
+  constexpr int64_t kVocabulary = 32'000;
+  list_architectures("for images", Modality::kImage, {{1, 28, 28}, {3, 32, 32}});
+  list_architectures("for tables", Modality::kTable, {Shape{20}});
+  list_architectures("for sensors", Modality::kSensor, {{9, 1, 128}});
+  list_architectures("for text", Modality::kText, {Shape{200}}, kVocabulary);
+  Table sets({"group", "also called", "members"});
+  for (const Group& group : groups()) {
+    const std::string heads = group.heads.empty() ? "" : fmt::format("; with model.heads = {}", group.heads);
+    sets.add({group.name, fmt::to_string(fmt::join(group.aliases, ", ")),
+              fmt::format("{}{}", fmt::join(group.members, ", "), heads)});
+  }
   fmt::print(
-      "{}\nThe numbers are parameters for that input, with a head for ten classes on the network's own features.\n\n{}",
-      models.text(), sets.text());
+      "The numbers are parameters for that input, with a head for ten classes on the network's own features.\n"
+      "Text has a vocabulary of {}.\n\n{}",
+      with_commas(kVocabulary), sets.text());
 }
 
 void list_presets(const Methods& /*methods*/) {

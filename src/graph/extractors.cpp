@@ -7,10 +7,6 @@
 namespace medley {
 namespace {
 
-Window square(int64_t size, int64_t stride = 1, int64_t padding = 0) {
-  return {.size = {size, size}, .stride = {stride, stride}, .padding = {padding, padding}};
-}
-
 // Adds convolutions that have no bias, keep the image's size at stride 1, and are followed by batch norm.
 struct Normalised {
   Graph& graph;
@@ -50,17 +46,23 @@ struct Normalised {
 
 std::string block_prefix(size_t stage, int block) { return fmt::format("layer{}.{}.", stage + 1, block); }
 
-void add_basic_blocks(const Normalised& net, const std::vector<int>& blocks) {
+void add_stages(const Normalised& net, const std::vector<int>& blocks, Block kind) {
   const int64_t width = net.channels(net.graph.last());
   for (size_t stage = 0; stage < blocks.size(); ++stage) {
     for (int block = 0; block < blocks[stage]; ++block) {
       const std::string prefix = block_prefix(stage, block);
       const int input = net.graph.last();
       const int64_t stride = stage > 0 && block == 0 ? 2 : 1;
-      net.then(prefix, 1, {width << stage, 3, stride});
-      net.then(prefix, 2, {width << stage, 3}, false);
+      if (kind == Block::kBasic) {
+        net.then(prefix, 1, {width << stage, 3, stride});
+        net.then(prefix, 2, {width << stage, 3}, false);
+      } else {
+        net.then(prefix, 1, {width << stage, 1});
+        net.then(prefix, 2, {width << stage, 3, stride});
+        net.then(prefix, 3, {4 * width << stage, 1}, false);
+      }
       net.join(prefix, input, stride);
-      net.graph.add(prefix + "relu2", layer::Relu{});
+      net.graph.add(prefix + (kind == Block::kBasic ? "relu2" : "relu3"), layer::Relu{});
     }
   }
   net.graph.add("avgpool", layer::GlobalAverage{});
@@ -86,30 +88,43 @@ void add_shuffle_unit(const Normalised& net, const std::string& prefix, int64_t 
 
 }  // namespace
 
-void add_cnn(Graph& graph, const std::vector<int64_t>& channels, const std::vector<int64_t>& widths) {
-  for (size_t i = 1; i <= channels.size(); ++i) {
-    graph.add(fmt::format("conv{}", i), layer::Conv{.channels = channels[i - 1], .window = square(5)});
-    graph.add(fmt::format("conv{}.relu", i), layer::Relu{});
-    graph.add(fmt::format("pool{}", i), layer::MaxPool{square(2, 2)});
-  }
-  graph.add("flatten", layer::Flatten{});
+void add_mlp(Graph& graph, const std::vector<int64_t>& widths) {
+  if (graph.nodes().back().shape.size() > 1) graph.add("flatten", layer::Flatten{});
   for (size_t i = 1; i <= widths.size(); ++i) {
     graph.add(fmt::format("fc{}", i), layer::Linear{widths[i - 1]});
     graph.add(fmt::format("fc{}.relu", i), layer::Relu{});
   }
 }
 
-void add_resnet(Graph& graph, const std::vector<int>& blocks) {
+void add_cnn(Graph& graph, const std::vector<int64_t>& channels, const std::vector<int64_t>& widths) {
+  for (size_t i = 1; i <= channels.size(); ++i) {
+    graph.add(fmt::format("conv{}", i), layer::Conv{.channels = channels[i - 1], .window = square(5)});
+    graph.add(fmt::format("conv{}.relu", i), layer::Relu{});
+    graph.add(fmt::format("pool{}", i), layer::MaxPool{square(2, 2)});
+  }
+  add_mlp(graph, widths);
+}
+
+void add_sensor_cnn(Graph& graph, const std::vector<int64_t>& channels, int64_t size, int64_t stride) {
+  for (size_t i = 1; i <= channels.size(); ++i) {
+    graph.add(fmt::format("conv{}", i), layer::Conv{.channels = channels[i - 1], .window = {{1, size}, {1, stride}}});
+    graph.add(fmt::format("conv{}.relu", i), layer::Relu{});
+    graph.add(fmt::format("pool{}", i), layer::MaxPool{{{1, 2}, {1, 2}}});
+  }
+  graph.add("flatten", layer::Flatten{});
+}
+
+void add_resnet(Graph& graph, const std::vector<int>& blocks, Block block) {
   const Normalised net{.graph = graph, .from_fan_out = true};
   net.then("", 1, {64, 7, 2});
   graph.add("maxpool", layer::MaxPool{square(3, 2, 1)});
-  add_basic_blocks(net, blocks);
+  add_stages(net, blocks, block);
 }
 
 void add_cifar_resnet(Graph& graph, const std::vector<int>& blocks, Build build) {
   const Normalised net{graph};
   net.then("", 1, build == Build::kFull ? Normalised::Conv{64, 3} : Normalised::Conv{16, 3, 2});
-  add_basic_blocks(net, blocks);
+  add_stages(net, blocks, Block::kBasic);
 }
 
 void add_cifar_shufflenet(Graph& graph, Build build) {
@@ -127,25 +142,20 @@ void add_cifar_shufflenet(Graph& graph, Build build) {
 }
 
 void add_cifar_mobilenet(Graph& graph, Build build) {
-  struct Stage {
-    int64_t expansion, width;
-    int blocks;
-    int64_t stride;
-  };
-  constexpr std::array<Stage, 7> kStages{
-      {{1, 16, 1, 1}, {6, 24, 2, 1}, {6, 32, 3, 2}, {6, 64, 4, 2}, {6, 96, 3, 1}, {6, 160, 3, 2}, {6, 320, 1, 1}}};
+  std::array stages = kMobileStages;
+  stages[1].stride = 1;  // The images are small.
   const Normalised net{graph};
   const auto sized = [&](int64_t width) { return build == Build::kFull ? width : std::max<int64_t>(width / 4, 8); };
   net.then("", 1, {sized(32), 3, build == Build::kFull ? 1 : 2});
-  for (size_t stage = 0; stage < kStages.size(); ++stage) {
-    for (int block = 0; block < kStages[stage].blocks; ++block) {
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    for (int block = 0; block < stages[stage].blocks; ++block) {
       const std::string prefix = block_prefix(stage, block);
       const int input = graph.last();
-      const int64_t wide = kStages[stage].expansion * net.channels(input);
-      const int64_t stride = block == 0 ? kStages[stage].stride : 1;
+      const int64_t wide = stages[stage].expansion * net.channels(input);
+      const int64_t stride = block == 0 ? stages[stage].stride : 1;
       net.then(prefix, 1, {wide, 1});
       net.then(prefix, 2, {wide, 3, stride, wide});
-      net.then(prefix, 3, {sized(kStages[stage].width), 1}, false);
+      net.then(prefix, 3, {sized(stages[stage].width), 1}, false);
       if (stride == 1) net.join(prefix, input, 1);
     }
   }

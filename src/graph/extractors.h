@@ -1,17 +1,58 @@
 // The families of network. Each function adds layers to a graph, up to a flat vector of features.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "graph/graph.h"
 
 namespace medley {
 
+inline Window square(int64_t size, int64_t stride = 1, int64_t padding = 0) {
+  return {.size = {size, size}, .stride = {stride, stride}, .padding = {padding, padding}};
+}
+
+/// Linear layers with ReLU, after flattening what is not flat.
+void add_mlp(Graph& graph, const std::vector<int64_t>& widths);
+
 /// Blocks of 5×5 convolution, ReLU and pooling, then linear layers with ReLU.
 void add_cnn(Graph& graph, const std::vector<int64_t>& channels, const std::vector<int64_t>& widths);
 
-/// torchvision's ResNet, with its names and its initialisation. `blocks` counts the basic blocks of each stage.
-void add_resnet(Graph& graph, const std::vector<int>& blocks);
+/// Blocks of convolution along time, ReLU and pooling, and then all their output.
+void add_sensor_cnn(Graph& graph, const std::vector<int64_t>& channels, int64_t size, int64_t stride);
+
+// torchvision's networks, with its parameters' names and its initialisation.
+
+enum class Block : uint8_t { kBasic, kBottleneck };
+
+/// `blocks` counts the blocks of each stage.
+void add_resnet(Graph& graph, const std::vector<int>& blocks, Block block);
+/// Without the auxiliary classifiers.
+void add_googlenet(Graph& graph);
+
+struct MobileStage {
+  int64_t expansion;
+  int64_t width;
+  int blocks;
+  int64_t stride;  ///< Of its first block.
+};
+
+inline constexpr std::array<MobileStage, 7> kMobileStages{
+    {{1, 16, 1, 1}, {6, 24, 2, 2}, {6, 32, 3, 2}, {6, 64, 4, 2}, {6, 96, 3, 1}, {6, 160, 3, 2}, {6, 320, 1, 1}}};
+
+void add_mobilenet(Graph& graph);
+
+/// ViT-B. The image's sides must be multiples of `patch`.
+void add_vit(Graph& graph, int64_t patch);
+
+// HtFLlib's text networks. Every layer is as wide as the embedding.
+
+void add_mean_embedding(Graph& graph, layer::Embedding embedding);
+void add_fasttext(Graph& graph, layer::Embedding embedding);
+void add_lstm(Graph& graph, layer::Embedding embedding);
+void add_gru(Graph& graph, layer::Embedding embedding);
+void add_bilstm(Graph& graph, layer::Embedding embedding);
+void add_transformer(Graph& graph, layer::Embedding embedding, int layers, int64_t heads);
 
 /// The size of a network made for 32×32 images.
 enum class Build : uint8_t {

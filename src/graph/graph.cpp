@@ -4,152 +4,72 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "graph/inference.h"
 
 namespace medley {
-namespace {
 
-using Start = Parameter::Start;
-
-// Works out a new node's shape, cost and parameters.
-struct Inference {
-  Node& node;
-  const std::vector<Node>& earlier;
-  std::vector<Parameter>& parameters;
-
-  const Shape& input(size_t which = 0) const { return earlier.at(node.inputs.at(which)).shape; }
-
-  const Shape& image() const {
-    if (input().size() != 3) throw InputError("needs channels × height × width, and gets {}", input());
-    return input();
-  }
-
-  int64_t vector() const {
-    if (input().size() != 1) throw InputError("needs a flat vector, and gets {}", input());
-    return input()[0];
-  }
-
-  void own(const char* role, Shape shape, Start start, double scale, bool trained = true) const {
-    node.parameters.push_back(static_cast<int>(parameters.size()));
-    parameters.push_back({node.name + '.' + role, std::move(shape), start, scale, trained});
-  }
-
-  void own_weights(const Shape& shape, bool bias) const {
-    const int64_t fan_in = count_of(shape) / shape[0];
-    const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
-    own("weight", shape, Start::kUniform, bound);
-    if (bias) own("bias", {shape[0]}, Start::kUniform, bound);
-    node.flops = 2 * count_of({fan_in, count_of(node.shape)});
-  }
-
-  Shape slide(const Window& window, int64_t channels) const {
-    const int64_t spare_h = image()[1] + 2 * window.padding.h - window.size.h;
-    const int64_t spare_w = image()[2] + 2 * window.padding.w - window.size.w;
-    if (spare_h < 0 || spare_w < 0) {
-      throw InputError("has a {}×{} window, and gets only {}×{}", window.size.h, window.size.w, image()[1], image()[2]);
+Array sinusoids(int64_t length, int64_t width) {
+  const Array table(DType::kFloat32, {length, width});
+  const std::span<float> values = table.values<float>();
+  for (int64_t i = 0; i < width; ++i) {
+    const double frequency = std::pow(1e4, -static_cast<double>(i - i % 2) / static_cast<double>(width));
+    for (int64_t position = 0; position < length; ++position) {
+      const double angle = static_cast<double>(position) * frequency;
+      values[position * width + i] = static_cast<float>(i % 2 == 0 ? std::sin(angle) : std::cos(angle));
     }
-    return {channels, spare_h / window.stride.h + 1, spare_w / window.stride.w + 1};
   }
-
-  void operator()(const layer::Input& /*layer*/) const { throw InputError("is a second input"); }
-
-  void operator()(const layer::Conv& conv) const {
-    node.shape = slide(conv.window, conv.channels);
-    if (image()[0] % conv.groups != 0 || conv.channels % conv.groups != 0) {
-      throw InputError("cannot part {} and {} channels into {} groups", image()[0], conv.channels, conv.groups);
-    }
-    own_weights({conv.channels, image()[0] / conv.groups, conv.window.size.h, conv.window.size.w}, conv.bias);
-  }
-
-  void operator()(const layer::BatchNorm& /*layer*/) const {
-    node.shape = input();
-    own("weight", {input()[0]}, Start::kConstant, 1);
-    own("bias", {input()[0]}, Start::kConstant, 0);
-    own("running_mean", {input()[0]}, Start::kConstant, 0, false);
-    own("running_var", {input()[0]}, Start::kConstant, 1, false);
-  }
-
-  void operator()(const layer::Relu& /*layer*/) const { node.shape = input(); }
-
-  void operator()(const layer::MaxPool& layer) const { pool(layer.window); }
-  void operator()(const layer::AveragePool& layer) const { pool(layer.window); }
-
-  void pool(const Window& window) const {
-    if (2 * window.padding.h > window.size.h || 2 * window.padding.w > window.size.w) {
-      throw InputError("is padded by more than half its window");
-    }
-    node.shape = slide(window, image()[0]);
-  }
-
-  void operator()(const layer::GlobalAverage& /*layer*/) const { node.shape = {image()[0]}; }
-  void operator()(const layer::Flatten& /*layer*/) const { node.shape = {count_of(input())}; }
-
-  void operator()(const layer::Linear& linear) const {
-    node.shape = {linear.width};
-    own_weights({linear.width, vector()}, true);
-  }
-
-  void operator()(const layer::Add& /*layer*/) const {
-    if (input(0) != input(1)) throw InputError("cannot add {} and {}", input(0), input(1));
-    node.shape = input();
-  }
-
-  void operator()(const layer::Concat& /*layer*/) const {
-    node.shape = input(0);
-    node.shape.at(0) = input(1).at(0);
-    if (node.shape != input(1)) throw InputError("cannot join {} and {}", input(0), input(1));
-    node.shape[0] += input(0)[0];
-  }
-
-  void operator()(const layer::Shuffle& shuffle) const {
-    if (image()[0] % shuffle.groups != 0)
-      throw InputError("cannot part {} channels into {} groups", image()[0], shuffle.groups);
-    node.shape = image();
-  }
-
-  void operator()(const layer::Tanh& /*layer*/) const { node.shape = input(); }
-  void operator()(const layer::Upsample& /*layer*/) const { node.shape = {image()[0], 2 * image()[1], 2 * image()[2]}; }
-
-  void operator()(const layer::GroupNorm& /*layer*/) const {
-    node.shape = image();
-    own("weight", {image()[0]}, Start::kConstant, 1);
-    own("bias", {image()[0]}, Start::kConstant, 0);
-  }
-
-  void operator()(const layer::Bins& bins) const {
-    vector();
-    node.shape = {bins.width};
-  }
-};
-
-}  // namespace
+  return table;
+}
 
 Graph::Graph(std::string name, Shape input)
-    : name_(std::move(name)), nodes_{{.name = "input", .layer = layer::Input{}, .shape = std::move(input)}} {}
+    : name_(std::move(name)), nodes_{{.name = "input", .layer = layer::Input{}, .shape = std::move(input)}} {
+  const Shape& shape = nodes_[0].shape;
+  if (shape.empty() || std::ranges::min(shape) < 1 || count_of(shape) > kMaxValues) {
+    throw InputError("{} cannot take samples of {}: a sample has from 1 to {} values", name_, shape,
+                     with_commas(kMaxValues));
+  }
+}
 
 int Graph::add(std::string name, Layer layer, std::vector<int> inputs) {
   Node node{.name = std::move(name), .layer = layer, .inputs = std::move(inputs)};
+  std::vector<Parameter> own;
+  int64_t count = parameter_count_;
   try {
-    std::visit(Inference{.node = node, .earlier = nodes_, .parameters = parameters_}, layer);
-    if (parameter_count() > kMaxParameters) {
-      throw InputError("takes it past the limit of {} parameters", with_commas(kMaxParameters));
+    own = infer(node, *this);
+    for (const Parameter& parameter : own) {
+      if (parameter_places_.contains(parameter.name)) throw InputError("has the name of an earlier one");
+      count += parameter.trained ? count_of(parameter.shape) : 0;
+      if (count > kMaxParameters)
+        throw InputError("takes it past the limit of {} parameters", with_commas(kMaxParameters));
     }
   } catch (const InputError& error) {
     throw InputError("{} does not fit samples of {}: its layer {} {}", name_, fmt::join(nodes_[0].shape, "×"),
                      node.name, error.what());
   }
+  for (Parameter& parameter : own) {
+    node.parameters.push_back(static_cast<int>(parameters_.size()));
+    parameter_places_.emplace(parameter.name, node.parameters.back());
+    parameters_.push_back(std::move(parameter));
+  }
+  parameter_count_ = count;
   nodes_.push_back(std::move(node));
   return last();
 }
 
+void Graph::start_last(size_t which, Parameter::Start start, double scale) {
+  Parameter& parameter = parameters_[nodes_.back().parameters.at(which)];
+  parameter.start = start;
+  parameter.scale = scale;
+}
+
 void Graph::start_last_from_fan_out() {
-  Parameter& weight = parameters_[nodes_.back().parameters.at(0)];
-  const int64_t fan_out = count_of(weight.shape) / weight.shape[1];
-  weight.start = Start::kNormal;
-  weight.scale = std::sqrt(2 / static_cast<double>(fan_out));
+  const Shape& shape = parameters_[nodes_.back().parameters.at(0)].shape;
+  const int64_t fan_out = count_of(shape) / shape[1];
+  start_last(0, Parameter::Start::kNormal, std::sqrt(2 / static_cast<double>(fan_out)));
 }
 
 void Graph::add_head(int64_t classes, int64_t hidden) {
-  features_ = last();
+  mark_features();
   if (hidden > 0) {
     add("head.hidden", layer::Linear{hidden});
     add("head.relu", layer::Relu{});
@@ -157,10 +77,9 @@ void Graph::add_head(int64_t classes, int64_t hidden) {
   add("head", layer::Linear{classes});
 }
 
-int64_t Graph::parameter_count() const {
-  int64_t count = 0;
-  for (const Parameter& parameter : parameters_) count += parameter.trained ? count_of(parameter.shape) : 0;
-  return count;
+std::optional<int> Graph::find_parameter(const std::string& name) const {
+  const auto found = parameter_places_.find(name);
+  return found == parameter_places_.end() ? std::nullopt : std::optional(found->second);
 }
 
 int64_t Graph::flops() const {
@@ -173,5 +92,7 @@ bool Graph::has_batch_norm() const {
   return std::ranges::any_of(nodes_,
                              [](const Node& node) { return std::holds_alternative<layer::BatchNorm>(node.layer); });
 }
+
+bool Graph::reads_text() const { return last() > 0 && std::holds_alternative<layer::Embedding>(nodes_[1].layer); }
 
 }  // namespace medley

@@ -5,6 +5,7 @@
 
 #include "core/config.h"
 #include "core/sample_type.h"
+#include "graph/network_file.h"
 #include "graph/zoo.h"
 
 namespace medley {
@@ -18,21 +19,23 @@ Names names_in(const std::vector<Entry>& table) {
   return names;
 }
 
-/// A group's name, or that of one architecture for all clients.
-inline Names group_names() {
-  Names names = names_in(groups());
-  for (const Architecture& architecture : architectures()) names.push_back(architecture.name);
-  return names;
-}
+/// A group's names, or that of one architecture for all clients.
+Names group_names();
+
+inline Allowed or_a_file(Names names) { return {.names = std::move(names), .endings = {".toml", ".json"}}; }
 
 inline const Option<std::string> kGroup{
     "model.group", "htcnn8",
     "A group whose architectures are dealt to clients in turn, or one architecture for all. `medley list models` "
-    "describes them.",
-    one_of(group_names())};
+    "describes them. For data that htcnn8 does not take, the default is a group that [suits it](models.md#groups).",
+    or_a_file(group_names())};
 inline const Option<Names> kModelList{"model.list", std::nullopt,
                                       "Architectures to deal to clients in turn. It overrides the group.",
-                                      one_of(names_in(architectures()))};
+                                      or_a_file(names_in(architectures()))};
+inline const Option<Names> kWeights{
+    "model.weights", std::nullopt,
+    "Pre-trained weights, each as ARCHITECTURE=SOURCE, or with only one architecture as SOURCE: a safetensors file, or "
+    "a name on the Hugging Face hub such as timm/resnet18.a1_in1k. Without them networks start at random."};
 inline const Option<int64_t> kFeatures{"model.features", 512,
                                        "The width of the features that feed every head. 0 leaves each network its own, "
                                        "for methods that share no features.",
@@ -45,7 +48,7 @@ inline const Choice<Mapping> kMapping{
 inline const Option<bool> kCommonStart{
     "model.common_start", false,
     "Draw every client's first weights from one stream, so that layers of the same name and shape start alike, as in "
-    "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto, gldp, fedper and fedrep."};
+    "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto, fedtgp, gldp, fedper and fedrep."};
 
 inline const Option<Numbers> kHeads{"model.heads", Numbers{0.0},
                                     "The width of a hidden layer in the head, or 0 for none, for methods that share no "
@@ -56,13 +59,19 @@ inline const Option<std::string> kCut{
     "model.cut", "head",
     "For gldp, fedper and fedrep: the first layer that stays with its client, such as fc1 or layer4."};
 
-inline Declarations of_models() { return {&kGroup, &kModelList, &kFeatures, &kMapping, &kCommonStart, &kHeads, &kCut}; }
+inline Declarations of_models() {
+  return {&kGroup, &kModelList, &kWeights, &kFeatures, &kMapping, &kCommonStart, &kHeads, &kCut};
+}
 
 }  // namespace options
 
 using Networks = std::vector<std::shared_ptr<const Graph>>;
 
-/// The networks that the config names, in the order in which they are dealt, and no more than there are clients.
+/// The architectures that the config names, in the order in which they are dealt. It makes their paths absolute.
+std::vector<Blueprint> configured_blueprints(Config& config);
+
+/// Their networks, and no more than there are clients. If the config names none, a group that suits the data is
+/// recorded in it.
 Networks configured_networks(Config& config, const SampleType& type, int64_t classes, int64_t clients);
 
 /// The node that model.cut names, or the first of the block that it names. Throws InputError if there is none, or if

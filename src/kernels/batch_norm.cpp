@@ -54,8 +54,9 @@ struct Place {
 
 class BatchNorm : public Op {
  public:
-  explicit BatchNorm(const OpSpec& spec)
-      : channels_(spec.input[0]),
+  BatchNorm(const layer::BatchNorm& norm, const OpSpec& spec)
+      : norm_(norm),
+        channels_(spec.input[0]),
         size_(count_of(spec.input)),
         line_(std::lcm(channels_, kLanes)),
         training_(spec.training),
@@ -157,7 +158,7 @@ class BatchNorm : public Op {
   }
 
   void set_statistics(int64_t c, double mean, double variance) {
-    inverse_deviation_[c] = static_cast<float>(1 / std::sqrt(variance + layer::BatchNorm::kEpsilon));
+    inverse_deviation_[c] = static_cast<float>(1 / std::sqrt(variance + norm_.epsilon));
     spread(mean_, c, mean);
     spread(scale_, c, weight_.value[c] * inverse_deviation_[c]);
     spread(shift_, c, bias_.value[c]);
@@ -171,8 +172,8 @@ class BatchNorm : public Op {
       place.add(value, first);
       place.add(hn::Mul(value, value), second);
     });
-    const auto follow = [](float& running, double value) {
-      running = static_cast<float>(std::lerp(double{running}, value, layer::BatchNorm::kMomentum));
+    const auto follow = [this](float& running, double value) {
+      running = static_cast<float>(std::lerp(double{running}, value, norm_.momentum));
     };
     for (int64_t c = 0; c < channels_; ++c) {
       const double offset = sums[c] / rows(flow);
@@ -183,6 +184,7 @@ class BatchNorm : public Op {
     }
   }
 
+  layer::BatchNorm norm_;
   int64_t channels_;
   int64_t size_;
   int64_t line_;
@@ -198,7 +200,9 @@ class BatchNorm : public Op {
   Line shift_;
 };
 
-std::unique_ptr<Op> make_batch_norm(const OpSpec& spec) { return std::make_unique<BatchNorm>(spec); }
+std::unique_ptr<Op> make_batch_norm(const layer::BatchNorm& norm, const OpSpec& spec) {
+  return std::make_unique<BatchNorm>(norm, spec);
+}
 
 }  // namespace
 }  // namespace medley::kernels::HWY_NAMESPACE
@@ -209,8 +213,8 @@ namespace medley::kernels {
 
 HWY_EXPORT(make_batch_norm);
 
-std::unique_ptr<Op> make_op(const layer::BatchNorm& /*norm*/, const OpSpec& spec) {
-  return HWY_DYNAMIC_DISPATCH(make_batch_norm)(spec);
+std::unique_ptr<Op> make_op(const layer::BatchNorm& norm, const OpSpec& spec) {
+  return HWY_DYNAMIC_DISPATCH(make_batch_norm)(norm, spec);
 }
 
 }  // namespace medley::kernels

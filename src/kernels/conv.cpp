@@ -111,19 +111,20 @@ class Conv : public Op {
     const memory::desc weights = floats(stored_.get_dims(), Format::any);
     const memory::dims stride{conv_.window.stride.h, conv_.window.stride.w};
     const memory::dims padding{conv_.window.padding.h, conv_.window.padding.w};
+    const memory::dims gaps{conv_.dilation.h - 1, conv_.dilation.w - 1};
     const auto direct = dnnl::algorithm::convolution_direct;
     const auto pass = spec_.differentiable ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 
     const dnnl::convolution_forward::primitive_desc forward(engine(), pass, direct, in, weights, bias_, out, stride,
-                                                            padding, padding, attributes);
+                                                            gaps, padding, padding, attributes);
     Steps steps{.forward = Prepared<dnnl::convolution_forward>(forward)};
     if (spec_.differentiable) {
       steps.data.emplace(dnnl::convolution_backward_data::primitive_desc(engine(), direct, in, weights, out, stride,
-                                                                         padding, padding, forward, attributes));
+                                                                         gaps, padding, padding, forward, attributes));
       steps.weights.emplace(dnnl::convolution_backward_weights::primitive_desc(
-          engine(), direct, in, weights, bias_, out, stride, padding, padding, forward, attributes));
+          engine(), direct, in, weights, bias_, out, stride, gaps, padding, padding, forward, attributes));
     }
     return steps_.emplace(n, std::move(steps)).first->second;
   }

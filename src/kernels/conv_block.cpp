@@ -322,8 +322,8 @@ namespace medley::kernels {
 HWY_EXPORT(make_block);
 
 bool fits_conv_block(const layer::Conv& conv, const layer::MaxPool& pool) {
-  return conv.groups == 1 && conv.window == Window{.size = conv.window.size} &&
-         pool.window == Window{.size = {2, 2}, .stride = {2, 2}};
+  return conv.groups == 1 && conv.window == Window{.size = conv.window.size} && conv.dilation == Pair{1, 1} &&
+         !pool.ceil && pool.window == Window{.size = {2, 2}, .stride = {2, 2}};
 }
 
 std::unique_ptr<Op> make_conv_block(const layer::Conv& conv, const OpSpec& spec) {

@@ -88,7 +88,10 @@ struct RowGroup {
 class Linear : public Op {
  public:
   explicit Linear(const OpSpec& spec)
-      : width_(spec.input[0]), rows_(spec.output[0]), weight_(spec.slots[0]), bias_(spec.slots[1]) {}
+      : width_(spec.input[0]),
+        rows_(spec.output[0]),
+        weight_(spec.slots[0]),
+        bias_(spec.slots.size() > 1 ? spec.slots[1] : Slot{}) {}
 
   void forward(const Flow& flow) override {
     const int64_t sweep = std::max<int64_t>(kSweepFloats / width_ / kForwardSamples, 2) * kForwardSamples;
@@ -120,6 +123,7 @@ class Linear : public Op {
         sweep_group<false>(flow);
       }
     }
+    if (bias_.value == nullptr) return;
     float* sums = bias_gradient_.reserve(rows_);
     std::fill_n(sums, rows_, 0.0F);
     for (int64_t sample = 0; sample < flow.n; ++sample) {
@@ -147,7 +151,8 @@ class Linear : public Op {
     for (int s = 0; s < kSamples; ++s) {
       for (int r = 0; r < kForwardRows; ++r) {
         const float sum = hn::ReduceSum(Tag(), tile.sums[s][r]);
-        if (row + r < rows_) flow.out[(sample + s) * rows_ + row + r] = sum + bias_.value[row + r];
+        if (row + r < rows_)
+          flow.out[(sample + s) * rows_ + row + r] = bias_.value != nullptr ? sum + bias_.value[row + r] : sum;
       }
     }
   }

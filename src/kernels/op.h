@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/random.h"
 #include "graph/graph.h"
 
 namespace medley::kernels {
@@ -24,10 +25,12 @@ struct Slot {
 
 /// What an op is built from.
 struct OpSpec {
-  Shape input;   ///< Of one sample, as the graph gives it.
-  Shape output;  ///< Likewise.
+  Shape input;                  ///< Of one sample, as the graph gives it.
+  Shape output;                 ///< Likewise.
+  std::vector<int64_t> widths;  ///< The channels of each input.
+  int node = 0;
   std::vector<Slot> slots;
-  bool training = false;        ///< Batch norm uses the batch's statistics.
+  bool training = false;        ///< Batch norm uses the batch's statistics, and dropout drops.
   bool differentiable = false;  ///< A backward pass follows each forward pass, and may change the weights.
   bool relu = false;            ///< Batch norm ends with a ReLU. Other ops are never asked to.
 };
@@ -35,10 +38,11 @@ struct OpSpec {
 /// One batch's way through an op. Images are stored [n, height, width, channels], and all pointers are from Buffers.
 struct Flow {
   int64_t n = 0;
-  std::array<const float*, 2> in{};
+  const Stream* draws = nullptr;  ///< Of this forward pass.
+  std::vector<const float*> in;
   float* out = nullptr;
   const float* out_gradient = nullptr;
-  std::array<float*, 2> in_gradient{};  ///< To be overwritten. Null where nobody needs it.
+  std::vector<float*> in_gradient;  ///< To be overwritten. Null where nobody needs it.
 };
 
 /// One or more layers, tuned for the CPU. An op may keep copies of its weights in layouts of its own, so while it
@@ -54,6 +58,12 @@ class Op {
 std::unique_ptr<Op> make_op(const layer::Conv& conv, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::BatchNorm& norm, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Relu& relu, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::GroupNorm& norm, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::LayerNorm& norm, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Tanh& tanh, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Activation& activation, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Dropout& dropout, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Upsample& upsample, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::MaxPool& pool, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::AveragePool& pool, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::GlobalAverage& average, const OpSpec& spec);

@@ -42,13 +42,22 @@ class Fusion {
 std::unique_ptr<Op> op_for(const Node& node, const OpSpec& spec) {
   return std::visit(
       [&](const auto& layer) -> std::unique_ptr<Op> {
-        if constexpr (requires { make_op(layer, spec); }) return make_op(layer, spec);
+        if constexpr (requires { make_op(layer, spec); }) {
+          if (has_kernel(node)) return make_op(layer, spec);
+        }
         throw RunError("the cpu executor has no kernel for the layer {}", node.name);
       },
       node.layer);
 }
 
 }  // namespace
+
+bool has_kernel(const Node& node) {
+  const bool by_position =
+      std::holds_alternative<layer::Linear>(node.layer) || std::holds_alternative<layer::LayerNorm>(node.layer);
+  if (by_position && node.shape.size() > 1) return false;
+  return std::visit([](const auto& layer) { return requires { make_op(layer, OpSpec{}); }; }, node.layer);
+}
 
 Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training)
     : values_(graph.nodes().size()), features_(graph.features()) {
@@ -66,10 +75,14 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_trainin
     const Node& node = nodes[i];
     OpSpec spec{.input = nodes[i == 0 ? 0 : node.inputs[0]].shape,
                 .output = node.shape,
+                .node = i,
                 .training = i >= first_training,
                 .differentiable = values_[i].needs_gradient};
     for (const int parameter : node.parameters) spec.slots.push_back(slots[parameter]);
+    for (const int input : node.inputs) spec.widths.push_back(nodes[input].shape[0]);
     Stage stage{.inputs = node.inputs, .output = i};
+    stage.flow.in.resize(std::max<size_t>(node.inputs.size(), 1));
+    stage.flow.in_gradient.resize(stage.flow.in.size());
     if (const layer::Conv* conv = fusion.conv_block_at(i)) {
       stage.output += 2;
       spec.output = nodes[stage.output].shape;
@@ -90,22 +103,20 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_trainin
   values_[features_].kept = true;
 }
 
-Flow Plan::flow_of(const Stage& stage) const {
-  Flow flow{.n = n_, .out = values_[stage.output].data.data()};
-  for (size_t i = 0; i < stage.inputs.size(); ++i) flow.in[i] = values_[stage.inputs[i]].data.data();
-  return flow;
-}
-
-void Plan::forward(const float* inputs, int64_t n) {
+void Plan::forward(const float* inputs, int64_t n, const Stream& draws) {
   n_ = n;
-  for (const Stage& stage : stages_) {
+  for (Stage& stage : stages_) {
     Value& output = values_[stage.output];
     if (output.data.capacity() < n * output.size) {
       pool_.give(output.data);
       output.data = pool_.take(n * output.size);
     }
-    Flow flow = flow_of(stage);
-    if (stage.inputs.empty()) flow.in[0] = inputs;
+    Flow& flow = stage.flow;
+    flow.n = n;
+    flow.draws = &draws;
+    flow.out = output.data.data();
+    flow.in[0] = inputs;
+    for (size_t i = 0; i < stage.inputs.size(); ++i) flow.in[i] = values_[stage.inputs[i]].data.data();
     stage.op->forward(flow);
     if (stage.then_relu) relu(flow.out, flow.out, n * output.size);
     for (const int input : stage.inputs) {
@@ -127,18 +138,19 @@ void Plan::seed(Value& value, const float* gradient) {
 void Plan::backward(const float* features_gradient, const float* logits_gradient) {
   seed(values_.back(), logits_gradient);
   if (features_gradient != nullptr) seed(values_[features_], features_gradient);
-  for (const Stage& stage : std::views::reverse(stages_)) {
+  for (Stage& stage : std::views::reverse(stages_)) {
     if (values_[stage.output].gradient.data() != nullptr) run_backward(stage);
   }
 }
 
-void Plan::run_backward(const Stage& stage) {
-  Flow flow = flow_of(stage);
+void Plan::run_backward(Stage& stage) {
+  Flow& flow = stage.flow;
   Value& output = values_[stage.output];
   flow.out_gradient = output.gradient.data();
   if (stage.then_relu) relu_backward(flow.out, flow.out_gradient, output.gradient.data(), n_ * output.size);
 
-  std::array<Buffer, 2> gradients;
+  std::vector<Buffer>& gradients = in_gradients_;
+  gradients.resize(stage.inputs.size());
   for (size_t i = 0; i < stage.inputs.size(); ++i) {
     const Value& input = values_[stage.inputs[i]];
     if (input.needs_gradient) gradients[i] = pool_.take(n_ * input.size);
@@ -151,7 +163,7 @@ void Plan::run_backward(const Stage& stage) {
   for (size_t i = 0; i < stage.inputs.size(); ++i) {
     Value& input = values_[stage.inputs[i]];
     if (input.gradient.data() == nullptr) {
-      input.gradient = std::move(gradients[i]);
+      input.gradient = std::exchange(gradients[i], {});
     } else {
       add_scaled(gradients[i].data(), 1, input.gradient.data(), n_ * input.size);
       pool_.give(gradients[i]);

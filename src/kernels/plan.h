@@ -9,6 +9,9 @@
 
 namespace medley::kernels {
 
+/// Whether a Plan can run this node of a graph.
+bool has_kernel(const Node& node);
+
 /// A graph made ready to run on given weights: neighbouring layers fused, and buffers kept from step to step. It is
 /// used by one thread for one phase of training or inference, and batches may differ in size.
 class Plan {
@@ -17,8 +20,8 @@ class Plan {
   /// and only their slots may learn.
   Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training);
 
-  /// Runs `n` samples laid out as PyTorch does.
-  void forward(const float* inputs, int64_t n);
+  /// Runs `n` samples laid out as PyTorch does. Dropout's masks follow from `draws`.
+  void forward(const float* inputs, int64_t n, const Stream& draws);
   /// [n, features] and [n, classes], valid until the next forward pass.
   const float* features() const { return values_[features_].data.data(); }
   const float* logits() const { return values_.back().data.data(); }
@@ -42,17 +45,18 @@ class Plan {
     std::vector<int> inputs;
     int output = 0;
     bool then_relu = false;
+    Flow flow;  // kept so that a step allocates nothing
   };
 
-  Flow flow_of(const Stage& stage) const;
   void seed(Value& value, const float* gradient);
-  void run_backward(const Stage& stage);
+  void run_backward(Stage& stage);
 
   std::vector<Value> values_;
   std::vector<Stage> stages_;
   int features_;
   int64_t n_ = 0;
   BufferPool pool_;
+  std::vector<Buffer> in_gradients_;  // of one stage
 };
 
 }  // namespace medley::kernels

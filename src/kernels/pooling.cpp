@@ -122,6 +122,14 @@ std::unique_ptr<Op> make_op(const layer::GlobalAverage& /*average*/, const OpSpe
   return std::make_unique<Pool>(std::move(whole), spec.input[0], count_of(spec.input), false);
 }
 
+std::unique_ptr<Op> make_op(const layer::Upsample& /*upsample*/, const OpSpec& spec) {
+  Regions regions;
+  for (int64_t y = 0; y < spec.output[1]; ++y) {
+    for (int64_t x = 0; x < spec.output[2]; ++x) regions.push_back(places_under(spec.input, y / 2, x / 2, {1, 1}));
+  }
+  return std::make_unique<Pool>(std::move(regions), spec.input[0], count_of(spec.input), false);
+}
+
 std::unique_ptr<Op> make_op(const layer::Bins& bins, const OpSpec& spec) {
   const int64_t size = spec.input[0];
   Regions regions(bins.width);

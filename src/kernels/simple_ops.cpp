@@ -41,20 +41,19 @@ class Add : public Op {
 
 class Concat : public Op {
  public:
-  explicit Concat(const OpSpec& spec)
-      : pixels_(spec.output[1] * spec.output[2]), widths_{spec.input[0], spec.output[0] - spec.input[0]} {}
+  explicit Concat(const OpSpec& spec) : pixels_(count_of(spec.output) / spec.output[0]), widths_(spec.widths) {}
 
   void forward(const Flow& flow) override {
     float* out = flow.out;
     for (int64_t pixel = 0; pixel < flow.n * pixels_; ++pixel) {
-      for (int i = 0; i < 2; ++i) out = std::copy_n(flow.in[i] + pixel * widths_[i], widths_[i], out);
+      for (size_t i = 0; i < widths_.size(); ++i) out = std::copy_n(flow.in[i] + pixel * widths_[i], widths_[i], out);
     }
   }
 
   void backward(const Flow& flow) override {
     const float* gradient = flow.out_gradient;
     for (int64_t pixel = 0; pixel < flow.n * pixels_; ++pixel) {
-      for (int i = 0; i < 2; gradient += widths_[i++]) {
+      for (size_t i = 0; i < widths_.size(); gradient += widths_[i++]) {
         if (flow.in_gradient[i] != nullptr) std::copy_n(gradient, widths_[i], flow.in_gradient[i] + pixel * widths_[i]);
       }
     }
@@ -62,7 +61,7 @@ class Concat : public Op {
 
  private:
   int64_t pixels_;
-  std::array<int64_t, 2> widths_;
+  std::vector<int64_t> widths_;
 };
 
 // Turns each of a sample's matrices from [rows, columns] into [columns, rows]. With one matrix that goes between

@@ -34,6 +34,7 @@ class CpuPass : public Pass {
   CpuPass(const Model& model, const Phase& phase)
       : model_(model),
         training_(phase.training),
+        stream_(phase.stream),
         gradients_(room_for_gradients(model, phase)),
         plan_(model.graph(), slots_of(model, gradients_, phase),
               phase.training ? phase.first : model.graph().last() + 1) {}
@@ -45,7 +46,7 @@ class CpuPass : public Pass {
                      inputs.sizes().vec());
     }
     const int64_t n = inputs.size(0);
-    plan_.forward(data_of(inputs.contiguous()), n);
+    plan_.forward(data_of(inputs.contiguous()), n, stream_.fork(forwards_++));
     last_ = {.features = leaf(plan_.features(), n, graph.features()), .logits = leaf(plan_.logits(), n, graph.last())};
     return last_;
   }
@@ -67,6 +68,8 @@ class CpuPass : public Pass {
 
   Model model_;
   bool training_;
+  Stream stream_;
+  int64_t forwards_ = 0;
   std::vector<Tensor> gradients_;
   kernels::Plan plan_;
   Output last_;
@@ -76,10 +79,8 @@ class CpuPass : public Pass {
 
 std::optional<std::string> why_not_on_cpu(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
-    if (std::holds_alternative<layer::Tanh>(node.layer) || std::holds_alternative<layer::Upsample>(node.layer) ||
-        std::holds_alternative<layer::GroupNorm>(node.layer)) {
+    if (!kernels::has_kernel(node))
       return fmt::format("it has no kernel for the layer {} of {}", node.name, graph.name());
-    }
   }
   return std::nullopt;
 }

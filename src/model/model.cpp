@@ -52,14 +52,14 @@ Tensors Model::named_tensors() const {
 }
 
 size_t Model::index_of(const std::string& name, const Tensor& value) const {
-  const std::vector<Parameter>& parameters = graph_->parameters();
-  const auto found = std::ranges::find(parameters, name, &Parameter::name);
-  if (found == parameters.end()) throw RunError("{} has no tensor \"{}\"", graph_->name(), name);
-  if (value.sizes().vec() != found->shape || value.scalar_type() != at::kFloat) {
-    throw RunError("\"{}\" of {} is float32{}, and cannot take {}", name, graph_->name(), found->shape,
+  const std::optional<int> index = graph_->find_parameter(name);
+  if (!index) throw RunError("{} has no tensor \"{}\"", graph_->name(), name);
+  const Shape& shape = graph_->parameters()[*index].shape;
+  if (value.sizes().vec() != shape || value.scalar_type() != at::kFloat) {
+    throw RunError("\"{}\" of {} is float32{}, and cannot take {}", name, graph_->name(), shape,
                    to_array(value).describe());
   }
-  return found - parameters.begin();
+  return *index;
 }
 
 void Model::load(const Tensors& values) {

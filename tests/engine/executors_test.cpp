@@ -60,7 +60,8 @@ Tensors trace(const Case& test, Executor executor, Stream stream) {
   const auto training = model.begin({.training = true,
                                      .fused_rate = test.fused ? std::optional(kRate) : std::nullopt,
                                      .first = test.first,
-                                     .end = test.end});
+                                     .end = test.end,
+                                     .stream = stream.fork("dropout")});
   for (const int64_t n : test.batches) {
     const std::vector<Tensor> gradients = training->backward(loss_of(forward(*training, n), test.objective, stream));
     for (size_t i = 0; i < gradients.size(); ++i) {
@@ -123,10 +124,16 @@ Window window_on(const Graph& graph) {
   return {size, {pick(1, 2), pick(1, 2)}, {pick(0, size.h / 2), pick(0, size.w / 2)}};
 }
 
+Layer any_activation() {
+  const int64_t which = pick(0, 5);
+  if (which == 5) return layer::Tanh{toss() ? 1.0 : 3.0};
+  return layer::Activation{static_cast<layer::Activation::Function>(which), 0.2};
+}
+
 RC_GTEST_FIXTURE_PROP(Executors, AgreeOnLinearLayersAndMappings, ()) {
   Graph graph("mlp", {pick(1, 150)});
   for (int64_t i = pick(0, 3); i > 0; --i) {
-    graph.add(fmt::format("fc{}", i), layer::Linear{pick(1, 100)});
+    graph.add(fmt::format("fc{}", i), layer::Linear{pick(1, 100), toss()});
     for (int64_t relus = pick(0, 2); relus > 0; --relus) graph.add("relu", layer::Relu{});
   }
   if (toss()) graph.add("mapping", layer::Bins{.width = pick(1, 70), .maximum = toss()});
@@ -140,7 +147,7 @@ RC_GTEST_FIXTURE_PROP(Executors, AgreeOnConvBlocks, ()) {
                     pick(1, std::min<int64_t>(5, sides_of(graph).w - 1))};
     graph.add(fmt::format("conv{}", i), layer::Conv{.channels = pick(1, 70), .window = {size}, .bias = toss()});
     graph.add("relu", layer::Relu{});
-    graph.add("pool", layer::MaxPool{{{2, 2}, {2, 2}}});
+    graph.add("pool", layer::MaxPool{{{2, 2}, {2, 2}}, pick(0, 4) == 0});
   }
   graph.add("flatten", layer::Flatten{});
   check(graph, 1, 11);
@@ -152,7 +159,7 @@ RC_GTEST_FIXTURE_PROP(Executors, AgreeOnAnyConvolutionPoolNormAndSum, ()) {
   for (int64_t i = pick(1, 2); i > 0; --i) {
     const int64_t channels = groups * pick(1, 9);
     graph.add(fmt::format("conv{}", i), layer::Conv{channels, window_on(graph), toss() ? groups : 1, toss()});
-    if (toss()) graph.add(fmt::format("norm{}", i), layer::BatchNorm{});
+    if (toss()) graph.add(fmt::format("norm{}", i), toss() ? layer::BatchNorm{} : layer::BatchNorm{1e-2, 0.3});
     const int fork = graph.last();
     if (toss()) graph.add("relu", layer::Relu{});
     if (toss()) {
@@ -163,17 +170,57 @@ RC_GTEST_FIXTURE_PROP(Executors, AgreeOnAnyConvolutionPoolNormAndSum, ()) {
     if (toss()) graph.add("shuffle", layer::Shuffle{groups});
     if (toss()) graph.add("concat", layer::Concat{}, {graph.last(), fork});
     if (toss())
-      graph.add("pool", toss() ? Layer(layer::MaxPool{window_on(graph)}) : layer::AveragePool{window_on(graph)});
+      graph.add("pool",
+                toss() ? Layer(layer::MaxPool{window_on(graph), toss()}) : layer::AveragePool{window_on(graph)});
   }
   graph.add("flat", toss() ? Layer(layer::Flatten{}) : Layer(layer::GlobalAverage{}));
   check(graph, 6, 12);
+}
+
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnActivationsDropoutAndNormsOfVectors, ()) {
+  Graph graph("mlp", {pick(1, 30)});
+  std::vector<int> joined{0};
+  for (int64_t i = pick(1, 3); i > 0; --i) {
+    graph.add(fmt::format("fc{}", i), layer::Linear{pick(6, 40)});
+    graph.start_last(0, Parameter::Start::kUniform, 1);  // so that ReLU6 meets its ceiling
+    if (toss()) graph.add(fmt::format("norm{}", i), layer::LayerNorm{toss() ? 1e-5 : 0.1});
+    graph.add("activation", any_activation());
+    if (toss()) graph.add("dropout", layer::Dropout{0.1 * static_cast<double>(pick(0, 6))});
+    if (toss()) graph.add("relu", layer::Relu{});
+    joined.push_back(graph.last());
+  }
+  graph.add("concat", layer::Concat{}, joined);
+  graph.add("tanh", layer::Tanh{});
+  check(graph, 1, 12);
+}
+
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnDilationGroupNormDropoutAndBranches, ()) {
+  Graph graph("net", {pick(1, 4), pick(3, 9), pick(3, 9)});
+  std::vector<int> branches;
+  for (int64_t i = pick(2, 4); i > 0; --i) {
+    const int64_t groups = pick(1, 3);
+    const Pair gaps{pick(1, 3), pick(1, 3)};
+    const Window same{.size = {3, 3}, .padding = gaps};
+    graph.add(fmt::format("conv{}", i), layer::Conv{groups * pick(1, 6), same, 1, toss(), gaps}, {0});
+    if (toss()) graph.add(fmt::format("norm{}", i), layer::GroupNorm{groups});
+    graph.add("activation", toss() ? layer::Relu{} : any_activation());
+    if (toss()) graph.add("dropout", layer::Dropout{0.3, toss()});
+    branches.push_back(graph.last());
+  }
+  graph.add("concat", layer::Concat{}, branches);
+  if (toss()) graph.add("upsample", layer::Upsample{});
+  if (toss()) graph.add("pool", layer::MaxPool{{{4, 4}, {3, 3}}, true});
+  graph.add("flat", toss() ? Layer(layer::Flatten{}) : Layer(layer::GlobalAverage{}));
+  check(graph, 1, 6);
 }
 
 TEST_F(Executors, AgreeOnTheZoo) {
   for (const auto& [name, input] : {std::pair("htcnn8-2", Shape{1, 28, 28}),
                                     {"cnn4", {3, 20, 20}},
                                     {"resnet6", {3, 16, 16}},
-                                    {"shufflenet-narrow", {1, 12, 12}}}) {
+                                    {"shufflenet-narrow", {1, 12, 12}},
+                                    {"sensor2-s2", {3, 1, 64}},
+                                    {"mlp-128-64", {13}}}) {
     const auto graph = std::make_shared<Graph>(build_network(name, {.input = input, .classes = 10}));
     EXPECT_EQ(verdict({.graph = graph, .batches = {10}, .fused = true, .objective = Target::kBoth}), "") << name;
   }
@@ -188,6 +235,46 @@ TEST_F(Executors, LeaveAloneWhatDoesNotLearn) {
     pass->backward(pass->forward(test::noise({4, 1, 16, 16}, stream)).logits.square().sum());
     for (const auto& [name, value] : Model(graph, executor, stream).named_tensors()) {
       EXPECT_EQ(model.named_tensors()[name].equal(value), !name.starts_with("layer1.")) << name;
+    }
+  }
+}
+
+TEST_F(Executors, DropoutKeepsItsShareIndependentlyAndOnlyInTraining) {
+  const auto graph = std::make_shared<Graph>("dropout", Shape{500});
+  graph->add("dropout", layer::Dropout{0.25});
+  const Tensor ones = zeros({200, 500}) + 1;
+  const auto share = [](const Tensor& mask) { return mask.to(at::kDouble).mean().item<double>(); };
+  for (const Executor executor : {Executor::kCpu, Executor::kTorch}) {
+    const Model model(graph, executor, Stream(0, 0, 0, ""));
+    const auto begin = [&](int seed) {
+      return model.begin({.training = true, .stream = Stream(seed, 0, 0, "dropout")});
+    };
+    const auto pass = begin(1);
+    const Tensor first = pass->forward(ones).logits.detach();
+    const Tensor kept = first > 0;
+    EXPECT_NEAR(share(kept), 0.75, 0.006);
+    EXPECT_NEAR(share(first), 1, 0.008);
+    for (const Tensor& other :
+         {pass->forward(ones).logits, begin(2)->forward(ones).logits, first.roll(1, 0), first.roll(1, 1)}) {
+      EXPECT_NEAR(share(kept & (other > 0)), 0.75 * 0.75, 0.008);
+    }
+    EXPECT_TRUE(begin(1)->forward(ones).logits.equal(first));
+    EXPECT_TRUE(model.begin({})->forward(ones).logits.equal(ones));
+    EXPECT_TRUE(model.begin({.training = true, .first = 2})->forward(ones).logits.equal(ones));
+  }
+}
+
+TEST_F(Executors, OnlySequencesAreBeyondTheCpuExecutor) {
+  for (const Architecture& architecture : architectures()) {
+    const bool text = architecture.modality == Modality::kText;
+    Task task{.input = {3, 32, 32}, .classes = 2};
+    if (architecture.modality == Modality::kSensor) task.input = {9, 1, 128};
+    if (text) task = {.input = {20}, .classes = 2, .vocabulary = 50};
+    const std::string why_not = why_not_on_cpu(build_network(architecture, task)).value_or("");
+    if (text || architecture.name.starts_with("vit")) {
+      EXPECT_THAT(why_not, test::mentions(architecture.name, text ? "embedding" : "tokens"));
+    } else {
+      EXPECT_EQ(why_not, "");
     }
   }
 }

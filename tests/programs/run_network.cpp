@@ -1,0 +1,58 @@
+// Lets tests/python see what a network computes.
+//
+//   run_network NETWORK IN OUT [VOCABULARY]
+//
+// NETWORK is an architecture, which gets a head for 10 classes on its own features, or a graph's file. IN is a
+// safetensors file with "inputs", and with the weights unless they are to start at random. OUT gets those random
+// weights, the graph as a note, and each able executor's "EXECUTOR/features" and "EXECUTOR/logits".
+#include "core/files.h"
+#include "core/safetensors.h"
+#include "graph/file.h"
+#include "graph/network_file.h"
+#include "model/model.h"
+
+namespace medley {
+namespace {
+
+void run(const std::vector<std::string>& arguments) {
+  const std::string& network = arguments.at(0);
+  Tensors weights;
+  for (const auto& [name, array] : parse_safetensors(read_file(arguments.at(1), int64_t{1} << 32U), "IN").arrays) {
+    weights[name] = to_tensor(array);
+  }
+  const Tensor inputs = weights.at("inputs");
+  weights.erase("inputs");
+  const Task task{.input = inputs.sizes().slice(1).vec(),
+                  .classes = 10,
+                  .features = 0,
+                  .vocabulary = arguments.size() > 3 ? std::stoll(arguments[3]) : 0};
+  const auto graph =
+      std::make_shared<Graph>(names_network_file(network) ? read_graph(network) : build_network(network, task));
+
+  Bundle out{.notes = {{"graph", graph_to_json(*graph).dump()}}};
+  if (weights.empty()) {
+    weights = Model(graph, Executor::kTorch, Stream(0, 0, 0, "weights")).named_tensors();
+    for (const auto& [name, tensor] : weights) out.arrays[name] = to_array(tensor);
+  }
+  for (const auto& [name, executor] : {std::pair("torch", Executor::kTorch), {"cpu", Executor::kCpu}}) {
+    if (executor == Executor::kCpu && why_not_on_cpu(*graph)) continue;
+    const Output output = Model(graph, executor, weights).begin({})->forward(inputs);
+    out.arrays[fmt::format("{}/features", name)] = to_array(output.features);
+    out.arrays[fmt::format("{}/logits", name)] = to_array(output.logits);
+  }
+  OutputFile(arguments.at(2), OutputFile::Mode::kReplace).write(Safetensors(out).joined());
+}
+
+}  // namespace
+}  // namespace medley
+
+int main(int argc, char** argv) {
+  try {
+    medley::set_operator_threads(1);
+    medley::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::fputs(error.what(), stderr);
+    return 1;
+  }
+}
