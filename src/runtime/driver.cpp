@@ -4,6 +4,8 @@
 
 #include "core/stop.h"
 #include "kernels/isa.h"
+#include "report/run_report.h"
+#include "report/tensorboard.h"
 #include "runtime/best_round.h"
 #include "runtime/checkpoints.h"
 #include "runtime/coordinator.h"
@@ -37,6 +39,7 @@ class Driver {
     announce();
     const bool restored = restore();
     try {
+      refresh_report();
       if (!restored) start();
       observer_.progress(saved_.round, rounds_);
       for (int round = saved_.round + 1; round <= rounds_ && !best_.time_to_stop(); ++round) play(round);
@@ -93,6 +96,7 @@ class Driver {
     const std::vector<Json> lines = folder_.rewind_metrics(saved_.metrics_bytes);
     folder_.write_config(plan_.config());  // `rounds` may have changed
     checkpoints_.sweep();
+    events_.emplace(folder_.path(), lines);
     if (!found) return false;
 
     for (const Json& line : lines) {
@@ -159,10 +163,23 @@ class Driver {
     line["seconds"] = record.seconds = seconds_since(began);
     saved_.metrics_bytes = folder_.append_metrics(line);
     if (save) commit();
+    if (events_) events_->add(line);
+    if (round < rounds_ && Clock::now() >= report_due_) refresh_report();
     if (record.empty) warn(fmt::format("round {} had no usable upload, and changed nothing on the server", round));
     folder_.log(fmt::format("round {} took {:.2f} s{}", round, record.seconds, save ? "; saving" : ""));
     observer_.round_ended(record, rounds_);
     if (round == rounds_) evaluation_ = std::move(record.evaluation);
+  }
+
+  // The page can be made again from the folder, so it is not worth a run, nor more than a hundredth of its time.
+  void refresh_report() {
+    const Clock::time_point began = Clock::now();
+    try {
+      write_run_report(folder_.path());
+    } catch (const std::exception& error) {
+      if (warned_.insert(error.what()).second) warn(fmt::format("{} is not up to date: {}", kReportFile, error.what()));
+    }
+    report_due_ = Clock::now() + std::max<Clock::duration>(std::chrono::seconds(2), 100 * (Clock::now() - began));
   }
 
   std::optional<int> pinned() const {
@@ -202,6 +219,7 @@ class Driver {
     Json summary = summarise(plan_, folder_.rewind_metrics(saved_.metrics_bytes), evaluation_.value_or(Evaluation()),
                              saved_.digest());
     folder_.write_summary(summary);
+    refresh_report();
     folder_.log("finished with digest " + saved_.digest());
     return summary;
   }
@@ -218,6 +236,8 @@ class Driver {
 
   Manifest saved_;  // what was last staged
   Clock::time_point last_saved_ = Clock::now();
+  Clock::time_point report_due_;
+  std::optional<EventLog> events_;
   std::set<std::string> warned_;
   std::optional<Evaluation> evaluation_;
 };

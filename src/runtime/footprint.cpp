@@ -141,8 +141,10 @@ void require_room(const Experiment& experiment, const std::filesystem::path& pat
   std::filesystem::path existing = std::filesystem::absolute(path);
   std::error_code unknown;
   while (!std::filesystem::exists(existing, unknown) && existing.has_relative_path()) existing = existing.parent_path();
-  const uintmax_t free = std::filesystem::space(existing, unknown).available;
-  if (const int64_t needed = Footprint::of(experiment).disk; !unknown && std::cmp_greater(needed, free)) {
+  const std::filesystem::space_info space = std::filesystem::space(existing, unknown);
+  if (unknown || space.capacity == 0) return;  // Some file systems do not tell.
+  const uintmax_t free = space.available;
+  if (const int64_t needed = Footprint::of(experiment).disk; std::cmp_greater(needed, free)) {
     throw InputError("the checkpoints need about {}, and the disk of {} has {} free. Choose another --out",
                      human_bytes(needed), path.string(), human_bytes(static_cast<int64_t>(free)));
   }

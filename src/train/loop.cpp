@@ -23,7 +23,7 @@ std::vector<Term> terms_of(const Batch& batch, const Output& output, const Train
 }
 
 Tensor balancing_weights(const View& data) {
-  const Tensor counts = tensor_of(data.histogram());
+  const Tensor counts = tensor_of(data.histogram()).to(at::kDouble);
   return (data.size() / (counts.count_nonzero() * counts.clamp_min(1))).to(at::kFloat);
 }
 

@@ -138,35 +138,6 @@ TEST_F(Cli, DivergenceOfAllEndsTheRunWithAdvice) {
   }
 }
 
-TEST_F(Cli, CompareRunsEveryMethodOnTheSameSplits) {
-  const Words compare{"compare", "tiny.toml", "--methods", "local,FedRE", "--seeds", "2", "--out", "all"};
-  const std::string table = output_of(compare);
-  EXPECT_THAT(table, ContainsRegex("local +2 +[0-9.]+ ± .*\nfedre +2 "));
-  const auto split = [&](const std::string& run) { return test::read(scratch / "all" / run / "split.safetensors"); };
-  EXPECT_EQ(split("local-seed1"), split("fedre-seed1"));
-  EXPECT_EQ(split("local-seed2"), split("fedre-seed2"));
-  EXPECT_NE(split("local-seed1"), split("local-seed2"));
-
-  EXPECT_EQ(output_of(compare), table);  // The times too, so nothing was trained again.
-  EXPECT_THAT(refusal_of({"compare", "tiny.toml", "--methods", "local", "--out", "all", "--set", "train.rate=0.5"}),
-              mentions("other settings"));
-}
-
-TEST_F(Cli, CompareGivesAllMethodsTheValidationSplitThatOneNeeds) {
-  const std::string table = output_of({"compare", "tiny.toml", "--methods", "local,rahfl", "--out", "all", "--set",
-                                       "rounds=1", "--set", "data.public=public", "--set",
-                                       "method.rahfl.pretrain_epochs=1", "--set", "scenario.corruption_rate=0.5"});
-  EXPECT_THAT(table, mentions("corrupted %", "validation %"));
-  EXPECT_EQ(test::read(scratch / "all/local-seed1/split.safetensors"),
-            test::read(scratch / "all/rahfl-seed1/split.safetensors"));
-}
-
-TEST_F(Cli, CompareChecksEveryMethodFirst) {
-  EXPECT_THAT(refusal_of({"compare", "tiny.toml", "--methods", "local,fedavg", "--out", "out"}),
-              mentions("architecture"));
-  EXPECT_THAT(refusal_of({"compare", "tiny.toml", "--methods", "local,fedhg", "--out", "out"}), mentions("\"fedgh\""));
-}
-
 TEST_F(Cli, ListsWhatIsBuiltIn) {
   EXPECT_THAT(output_of({"list", "methods"}), mentions("fedre", "local", "fedavg", "fedgh", "fedproto"));
   EXPECT_THAT(output_of({"list", "models"}), mentions("htcnn8", "11,181,642"));

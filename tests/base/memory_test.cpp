@@ -104,7 +104,11 @@ TEST_F(Budgets, ARunThatCannotFitIsRefusedBeforeItStarts) {
   EXPECT_THAT(memory.err, mentions("runtime.memory", "needs about"));
   EXPECT_THAT(medley({"run", "--out", "run", "--set", "runtime.memory=2"}).err, mentions("with its unit"));
 
-  // 100,000 clients of 140 MB.
+  // 100,000 clients of 36 MB.
+  std::string labels(200'000, '\0');
+  labels[0] = 1;
+  scratch.write("data/train-images-idx3-ubyte", test::idx({200'000, 16, 16}, std::string(labels.size() * 256, '\0')));
+  scratch.write("data/train-labels-idx1-ubyte", test::idx({200'000}, labels));
   const Outcome disk =
       medley({"run", "--out", "run", "--set", "split.clients=100000", "--set", "model.mapping=fc", "--set",
               "model.features=16384", "--set", "train.participation=1", "--set", "method.name=local"});
