@@ -156,8 +156,9 @@ class Figures {
     for (const Arm* arm : drawn_) {
       if (const std::optional gap = group_.from_baseline(*arm)) bars.push_back(gain_bar(arm->label(), *gap));
     }
+    if (bars.empty()) return {};
     return card(
-        "Gain over training alone", draw(bars),
+        "Gain over training alone", html(R"(<div class="tall">{}</div>)", draw(bars)),
         fmt::format("In points of {}. A whisker is the 95% interval over seeds. Where it crosses zero, or there "
                     "is one seed only, the bar is pale: the difference may be noise.",
                     basis_.words()));

@@ -74,6 +74,10 @@ bool holds_run(const fs::path& folder) { return fs::exists(folder / "config.toml
 RunFiles read_run(const fs::path& folder) {
   RunFiles run{.folder = folder, .config = decode_text(read_file(folder / "config.toml", kMaxConfigBytes))};
   flatten(parse_toml(run.config, folder / "config.toml"), "", run.settings);
+  for (const char* key : {"rounds", "method.name"}) {
+    if (!run.settings.contains(key))
+      throw InputError("{} is damaged: it lacks {}", (folder / "config.toml").string(), key);
+  }
   read_versioned(folder / "run.json", kNewestFormat, [&](const Json& origin) {
     run.roster = roster_in(origin);
     for (const auto& [key, value] : origin.items()) {

@@ -54,9 +54,10 @@ font-size:13px;font-variant-numeric:tabular-nums}
 .rows>span{overflow:hidden;text-overflow:ellipsis;white-space:nowrap}.rows>:nth-child(3n){text-align:right}
 .track{position:relative;height:16px}.track>*{position:absolute}
 .bar{top:1px;bottom:1px;border-radius:2px;background:var(--c)}.faint .bar{opacity:.4}
-.whisker{top:7px;height:2px;background:var(--ink);opacity:.7}
+.whisker{top:calc(50% - 1px);height:2px;background:var(--ink);opacity:.7}
 .mark{top:-2px;bottom:-2px;width:2px;margin-left:-1px;background:var(--ink)}
 .zero{top:-3px;bottom:-3px;width:1px;background:var(--soft)}
+@media(min-width:800px){.tall .rows{min-height:240px;align-content:space-evenly}.tall .track{height:26px}}
 .stack{display:flex;height:16px;border-radius:3px;overflow:hidden}
 .stack i{background:var(--c);box-shadow:inset -1px 0 var(--card)}
 .heat{width:auto;margin:0 auto;font-size:11px}.heat th,.heat td{border:0;padding:0;font-size:inherit}

@@ -92,7 +92,7 @@ TEST_F(Pages, APageReloadsItselfUntilTheRunHasEnded) {
   EXPECT_THAT(page_of(run), testing::AllOf(reloads, mentions("not finished its first round")));
 
   write({.more = {{"stopped_early", true}}});
-  scratch.write(run / "config.toml", "rounds = 5");
+  scratch.write(run / "config.toml", "rounds = 5\nmethod.name = 'fedre'");
   EXPECT_THAT(page_of(run), testing::AllOf(Not(reloads), mentions("stopped early")));
 }
 
@@ -107,6 +107,8 @@ TEST_F(Pages, ADamagedRunIsNamedAndDoesNotHideTheOthers) {
   const fs::path run = write({.more = {{"clients", {{{"id", "x"}, {"accuracy", 1}}}}}});
   EXPECT_THAT([&] { write_run_report(run); }, test::refuses(run.string(), "damaged"));
   EXPECT_THAT(results_as(comparison(), "table"), mentions("1 run failed", "fedre-seed1", "70.00 ± 0.00"));
+  scratch.write(run / "config.toml", "");
+  EXPECT_THAT([&] { write_run_report(run); }, test::refuses("config.toml", "lacks rounds"));
   scratch.write("comparison.json", R"({"format":1,"runs":[{"folder":"../x","method":"a","varied":{},)"
                                    R"("varied_in_method":{},"seed":1,"checked":""}]})");
   EXPECT_THAT([&] { comparison(); }, test::refuses("comparison.json", "../x"));
