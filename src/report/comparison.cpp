@@ -36,9 +36,9 @@ Trial trial_of(const RunFiles& run, int64_t seed, const Basis& basis) {
   return trial;
 }
 
-// Bins are matched by the tenth in which their confidence lies, as a run may have left out its empty ones.
+// Bins are matched by where their confidence lies, since a summary leaves out its empty ones.
 void pool(std::vector<Bin>& pooled, const std::vector<Bin>& more) {
-  constexpr int kBins = 10;
+  constexpr int kBins = 15;
   pooled.resize(kBins);
   for (const Bin& bin : more) {
     if (bin.samples <= 0) continue;

@@ -91,10 +91,11 @@ double now() { return std::chrono::duration<double>(std::chrono::system_clock::n
 EventLog::EventLog(const fs::path& run_folder, const std::vector<Json>& lines_so_far) {
   const fs::path folder = run_folder / "tensorboard";
   fs::create_directories(folder);
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with(kPrefix)) fs::remove(entry);
-  }
   // A TensorBoard that is already watching moves on to a file with a later name, and drops what it has at a "start".
+  // It stalls if the file that it was reading is gone, so that one is only emptied.
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with(kPrefix)) fs::resize_file(entry, 0);
+  }
   double time = now();
   file_ = folder / fmt::format("{}{:.6f}.medley", kPrefix, time);
   for (const Json& line : lines_so_far) time -= line.value("seconds", 0.0);
