@@ -81,4 +81,7 @@ bool fits_conv_block(const layer::Conv& conv, const layer::MaxPool& pool);
 /// `spec.output` is the pool's.
 std::unique_ptr<Op> make_conv_block(const layer::Conv& conv, const OpSpec& spec);
 
+/// An embedding and the Summary that takes its mean.
+std::unique_ptr<Op> make_mean_embedding(const layer::Embedding& embedding, const OpSpec& spec);
+
 }  // namespace medley::kernels

@@ -34,10 +34,22 @@ class Fusion {
     return pool != nullptr && fits_conv_block(*conv, *pool) ? conv : nullptr;
   }
 
+  const layer::Embedding* mean_embedding_at(int node) const {
+    const auto* summary = after<layer::Summary>(node);
+    return summary != nullptr && !summary->first ? std::get_if<layer::Embedding>(&nodes_[node].layer) : nullptr;
+  }
+
  private:
   const std::vector<Node>& nodes_;
   std::vector<int> readers_;
 };
+
+bool has_kernel(const Node& node) {
+  const bool by_position =
+      std::holds_alternative<layer::Linear>(node.layer) || std::holds_alternative<layer::LayerNorm>(node.layer);
+  if (by_position && node.shape.size() > 1) return false;
+  return std::visit([](const auto& layer) { return requires { make_op(layer, OpSpec{}); }; }, node.layer);
+}
 
 std::unique_ptr<Op> op_for(const Node& node, const OpSpec& spec) {
   return std::visit(
@@ -52,11 +64,16 @@ std::unique_ptr<Op> op_for(const Node& node, const OpSpec& spec) {
 
 }  // namespace
 
-bool has_kernel(const Node& node) {
-  const bool by_position =
-      std::holds_alternative<layer::Linear>(node.layer) || std::holds_alternative<layer::LayerNorm>(node.layer);
-  if (by_position && node.shape.size() > 1) return false;
-  return std::visit([](const auto& layer) { return requires { make_op(layer, OpSpec{}); }; }, node.layer);
+const Node* first_without_kernel(const Graph& graph) {
+  const Fusion fusion(graph);
+  for (int i = 0; i <= graph.last(); ++i) {
+    if (fusion.mean_embedding_at(i) != nullptr) {
+      ++i;
+    } else if (!has_kernel(graph.nodes()[i])) {
+      return &graph.nodes()[i];
+    }
+  }
+  return nullptr;
 }
 
 Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training)
@@ -87,6 +104,9 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_trainin
       stage.output += 2;
       spec.output = nodes[stage.output].shape;
       stage.op = make_conv_block(*conv, spec);
+    } else if (const layer::Embedding* embedding = fusion.mean_embedding_at(i)) {
+      ++stage.output;
+      stage.op = make_mean_embedding(*embedding, spec);
     } else {
       const bool relu = fusion.after<layer::Relu>(i) != nullptr;
       spec.relu = relu && std::holds_alternative<layer::BatchNorm>(node.layer);

@@ -9,8 +9,8 @@
 
 namespace medley::kernels {
 
-/// Whether a Plan can run this node of a graph.
-bool has_kernel(const Node& node);
+/// The first node of a graph that a Plan cannot run, or null if it can run them all.
+const Node* first_without_kernel(const Graph& graph);
 
 /// A graph made ready to run on given weights: neighbouring layers fused, and buffers kept from step to step. It is
 /// used by one thread for one phase of training or inference, and batches may differ in size.

@@ -78,11 +78,9 @@ class CpuPass : public Pass {
 }  // namespace
 
 std::optional<std::string> why_not_on_cpu(const Graph& graph) {
-  for (const Node& node : graph.nodes()) {
-    if (!kernels::has_kernel(node))
-      return fmt::format("it has no kernel for the layer {} of {}", node.name, graph.name());
-  }
-  return std::nullopt;
+  const Node* node = kernels::first_without_kernel(graph);
+  if (node == nullptr) return std::nullopt;
+  return fmt::format("it has no kernel for the layer {} of {}", node->name, graph.name());
 }
 
 std::unique_ptr<Pass> begin_cpu_pass(const Model& model, const Phase& phase) {

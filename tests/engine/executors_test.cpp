@@ -42,6 +42,20 @@ Tensor loss_of(const Output& output, Target objective, Stream& stream) {
   return objective == Target::kLogits ? on_logits : on_features;
 }
 
+// Noise, or texts of any length from none up.
+Tensor batch_for(const Graph& graph, int64_t n, Stream& stream) {
+  Shape shape = graph.nodes()[0].shape;
+  shape.insert(shape.begin(), n);
+  if (!graph.reads_text()) return test::noise(shape, stream);
+  const int64_t vocabulary = std::get<layer::Embedding>(graph.nodes()[1].layer).vocabulary;
+  std::vector<float> ids(count_of(shape));
+  for (int64_t sample = 0; sample < n; ++sample) {
+    std::generate_n(ids.begin() + sample * shape[1], stream.below(shape[1] + 1),
+                    [&] { return static_cast<float>(1 + stream.below(vocabulary - 1)); });
+  }
+  return test::floats(ids, shape);
+}
+
 // Everything that an executor computes in a few steps of training and then in inference.
 Tensors trace(const Case& test, Executor executor, Stream stream) {
   constexpr double kRate = 0.02;
@@ -49,9 +63,7 @@ Tensors trace(const Case& test, Executor executor, Stream stream) {
   const std::vector<Parameter>& parameters = test.graph->parameters();
   Tensors seen;
   const auto forward = [&](Pass& pass, int64_t n) {
-    Shape shape = test.graph->nodes()[0].shape;
-    shape.insert(shape.begin(), n);
-    Output output = pass.forward(test::noise(shape, stream));
+    Output output = pass.forward(batch_for(*test.graph, n, stream));
     seen[fmt::format("{:03} features", seen.size())] = output.features.detach();
     seen[fmt::format("{:03} logits", seen.size())] = output.logits.detach();
     return output;
@@ -214,6 +226,20 @@ RC_GTEST_FIXTURE_PROP(Executors, AgreeOnDilationGroupNormDropoutAndBranches, ())
   check(graph, 1, 6);
 }
 
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnMeansOfEmbeddings, ()) {
+  Graph graph("text", {pick(1, 20)});
+  const int64_t vocabulary = pick(2, 30);
+  std::vector<int> means;
+  for (int64_t i = pick(1, 2); i > 0; --i) {
+    graph.add(fmt::format("embedding{}", i), layer::Embedding{vocabulary, pick(1, 40), toss() ? 1 : 0.5}, {0});
+    means.push_back(graph.add("mean", layer::Summary{}));
+  }
+  if (means.size() > 1) graph.add("concat", layer::Concat{}, means);
+  if (toss()) graph.add("relu", layer::Relu{});
+  if (toss()) graph.add("fc", layer::Linear{pick(1, 20)});
+  check(graph, 1, 12);
+}
+
 TEST_F(Executors, AgreeOnTheZoo) {
   for (const auto& [name, input] : {std::pair("htcnn8-2", Shape{1, 28, 28}),
                                     {"cnn4", {3, 20, 20}},
@@ -271,7 +297,8 @@ TEST_F(Executors, OnlySequencesAreBeyondTheCpuExecutor) {
     if (architecture.modality == Modality::kSensor) task.input = {9, 1, 128};
     if (text) task = {.input = {20}, .classes = 2, .vocabulary = 50};
     const std::string why_not = why_not_on_cpu(build_network(architecture, task)).value_or("");
-    if (text || architecture.name.starts_with("vit")) {
+    const bool mean = architecture.name == "logreg" || architecture.name == "fasttext";
+    if ((text && !mean) || architecture.name.starts_with("vit")) {
       EXPECT_THAT(why_not, test::mentions(architecture.name, text ? "embedding" : "tokens"));
     } else {
       EXPECT_EQ(why_not, "");

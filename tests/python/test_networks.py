@@ -43,7 +43,7 @@ def compute(medley, tmp_path):
 
 
 def assert_near(actual, expected):
-    assert (expected[0] - expected[1]).abs().max() > 0.01, "the outputs hardly depend on the input"
+    assert expected.std(0).max() > 0.005, "the outputs hardly depend on the input"
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
@@ -52,8 +52,12 @@ def unsettle(module, shape):
     for name, parameter in module.named_parameters():
         if parameter.dim() == 1 or name == "class_token":
             parameter.add_(0.1 * torch.randn_like(parameter))
-        if name.endswith("bn3.weight"):  # As in a trained ResNet. Otherwise 50 blocks blow rounding errors up.
+        # A deep random network with batch norm is chaotic: torchvision's own float32 is then 2e-4 off its float64.
+        # These two tame it.
+        if name.endswith("bn3.weight"):
             parameter.mul_(0.1)
+        if name.endswith("bn.bias"):
+            parameter.add_(0.5)
     norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)]
     momenta = [norm.momentum for norm in norms]
     for norm in norms:
