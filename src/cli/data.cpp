@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/init.h"
 #include "cli/terminal.h"
 #include "core/text.h"
 #include "data/download.h"
@@ -40,7 +41,14 @@ void data_get_command(const Arguments& arguments, const Methods& /*methods*/) {
 }  // namespace
 
 Commands data_commands() {
-  return {{"data get",
+  return {{"init",
+           "Write a config to start from",
+           {{"--from", "Look at this file, folder or known data set, and write a config for it", "DATA"},
+            {"--out", "The file to write, which must not exist; by default medley.toml", "FILE"}},
+           [](const Arguments& arguments, const Methods& /*methods*/) {
+             init(arguments.text("--from"), arguments.has("--out") ? arguments.text("--out") : "medley.toml");
+           }},
+          {"data get",
            "Find or download a data set, and print its folder",
            {{.name = "NAME", .help = fmt::to_string(fmt::join(known_data_names(), ", ")), .required = true},
             {"--mirror", "Download the same files from under this address", "URL"}},

@@ -105,7 +105,7 @@ bool is_archive(const fs::path& file) {
   return is_zip(file) || name.ends_with(".tar") || name.ends_with(".tgz");
 }
 
-void for_each_member(const fs::path& file, const std::function<void(const Member&)>& visit) {
+void for_each_member(const fs::path& file, const std::function<void(const StoredFile&)>& visit) {
   if (!fs::is_regular_file(file)) throw InputError("{} is missing", file.string());
   if (fs::file_size(file) == 0) throw InputError("{} is empty", file.string());
   GzipInput input(file);
@@ -123,7 +123,9 @@ void for_each_member(const fs::path& file, const std::function<void(const Member
     } else if (name != nullptr && archive_entry_filetype(entry) == AE_IFREG) {
       visit({.name = lower_case(fs::path(name).filename().string()),
              .where = fmt::format("{} in {}", name, file.string()),
-             .read = read});
+             .read = read,
+             .path = name,
+             .size = archive_entry_size(entry)});
     }
   }
   if (!is_zip(file) && !input.ends_well(reader.get())) fail(reader.get(), file);

@@ -29,6 +29,7 @@ bool holds(const fs::path& folder, const KnownData& data) {
 }  // namespace
 
 // The MNIST and Fashion-MNIST entries are those of torchvision 0.25. The CIFAR ones are from the data's own page.
+// Tiny-ImageNet has no published checksum; this is the one on which its public loaders agree.
 const std::vector<KnownData>& catalogue() {
   static const std::vector<KnownData> entries{
       {.name = "mnist",
@@ -51,6 +52,10 @@ const std::vector<KnownData>& catalogue() {
        .mirrors = {"https://www.cs.toronto.edu/~kriz/"},
        .files = {{"cifar-100-binary.tar.gz", "03b5dce01913d631647c71ecec9e9cb8"}},
        .unpacked = {"cifar-100-binary", "test.bin"}},
+      {.name = "tiny-imagenet",
+       .mirrors = {"https://cs231n.stanford.edu/", "http://cs231n.stanford.edu/"},
+       .files = {{"tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de"}},
+       .unpacked = {"tiny-imagenet-200", "wnids.txt"}},
   };
   return entries;
 }

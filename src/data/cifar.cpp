@@ -23,7 +23,7 @@ constexpr int64_t kMaxFileBytes = int64_t{1} << 30U;
 
 bool CifarReader::recognises(const std::string& name) { return std::ranges::find(kNames, name) != kNames.end(); }
 
-void CifarReader::add(const Member& file) {
+void CifarReader::add(const StoredFile& file) {
   const size_t position = std::ranges::find(kNames, file.name) - kNames.begin();
   const int64_t classes = position < kTrainOf100 ? 10 : 100;
   const int64_t label_bytes = classes == 10 ? 1 : 2;

@@ -15,7 +15,7 @@ class CifarReader {
   /// Whether a plain name is data_batch_N.bin or test_batch.bin (CIFAR-10), or train.bin or test.bin (CIFAR-100).
   static bool recognises(const std::string& name);
 
-  void add(const Member& file);
+  void add(const StoredFile& file);
   bool empty() const { return parts_.empty(); }
   /// Throws if the files from `source` have a gap, and adds a warning if they are fewer than the official ones.
   void check_complete(const std::string& source, std::vector<std::string>& warnings) const;

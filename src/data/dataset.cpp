@@ -39,6 +39,7 @@ std::optional<std::string> Dataset::why_not_images() const {
   if (shape.size() != 3 || (shape[0] != 1 && shape[0] != 3)) {
     return fmt::format("its samples are {}, not 1 or 3 channels × height × width", fmt::join(shape, "×"));
   }
+  if (modality != Modality::kImage) return "its samples are windows of a recording";
   if (samples.dtype() == DType::kUint8) return std::nullopt;
   const int64_t area = shape[1] * shape[2];
   for (int64_t plane = 0; plane < size() * shape[0]; ++plane) {

@@ -18,7 +18,7 @@ size_t find_role(const std::string& name, const std::string& role, const std::st
 size_t find_images(const std::string& name) { return find_role(name, "images", "idx3"); }
 size_t find_labels(const std::string& name) { return find_role(name, "labels", "idx1"); }
 
-Array read_idx(const Member& file, int sides) {
+Array read_idx(const StoredFile& file, int sides) {
   const std::string header = file.read(4 + 4 * int64_t{sides});
   if (std::ssize(header) < 4 + 4 * sides) throw InputError("{} is cut off inside its header", file.where);
   if (header[0] != 0 || header[1] != 0 || header[2] != kUnsignedByte || header[3] != sides) {
@@ -55,12 +55,16 @@ std::string IdxReader::pair_of(const std::string& name) {
   return name.substr(0, std::min(find_images(name), find_labels(name)));
 }
 
-void IdxReader::add(const Member& file) {
+void IdxReader::add(const StoredFile& file) {
   Pair& pair = pairs_[pair_of(file.name)];
   const bool images = find_images(file.name) != std::string::npos;
   Part& part = images ? pair.images : pair.labels;
   if (!part.where.empty()) throw InputError("{} and {} hold the same part of the data", part.where, file.where);
   part = {.where = file.where, .values = read_idx(file, images ? 3 : 1)};
+}
+
+bool IdxReader::labelled() const {
+  return std::ranges::none_of(pairs_, [](const auto& pair) { return pair.second.labels.where.empty(); });
 }
 
 Dataset IdxReader::finish(bool need_labels) {

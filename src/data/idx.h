@@ -16,8 +16,10 @@ class IdxReader {
   /// What a file of images and its file of labels have in common.
   static std::string pair_of(const std::string& name);
 
-  void add(const Member& file);
+  void add(const StoredFile& file);
   bool empty() const { return pairs_.empty(); }
+  /// Whether all images have labels.
+  bool labelled() const;
   /// The training pair first, then the others by name. Unless labels are needed, images without them are class 0.
   Dataset finish(bool need_labels);
 

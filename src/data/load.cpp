@@ -1,113 +1,166 @@
 #include "data/load.h"
 
-#include <set>
+#include <array>
+#include <cmath>
+#include <map>
 
 #include "core/error.h"
 #include "core/files.h"
-#include "data/cifar.h"
-#include "data/idx.h"
-#include "data/pfllib.h"
+#include "core/text.h"
+#include "data/archive.h"
+#include "data/array_samples.h"
+#include "data/benchmarks.h"
+#include "data/cache.h"
+#include "data/image_folder.h"
+#include "data/reading_options.h"
+#include "data/table.h"
+#include "data/table_samples.h"
 
 namespace medley {
 namespace {
 
-// Archivers and file managers leave such entries beside the data.
-bool is_litter(const std::string& name) { return name.starts_with('.') || name == "__macosx"; }
+// In the order in which ties are settled.
+enum class Format : uint8_t { kArray, kTable, kImage, kPlainText, kArchive, kUnread, kOther };
 
-bool is_data_file(const std::string& name) {
-  return !is_litter(name) && (IdxReader::recognises(name) || CifarReader::recognises(name));
+Format format_of(const fs::path& file) {
+  constexpr std::array kUnreadEndings{".bmp", ".gif",  ".webp", ".tif", ".tiff", ".heic",
+                                      ".dcm", ".avif", ".xlsx", ".xls", ".ods"};
+  constexpr std::array kNoteStarts{"readme", "licen", "copying", "changelog", "classes.", "notes"};
+  const std::string name = plain_name(file);
+  if (is_array_name(name)) return Format::kArray;
+  if (is_image_name(name)) return Format::kImage;
+  if (is_archive(file)) return Format::kArchive;
+  if (std::ranges::any_of(kUnreadEndings, [&](const char* end) { return name.ends_with(end); })) return Format::kUnread;
+  if (std::ranges::any_of(kNoteStarts, [&](const char* start) { return name.starts_with(start); }))
+    return Format::kOther;
+  if (name.ends_with(".txt")) return Format::kPlainText;
+  return is_table_name(name) ? Format::kTable : Format::kOther;
 }
 
-struct Listing {
-  std::vector<fs::path> data;
-  std::vector<fs::path> containers;  // folders and archives
-};
-
-Listing list(const fs::path& folder) {
-  // Sorted, a plain file comes before its compressed twin, which is then left out.
-  const std::set<fs::path> entries(fs::directory_iterator(folder), fs::directory_iterator{});
-  std::set<std::string> seen;
-  Listing listing;
-  for (const fs::path& entry : entries) {
-    const std::string name = plain_name(entry);
-    if (is_litter(name)) continue;
-    if (fs::is_directory(entry) || is_archive(entry)) {
-      listing.containers.push_back(entry);
-    } else if (is_data_file(name) && seen.insert(name).second) {
-      listing.data.push_back(entry);
-    }
-  }
-  return listing;
+[[noreturn]] void refuse_unknown(const fs::path& path) {
+  throw InputError(
+      "{} holds no data that medley reads. It reads CSV, TSV and Parquet tables (save a spreadsheet as CSV), npy and "
+      "npz arrays, folders of PNG and JPEG images, IDX files (train-images-idx3-ubyte with its labels), the binary "
+      "version of CIFAR (data_batch_1.bin or train.bin; not the Python version), and PFLlib folders (config.json, "
+      "train/0.npz, test/0.npz)",
+      path.string());
 }
 
-// Unpacking often wraps the data in a folder or two of its own, as in FashionMNIST/raw.
-fs::path unwrap(fs::path path) {
-  for (int depth = 0; depth < 3 && fs::is_directory(path) && !is_pfllib_folder(path); ++depth) {
-    Listing listing = list(path);
-    if (listing.containers.size() > 1) std::erase_if(listing.containers, is_archive);
-    if (!listing.data.empty() || listing.containers.size() != 1) break;
-    path = listing.containers.front();
+// A key that would do nothing is a misunderstanding.
+void refuse_keys(const fs::path& path, const Reading& reading, Format format) {
+  using namespace options;
+  const auto refuse = [&](bool given, const Declaration& option) {
+    if (given) throw InputError("{} does not apply to the kind of files in {}", option.key, path.string());
+  };
+  if (format != Format::kTable) refuse(!reading.categorical.value_or(Names()).empty(), kCategorical);
+  if (!reading.needs_labels()) return;
+  if (format != Format::kTable) {
+    refuse(!reading.ignore.empty(), kIgnore);
+    refuse(!reading.missing.empty(), kMissing);
+    refuse(!reading.numeric.value_or(Names()).empty(), kNumeric);
+    refuse(reading.window > 0, kWindow);
   }
-  return path;
+  if (format == Format::kTable || format == Format::kArray) return;
+  refuse(!reading.label.empty(), kLabel);
+  refuse(!reading.client.empty(), kClient);
+  refuse(!reading.group.empty(), kSplitGroup);
+  refuse(!reading.merge.empty() && format != Format::kImage, kMerge);
 }
 
-std::vector<fs::path> files_to_read(const fs::path& path) {
-  if (fs::is_directory(path)) return list(path).data;
-  if (is_archive(path)) return {path};
-  const std::string name = plain_name(path);
-  if (!is_data_file(name)) return {};
-  if (!IdxReader::recognises(name)) return {path};
-  std::vector<fs::path> pair = list(fs::absolute(path).parent_path()).data;
-  std::erase_if(pair,
-                [&](const fs::path& file) { return IdxReader::pair_of(plain_name(file)) != IdxReader::pair_of(name); });
-  return pair;
-}
-
-Corpus read_image_files(const fs::path& path, bool need_labels) {
-  Corpus corpus;
-  IdxReader idx;
-  CifarReader cifar;
-  for (const fs::path& file : files_to_read(path)) {
-    corpus.files.push_back(file);
-    for_each_member(file, [&](const Member& member) {
-      if (!is_data_file(member.name)) return;
-      if (IdxReader::recognises(member.name)) {
-        idx.add(member);
-      } else {
-        cifar.add(member);
-      }
-    });
-  }
-  if (idx.empty() && cifar.empty()) {
-    throw InputError(
-        "{} holds no data that medley reads. It reads IDX files (train-images-idx3-ubyte with its labels), the binary "
-        "version of CIFAR (data_batch_1.bin or train.bin; not the Python version), and PFLlib folders (config.json, "
-        "train/0.npz, test/0.npz)",
-        path.string());
-  }
-  if (!idx.empty() && !cifar.empty()) {
-    throw InputError("{} holds both IDX and CIFAR files; keep each in a folder of its own", path.string());
-  }
-  if (!cifar.empty() && (fs::is_directory(path) || is_archive(path))) cifar.check_complete(path, corpus.warnings);
-  corpus.data = std::make_shared<Dataset>(idx.empty() ? cifar.finish() : idx.finish(need_labels));
+Corpus with_reading(Corpus corpus, const Reading& reading) {
+  Preparation preparation = corpus.preparation ? *corpus.preparation : Preparation();
+  preparation.reading = reading;
+  corpus.preparation = std::make_shared<Preparation>(std::move(preparation));
+  if (reading.classes.empty() || !reading.needs_labels()) return corpus;
+  if (std::ssize(reading.classes) < corpus.data->classes)
+    throw InputError("data.classes names {} classes, and the data has {}", reading.classes.size(),
+                     corpus.data->classes);
+  Dataset named = *corpus.data;
+  named.class_names = reading.classes;
+  named.classes = std::ssize(reading.classes);
+  corpus.data = std::make_shared<Dataset>(std::move(named));
   return corpus;
+}
+
+// The format of most files, among those that can be data.
+Format main_format(const std::map<Format, std::vector<Entry>>& files) {
+  Format best = files.empty() ? Format::kOther : files.begin()->first;
+  for (const auto& [format, entries] : files) {
+    if (format <= Format::kImage && entries.size() > files.at(best).size()) best = format;
+  }
+  return best;
+}
+
+Corpus read_any(const fs::path& path, const Reading& reading, bool may_unpack) {
+  if (std::optional<Corpus> corpus = read_benchmark(path, reading.needs_labels())) {
+    refuse_keys(path, reading, Format::kOther);
+    return with_reading(std::move(*corpus), reading);
+  }
+  std::map<Format, std::vector<Entry>> files;
+  for (Entry& entry : list_files(path)) files[format_of(entry.path)].push_back(std::move(entry));
+  const Format format = main_format(files);
+  std::vector<Entry> chosen = std::move(files[format]);
+  if (format == Format::kArchive && may_unpack && chosen.size() == 1) {
+    Corpus corpus = read_any(unpacked(chosen.front().path), reading, false);
+    corpus.files = {chosen.front().path};
+    return corpus;
+  }
+  if (format >= Format::kArchive) refuse_unknown(path);
+  refuse_keys(path, reading, format == Format::kPlainText ? Format::kTable : format);
+  Records records;
+  if (format == Format::kImage) {
+    records = read_images(path, std::move(chosen), reading);
+  } else {
+    records =
+        format == Format::kArray ? read_arrays(std::move(chosen), reading) : read_tables(std::move(chosen), reading);
+  }
+  for (const Format other : {Format::kArray, Format::kTable, Format::kImage, Format::kUnread}) {
+    if (other == format || files[other].empty()) continue;
+    records.warnings.push_back(fmt::format("files of another kind than the rest are not used: {}, such as {}",
+                                           with_commas(std::ssize(files[other])), files[other].front().path.string()));
+  }
+  return assemble(std::move(records));
+}
+
+int64_t vocabulary_of(const Array& tokens, const Reading& reading, const fs::path& path) {
+  const int64_t most = std::max(reading.vocabulary, kWordBuckets);
+  int64_t size = reading.vocabulary;
+  for (const float id : tokens.values<float>()) {
+    if (!(id >= 0 && id < static_cast<float>(most)) || id != std::floor(id))
+      throw InputError("{} holds {}, and token ids run from 0 to {}", path.string(), id, most - 1);
+    size = std::max(size, static_cast<int64_t>(id) + 1);
+  }
+  return size;
 }
 
 }  // namespace
 
-Corpus load_data(const fs::path& path, bool need_labels) {
+Corpus load_data(const fs::path& path, const Reading& reading) {
   try {
     if (!fs::exists(path)) throw InputError("{} does not exist", path.string());
-    const fs::path found = unwrap(path);
-    Corpus corpus =
-        fs::is_directory(found) && is_pfllib_folder(found) ? read_pfllib(found) : read_image_files(found, need_labels);
+    Corpus corpus = read_any(path, reading, true);
     if (corpus.data->size() == 0) throw InputError("{} holds no samples", path.string());
-    if (need_labels && corpus.data->classes < 2)
-      throw InputError("{} has a single class, so there is nothing to learn", path.string());
+    if (reading.needs_labels() && corpus.data->classes < 2) {
+      throw InputError("{} has a single class, so there is nothing to learn. If others hold more, list data.classes",
+                       path.string());
+    }
+    Dataset data = with_image_shape(*corpus.data, reading);
+    if (reading.kind.value_or(data.modality) != data.modality) {
+      throw InputError("{} holds {} data, and {} data is needed", path.string(),
+                       options::kKindNames[static_cast<size_t>(data.modality)],
+                       options::kKindNames[static_cast<size_t>(reading.kind.value_or(data.modality))]);
+    }
+    if (data.modality == Modality::kText && !corpus.preparation->raw)
+      data.vocabulary = vocabulary_of(data.samples, reading, path);
+    corpus.data = std::make_shared<Dataset>(std::move(data));
     return corpus;
   } catch (const fs::filesystem_error& error) {
     throw InputError("cannot read {}: {}", error.path1().string(), error.code().message());
   }
+}
+
+Corpus load_data(const fs::path& path, bool need_labels) {
+  return load_data(path, Reading{.purpose = need_labels ? Purpose::kTraining : Purpose::kUnlabelled});
 }
 
 }  // namespace medley

@@ -1,11 +1,7 @@
 #include "data/numpy.h"
 
-#include <bit>
-#include <cstring>
-
 #include "core/error.h"
-#include "core/text.h"
-#include "data/dataset.h"
+#include "data/npy.h"
 #include "data/pickle.h"
 
 namespace medley {
@@ -44,65 +40,43 @@ Stored stored_array(const Object& object) {
   return array;
 }
 
-// Where the value at a row-major position lies in column-major order.
-int64_t column_major_position(int64_t position, const Shape& shape) {
-  int64_t stored = 0;
-  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) {
-    stored = stored * shape[axis] + position % shape[axis];
+// PFLlib keeps text as rows of (a list of token ids, its length). Lists may be shared, so `most` bounds the whole.
+Array token_array(const Stored& stored, std::string_view name, size_t most) {
+  const std::vector<Object*>& cells = stored.payload->as(Kind::kSequence).items;
+  if (stored.shape.size() != 2 || stored.shape[1] != 2 || std::ssize(cells) != count_of(stored.shape) || cells.empty())
+    throw InputError("\"{}\" holds Python objects, and not a list of tokens and a length for each sample", name);
+  const size_t length = cells.front()->as(Kind::kSequence).items.size();
+  if (cells.size() / 2 * length > most) throw InputError("\"{}\" claims more tokens than the file holds", name);
+  Array tokens(DType::kInt64, {stored.shape[0], static_cast<int64_t>(length)});
+  auto out = tokens.values<int64_t>().begin();
+  for (size_t row = 0; row < cells.size() / 2; ++row) {
+    const std::vector<Object*>& ids = cells[2 * row]->as(Kind::kSequence).items;
+    if (ids.size() != length)
+      throw InputError("sample {} has {} tokens, and those before it have {}", row, ids.size(), length);
+    for (const Object* id : ids) *out++ = id->as(Kind::kInteger).number;
   }
-  return stored;
+  return tokens;
 }
 
-template <class From>
-Array convert(const Stored& stored, std::string_view name) {
-  using To = std::conditional_t<std::is_integral_v<From>, int64_t, float>;
-  const std::string_view bytes = stored.payload->as(Kind::kText).text;
-  const int64_t count = count_of(stored.shape);
-  if (bytes.size() != count * sizeof(From)) {
-    throw InputError("\"{}\" has the shape {} but holds {} bytes", name, stored.shape, bytes.size());
+Array numeric_array(const Stored& stored, std::string_view name) {
+  Npy array{.shape = stored.shape, .column_major = stored.column_major};
+  array.set_type(fmt::format("{}{}", stored.big_endian ? '>' : '<', stored.code));
+  array.bytes = stored.payload->as(Kind::kText).text;
+  if (array.is_text() || std::ssize(array.bytes) != count_of({count_of(array.shape), array.item})) {
+    throw InputError("\"{}\" has the shape {} but holds {} bytes of the type {:.20}", name, stored.shape,
+                     array.bytes.size(), stored.code);
   }
-  if (count * int64_t{sizeof(To)} > kMaxDataBytes) {
-    throw InputError("\"{}\" would take more than the limit of {}", name, human_bytes(kMaxDataBytes));
-  }
-  Array array(dtype_of<To>(), stored.shape);
-  const std::span<To> values = array.values<To>();
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t position = stored.column_major ? column_major_position(i, stored.shape) : i;
-    std::array<char, sizeof(From)> raw{};
-    std::memcpy(raw.data(), bytes.data() + position * sizeof(From), sizeof(From));
-    if (stored.big_endian) std::ranges::reverse(raw);
-    values[i] = static_cast<To>(std::bit_cast<From>(raw));  // NOLINT(bugprone-signed-char-misuse): i1 is a number
-  }
-  return array;
-}
-
-Array numeric_array(const Object& object, std::string_view name) {
-  const Stored stored = stored_array(object);
-  if (stored.code == "f4") return convert<float>(stored, name);
-  if (stored.code == "f8") return convert<double>(stored, name);
-  if (stored.code == "i8" || stored.code == "u8") return convert<int64_t>(stored, name);
-  if (stored.code == "i4") return convert<int32_t>(stored, name);
-  if (stored.code == "u4") return convert<uint32_t>(stored, name);
-  if (stored.code == "i2") return convert<int16_t>(stored, name);
-  if (stored.code == "u2") return convert<uint16_t>(stored, name);
-  if (stored.code == "i1") return convert<int8_t>(stored, name);
-  if (stored.code == "u1" || stored.code == "b1") return convert<uint8_t>(stored, name);
-  throw InputError("\"{}\" has the NumPy type {:.20}; float32, float64 and whole numbers are read", name, stored.code);
+  return array.numbers(array.kind == 'f' ? DType::kFloat32 : DType::kInt64);
 }
 
 std::string_view pickle_in(std::string_view npy) {
-  constexpr std::string_view kMagic = "\x93NUMPY";
-  constexpr size_t kLengthAt = 8;
-  if (!npy.starts_with(kMagic) || npy.size() < kLengthAt + 4) throw InputError("it does not hold an NPY file");
-  const size_t length_bytes = npy[kMagic.size()] == 1 ? 2 : 4;
-  uint32_t length = 0;
-  std::memcpy(&length, npy.data() + kLengthAt, length_bytes);
-  npy.remove_prefix(kLengthAt + length_bytes);
-  if (length > npy.size()) throw InputError("its NPY header is cut off");
-  if (npy.substr(0, length).find("'|O'") == std::string_view::npos) {
-    throw InputError("it holds one plain array, not a dict of arrays");
-  }
-  return npy.substr(length);
+  const std::string header = read_npy_header([&](int64_t most) {
+    const std::string_view taken = npy.substr(0, most);
+    npy.remove_prefix(taken.size());
+    return std::string(taken);
+  });
+  if (header.find("'|O'") == std::string::npos) throw InputError("it holds one plain array, not a dict of arrays");
+  return npy;
 }
 
 }  // namespace
@@ -115,7 +89,10 @@ Arrays read_pickled_arrays(std::string_view npy) {
   Arrays arrays;
   for (size_t i = 0; i < dict.items.size(); i += 2) {
     const std::string name(dict[i].as(Kind::kText).text);
-    arrays[name] = numeric_array(dict[i + 1], name);
+    const Stored stored = stored_array(dict[i + 1]);
+    const bool tokens = stored.code.starts_with('O');
+    arrays[tokens ? name + kTokensSuffix : name] =
+        tokens ? token_array(stored, name, npy.size()) : numeric_array(stored, name);
   }
   return arrays;
 }

@@ -5,7 +5,9 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "data/holdout.h"
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/scenario_options.h"
 #include "data/schedule.h"
 #include "data/split.h"
@@ -20,6 +22,23 @@ constexpr std::array kParts{std::pair("train", &Share::train), std::pair("valida
 constexpr const char* kStagesOfRows = "stages";
 constexpr std::array kCommonSets{std::pair("common/test", &Split::common_test),
                                  std::pair("common/validation", &Split::common_validation)};
+
+bool by_time(const Config& config) { return config[options::kHoldout] == Holdout::kTime; }
+
+Share with_test(const Dataset& data, Rows rows, const Config& config, int64_t seed, int client) {
+  const double fraction = config[options::kTestFraction];
+  if (!by_time(config)) return cut_test(std::move(rows), fraction, Stream(seed, client, 0, "test"));
+  Rows test = cut_latest(data, rows, part_of(std::ssize(rows), 1 - fraction));
+  return {.train = std::move(rows), .test = std::move(test)};
+}
+
+void add_validation(const Dataset& data, Share& share, const Config& config, int64_t seed, int client) {
+  const double fraction = config[options::kValidationFraction];
+  if (!by_time(config)) return cut_validation(share, fraction, Stream(seed, client, 0, "validation"));
+  const int64_t size = std::ssize(share.train);
+  std::ranges::copy(cut_latest(data, share.train, size - part_of(size, fraction)),
+                    std::back_inserter(share.validation));
+}
 
 // Moves the last rows of `pool` into a common set.
 Rows hold_out(Rows& pool, const Config& config, const Option<int64_t>& option) {
@@ -37,11 +56,14 @@ Rows hold_out(Rows& pool, const Config& config, const Option<int64_t>& option) {
 Rows rows_to_deal(const Dataset& data, const Config& config, int64_t seed, Split& split) {
   Rows pool = Stream(seed, kServer, 0, "limit").permutation(data.size());
   if (config[options::kCommonTest] > 0) {
+    if (by_time(config)) pool = in_time_order(data, std::move(pool));
     std::ranges::stable_partition(pool, [&](int64_t row) { return row < data.size() - data.official_test; });
     split.common_test = hold_out(pool, config, options::kCommonTest);
     Stream(seed, kServer, 0, "pool").shuffle(pool);
   }
+  if (by_time(config)) pool = in_time_order(data, std::move(pool));
   split.common_validation = hold_out(pool, config, options::kCommonValidation);
+  if (by_time(config)) Stream(seed, kServer, 0, "rest").shuffle(pool);
   const int64_t limit = config[options::kDataLimit];
   if (limit > 0 && limit < std::ssize(pool)) pool.resize(limit);
   std::ranges::sort(pool);
@@ -145,6 +167,10 @@ Rows with_long_tail(const Dataset& data, const Rows& rows, const Config& config,
 
 void keep_natural_split(const Corpus& corpus, const Rows& rows, Config& config, int64_t seed, Split& split) {
   split.shares = natural_shares(corpus, rows, config);
+  for (int client = 0; corpus.uncut && client < std::ssize(split.shares); ++client) {
+    Share& share = split.shares[client];
+    share = with_test(*corpus.data, std::move(share.train), config, seed, client);
+  }
   const Rows kept = with_long_tail(*corpus.data, all_of(split, &Share::train), config, seed);
   for (Share& share : split.shares)
     std::erase_if(share.train, [&](int64_t row) { return !std::ranges::binary_search(kept, row); });
@@ -159,8 +185,7 @@ void split_anew(const Dataset& data, const Rows& rows, Config& config, int64_t s
   }
   config.set_default(options::kMinSamples, std::min(4 * batch, std::ssize(rows) / (2 * clients)));
   for (Rows& held : deal_rows(data, rows, config, seed)) {
-    const Stream stream(seed, static_cast<int>(split.shares.size()), 0, "test");
-    split.shares.push_back(cut_test(std::move(held), config[options::kTestFraction], stream));
+    split.shares.push_back(with_test(data, std::move(held), config, seed, static_cast<int>(split.shares.size())));
   }
 }
 
@@ -175,9 +200,8 @@ void warn_of_undealt_classes(const Dataset& data, const Rows& rows, const Split&
                                  fmt::join(left_out, ", ")));
 }
 
-}  // namespace
-
-Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
+Split split_rows(const Corpus& corpus, Config& config, int64_t seed, int64_t batch,
+                 std::vector<std::string>& warnings) {
   const Dataset& data = *corpus.data;
   set_defaults(corpus, config);
   Split split;
@@ -195,7 +219,34 @@ Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batc
                  split);
   }
   for (int client = 0; client < std::ssize(split.shares); ++client) {
-    cut_validation(split.shares[client], config[options::kValidationFraction], Stream(seed, client, 0, "validation"));
+    add_validation(data, split.shares[client], config, seed, client);
+  }
+  return split;
+}
+
+Split split_groups(const Corpus& corpus, Config& config, int64_t seed, std::vector<std::string>& warnings) {
+  const Groups groups(corpus);
+  const Split dealt = split_rows(groups.corpus(), config, seed, 1, warnings);
+  if (all_of(dealt, &Share::train).empty()) {
+    config.refuse(options::kSplitGroup,
+                  fmt::format("{} groups among {} clients leave none to train on. Use smaller groups, "
+                              "or fewer clients under split.scheme = \"iid\"",
+                              with_commas(groups.corpus().data->size()), dealt.shares.size()));
+  }
+  return groups.expanded(dealt, config[options::kScheme] == Scheme::kNatural);
+}
+
+}  // namespace
+
+Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
+  const bool grouped = !corpus.groups.empty();
+  if (config[options::kHoldout] == Holdout::kAuto && !corpus.overlaps.empty() && !grouped)
+    config.set(options::kHoldout, "time");
+  Split split =
+      grouped ? split_groups(corpus, config, seed, warnings) : split_rows(corpus, config, seed, batch, warnings);
+  if (const int64_t dropped = corpus.overlaps.empty() ? 0 : drop_overlapping(corpus.overlaps, split); dropped > 0) {
+    warnings.push_back(fmt::format("{} windows are not used, since they share readings with ones that are held out",
+                                   with_commas(dropped)));
   }
   return split;
 }

@@ -46,8 +46,10 @@ std::vector<int64_t> labels_in(const Array& y, int64_t classes) {
 }
 
 Dataset samples_in(const Arrays& arrays, int64_t classes) {
-  if (!arrays.contains("x") || !arrays.contains("y")) throw InputError(R"(its dict needs the keys "x" and "y")");
-  const Array& x = arrays.at("x");
+  const auto tokens = arrays.find(std::string("x") + kTokensSuffix);
+  if ((!arrays.contains("x") && tokens == arrays.end()) || !arrays.contains("y"))
+    throw InputError(R"(its dict needs the keys "x" and "y")");
+  const Array& x = tokens == arrays.end() ? arrays.at("x") : tokens->second;
   const Array& y = arrays.at("y");
   if (x.count() == 0 && y.count() == 0) return {};
   if (x.shape().size() < 2 || x.shape()[0] != y.count()) {
@@ -59,12 +61,15 @@ Dataset samples_in(const Arrays& arrays, int64_t classes) {
     throw InputError("a sample has {} values; the limits are 1 and {}", width, with_commas(kMaxSampleValues));
   }
   if (!part.samples.all_finite()) throw InputError("x holds NaN or infinity");
+  const Shape shape = part.sample_shape();
+  if (shape.size() == 3 && shape[1] == 1 && shape[2] > 1) part.modality = Modality::kSensor;
+  if (shape.size() == 1) part.modality = tokens == arrays.end() ? Modality::kTable : Modality::kText;
   return part;
 }
 
 Dataset read_client_file(const fs::path& file, int64_t classes) {
   std::string npy;
-  for_each_member(file, [&](const Member& member) {
+  for_each_member(file, [&](const StoredFile& member) {
     if (member.name == "data.npy") npy = member.read(kMaxClientBytes + 1);
   });
   try {
@@ -79,8 +84,10 @@ Dataset read_client_file(const fs::path& file, int64_t classes) {
 }  // namespace
 
 bool is_pfllib_folder(const fs::path& folder) {
-  return fs::exists(folder / "train/0.npz") || fs::exists(folder / "test/0.npz") ||
-         (fs::exists(folder / "config.json") && fs::is_directory(folder / "train"));
+  if (fs::exists(folder / "train/0.npz") || fs::exists(folder / "test/0.npz")) return true;
+  return fs::exists(folder / "config.json") && fs::is_directory(folder / "train") &&
+         std::ranges::all_of(fs::directory_iterator(folder / "train"),
+                             [](const fs::path& entry) { return entry.extension() == ".npz"; });
 }
 
 Corpus read_pfllib(const fs::path& folder) {
@@ -121,7 +128,10 @@ Corpus read_pfllib(const fs::path& folder) {
   if (const fs::path extra = folder / "train" / fmt::format("{}.npz", clients); fs::exists(extra)) {
     corpus.warnings.push_back(fmt::format("{} is not used: config.json gives {} clients", extra.string(), clients));
   }
-  corpus.data = std::make_shared<Dataset>(concatenate(std::move(parts), classes));
+  const Modality modality = parts.front().modality;
+  Dataset all = concatenate(std::move(parts), classes);
+  all.modality = modality;
+  corpus.data = std::make_shared<Dataset>(std::move(all));
   return corpus;
 }
 

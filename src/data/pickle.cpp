@@ -12,8 +12,9 @@ namespace {
 using Kind = Pickle::Kind;
 using Object = Pickle::Object;
 
-// Two numeric arrays take about a hundred.
-constexpr int kMaxInstructions = 100'000;
+// Two numeric arrays take about a hundred. A text takes one, and the texts share one for each token id.
+constexpr size_t kMaxObjects = 1'000'000;
+constexpr int kMaxInstructions = 100'000'000;
 
 // NOLINTNEXTLINE(performance-enum-size): the type is that of the byte
 enum Opcode : uint8_t {
@@ -61,12 +62,12 @@ class Machine {
   Machine(std::string_view bytes, std::deque<Object>& objects) : bytes_(bytes), objects_(objects) {}
 
   const Object* run() {
-    for (int count = 0; count < kMaxInstructions; ++count) {
+    for (int count = 0; count < kMaxInstructions && objects_.size() < kMaxObjects; ++count) {
       const auto opcode = static_cast<Opcode>(read<uint8_t>());
       if (opcode == kStop) return pop();
       execute(opcode);
     }
-    throw InputError("it holds Python objects, such as lists of tokens, where numeric arrays are needed");
+    throw InputError("its pickle is past the limit of a million objects or 100 million instructions");
   }
 
  private:
@@ -154,7 +155,11 @@ class Machine {
   }
 
   void push(Object object) { stack_.push_back(&objects_.emplace_back(std::move(object))); }
-  void push_integer(int64_t number) { push({.kind = Kind::kInteger, .number = number}); }
+  void push_integer(int64_t number) {
+    Object*& shared = integers_[number];
+    if (shared == nullptr) shared = &objects_.emplace_back(Object{.kind = Kind::kInteger, .number = number});
+    stack_.push_back(shared);
+  }
   void push_text(uint64_t size) { push({.kind = Kind::kText, .text = take(size)}); }
   void push_sequence(size_t count) { push({.kind = Kind::kSequence, .items = pop(count)}); }
 
@@ -164,7 +169,10 @@ class Machine {
     top()->items.insert(top()->items.end(), items.begin(), items.end());
   }
 
-  void remember(size_t slot) { memo_[slot] = top(); }
+  void remember(size_t slot) {
+    if (memo_.size() >= kMaxObjects) malformed();
+    memo_[slot] = top();
+  }
 
   void recall(size_t slot) {
     if (!memo_.contains(slot)) malformed();
@@ -209,6 +217,7 @@ class Machine {
   std::vector<Object*> stack_;
   std::vector<size_t> marks_;
   std::unordered_map<size_t, Object*> memo_;
+  std::unordered_map<int64_t, Object*> integers_;
 };
 
 }  // namespace

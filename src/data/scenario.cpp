@@ -25,7 +25,12 @@ Rows all_rows(int64_t count) {
 Dataset copy_of(const Dataset& data, const Rows& rows) {
   Shape shape = data.samples.shape();
   shape[0] = std::ssize(rows);
-  Dataset copy{.samples = Array(data.samples.dtype(), shape), .classes = data.classes, .scaling = data.scaling};
+  Dataset copy{.samples = Array(data.samples.dtype(), shape),
+               .classes = data.classes,
+               .scaling = data.scaling,
+               .modality = data.modality,
+               .vocabulary = data.vocabulary,
+               .class_names = data.class_names};
   const size_t bytes = data.samples.bytes().size() / data.size();
   auto out = copy.samples.bytes().begin();
   for (const int64_t row : rows) {

@@ -4,6 +4,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "data/catalogue.h"
+#include "data/fitting.h"
 #include "data/load.h"
 #include "data/options.h"
 
@@ -49,11 +50,25 @@ std::shared_ptr<const Dataset> with_scaling(Dataset data, const Config& config, 
   return std::make_shared<Dataset>(std::move(data));
 }
 
+// Public rows must mean what the clients' rows mean. Images need only be images.
+Corpus read_public(Config& config, Reading reading, const SampleType& type) {
+  using namespace options;
+  reading.purpose = Purpose::kUnlabelled;
+  reading.kind = type.modality == Modality::kImage ? std::nullopt : std::optional(type.modality);
+  Corpus others = load_data(locate(config, kPublicPath), reading);
+  config.set_default(kPublicMean, config[kMean]);
+  config.set_default(kPublicDeviation, config[kDeviation]);
+  others.data = with_scaling(*others.data, config, kPublicMean, kPublicDeviation, type.shape.front());
+  return others;
+}
+
 }  // namespace
 
 Corpus load_configured_data(Config& config) {
   using namespace options;
-  Corpus corpus = load_data(locate(config, kDataPath));
+  const fs::path path = locate(config, kDataPath);
+  Corpus corpus = load_data(path, Reading::from(config));
+  corpus.preparation->reading.pin(config);
   const int64_t channels = corpus.data->sample_shape().front();
   corpus.data = with_scaling(*corpus.data, config, kMean, kDeviation, channels);
   if (config.given(kMostClasses) && corpus.data->classes > config[kMostClasses]) {
@@ -63,16 +78,25 @@ Corpus load_configured_data(Config& config) {
   }
   if (!config.given(kPublicPath)) return corpus;
 
-  const Corpus others = load_data(locate(config, kPublicPath), false);
-  config.set_default(kPublicMean, config[kMean]);
-  config.set_default(kPublicDeviation, config[kDeviation]);
-  corpus.public_data = with_scaling(*others.data, config, kPublicMean, kPublicDeviation, channels);
+  const Corpus others = read_public(config, corpus.preparation->reading, corpus.data->type());
+  if (others.preparation->raw != corpus.preparation->raw || others.data->vocabulary > corpus.data->vocabulary)
+    config.refuse(kPublicPath, "it is not of the same kind as data.path");
+  corpus.public_data = others.data;
   corpus.warnings.insert(corpus.warnings.end(), others.warnings.begin(), others.warnings.end());
-  if (std::ranges::find_first_of(others.files, corpus.files) != others.files.end()) {
+  if (std::ranges::find_first_of(others.files, corpus.files) != others.files.end() ||
+      config[kPublicPath] == config[kDataPath]) {
     corpus.warnings.emplace_back(
         "data.public holds the clients' own samples, test samples included, so results may be too good");
   }
   corpus.files.insert(corpus.files.end(), others.files.begin(), others.files.end());
+  return corpus;
+}
+
+Corpus load_public_data(Config& config, const SampleType& type, const Arrays& total) {
+  Corpus corpus = read_public(config, Reading::from(config), type);
+  corpus.public_data = corpus.data;
+  corpus = fitted(std::move(corpus), {.shares = {Share()}}, total, config);
+  corpus.data = nullptr;
   return corpus;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "image/decode.h"
 #include "image/image.h"
 
 namespace medley {
@@ -11,5 +12,9 @@ std::string encode_jpeg(const Image& image, int quality);
 
 /// An image as it is after being saved at this quality and read again.
 Image through_jpeg(const Image& image, int quality);
+
+/// A JPEG file's header and its picture, as they are stored: decode.h says more, and adds limits and rotation.
+ImageHeader jpeg_header(std::string_view file);
+Image decode_jpeg(std::string_view file, int64_t enough);
 
 }  // namespace medley

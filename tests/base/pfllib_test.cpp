@@ -16,7 +16,7 @@ fs::path fixture(int numpy) { return test::source_dir() / fmt::format("tests/dat
 
 std::string npy_of(int numpy) {
   std::string npy;
-  for_each_member(fixture(numpy) / "train/0.npz", [&](const Member& member) { npy = member.read(10'000); });
+  for_each_member(fixture(numpy) / "train/0.npz", [&](const StoredFile& member) { npy = member.read(10'000); });
   return npy;
 }
 

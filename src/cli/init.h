@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace medley::cli {
+
+/// Writes a config to `file`, for `data` or, if that is empty, to start from. Prints what it found.
+void init(const std::string& data, const std::string& file);
+
+}  // namespace medley::cli

@@ -1,0 +1,262 @@
+#include "data/array_samples.h"
+
+#include <cmath>
+#include <map>
+
+#include "core/error.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/archive.h"
+#include "data/cells.h"
+#include "data/columns.h"
+#include "data/npy.h"
+#include "data/table_samples.h"
+
+namespace medley {
+namespace {
+
+// An array, or why it could not be read, which matters only if it is needed.
+struct Named {
+  std::string where;
+  Npy array;
+  std::string fault;
+
+  const Npy& get() const {
+    if (!fault.empty()) throw InputError("{}: {}", where, fault);
+    return array;
+  }
+};
+
+// The arrays that describe the same samples.
+struct Sheaf {
+  std::string where;
+  std::string client;
+  std::map<std::string, Named> arrays;  // by name, in lower case and without "train" or "test"
+
+  Names names() const {
+    Names all;
+    for (const auto& [name, array] : arrays) all.push_back(name);
+    return all;
+  }
+  const Named& at(const std::string& name, std::string_view key) const {
+    Side unused{};
+    const auto found = arrays.find(without_side(lower_case(name), unused));
+    if (found != arrays.end()) return found->second;
+    throw InputError("{} has no array \"{}\" for {}; {}", where, name, key, suggest(name, names()));
+  }
+  std::string first_of(std::initializer_list<const char*> usual) const {
+    const auto* found = std::ranges::find_if(usual, [&](const char* name) { return arrays.contains(name); });
+    return found == usual.end() ? "" : *found;
+  }
+};
+
+using Sheaves = std::map<std::pair<Side, size_t>, Sheaf>;
+
+Sheaves read_sheaves(const std::vector<Entry>& files) {
+  Sheaves sheaves;
+  std::map<std::string, size_t> order;
+  int64_t bytes = 0;
+  for (const Entry& file : files) {
+    const std::string where = is_archive(file.path) ? file.path : fs::absolute(file.path).parent_path();
+    for_each_member(file.path, [&](const StoredFile& member) {
+      if (!member.name.ends_with(".npy") || is_litter(member.name)) return;
+      Side side = file.side;
+      const std::string name = without_side(fs::path(member.name).stem().string(), side);
+      Sheaf& sheaf = sheaves[{side, order.emplace(where, order.size()).first->second}];
+      sheaf.where = files.size() == 1 ? file.path.string() : where;
+      sheaf.client = file.client;
+      const auto [slot, fresh] = sheaf.arrays.emplace(name, Named{.where = member.where});
+      if (!fresh) throw InputError("{} and {} hold the same part of the data", slot->second.where, member.where);
+      try {
+        slot->second.array = read_npy(member.read);
+      } catch (const InputError& error) {
+        slot->second.fault = error.what();
+      }
+      bytes += std::ssize(slot->second.array.bytes);
+      if (bytes > kMaxDataBytes) throw InputError("{} unpacks to over {}", where, human_bytes(kMaxDataBytes));
+    });
+  }
+  if (sheaves.empty()) throw InputError("{} holds no arrays", files.front().path.string());
+  return sheaves;
+}
+
+void choose_arrays(const Sheaf& sheaf, Reading& reading) {
+  const auto has = [&](const std::string& name) { return sheaf.arrays.contains(lower_case(name)); };
+  if (!reading.needs_labels()) {
+    if (!has(reading.samples)) reading.samples.clear();
+    if (!has(reading.label)) reading.label.clear();
+    reading.client = reading.group = "";
+  }
+  if (reading.samples.empty())
+    reading.samples = sheaf.first_of({"x", "images", "data", "features", "samples", "windows", "text", "arr_0"});
+  if (reading.samples.empty() && sheaf.arrays.size() == 1) reading.samples = sheaf.arrays.begin()->first;
+  if (reading.samples.empty() && sheaf.arrays.size() > 1) {
+    throw InputError("{} is not training data as it stands: name one of its arrays, {}, with data.samples", sheaf.where,
+                     fmt::join(sheaf.names(), ", "));
+  }
+  sheaf.at(reading.samples, "data.samples").get();
+  if (reading.label.empty()) reading.label = sheaf.first_of({"y", "arr_1"});
+  if (reading.label.empty()) reading.label = usual_label(sheaf.names());
+  if (reading.label.empty() && reading.needs_labels()) {
+    throw InputError(
+        "{} is not training data as it stands: it has no labels. Name their array with data.label, or the folder that "
+        "holds y.npy with data.path",
+        sheaf.where);
+  }
+  if (reading.purpose == Purpose::kFirstLook) reading.client = usual_client(sheaf.names());
+}
+
+// One value for each sample. Labels may be one-hot.
+Names tag_values(const Named& named, int64_t rows) {
+  const Npy& array = named.get();
+  if (array.shape.empty() || array.shape[0] != rows || array.shape.size() > 2 || count_of(array.shape) < rows)
+    throw InputError("{} has the shape {}, and there are {} samples", named.where, array.shape, with_commas(rows));
+  if (count_of(array.shape) == rows) return array.texts();
+  if (array.is_text()) throw InputError("{} has several strings for each sample", named.where);
+  const Array numbers = array.numbers(DType::kFloat32);
+  Names values;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto flags = numbers.values<float>().subspan(row * array.shape[1], array.shape[1]);
+    if (std::ranges::count(flags, 1.0F) != 1 || std::ranges::count(flags, 0.0F) != array.shape[1] - 1)
+      throw InputError("{}: row {} has several values, and is not one-hot", named.where, row);
+    values.push_back(std::to_string(std::ranges::find(flags, 1.0F) - flags.begin()));
+  }
+  return values;
+}
+
+Array reshaped(const Array& array, Shape shape) {
+  const auto owner = std::make_shared<Array>(array);
+  return {array.dtype(), std::move(shape), std::shared_ptr<std::byte>(owner, owner->bytes().data())};
+}
+
+Modality likely_modality(const Npy& x) {
+  const bool pixels = x.kind == 'u' && x.item == 1;
+  if (x.is_text()) return Modality::kText;
+  if (x.shape.size() == 2) return Modality::kTable;
+  if (x.shape.size() == 3) return pixels || x.shape[1] == x.shape[2] ? Modality::kImage : Modality::kSensor;
+  return !pixels && x.shape.size() == 4 && x.shape[2] == 1 ? Modality::kSensor : Modality::kImage;
+}
+
+// Time is the longer side.
+Array as_windows(const Npy& x) {
+  const Shape& s = x.shape;
+  if (s.size() == 3 && s[1] > s[2]) return reshaped(x.numbers(DType::kFloat32, {0, 2, 1}), {s[0], s[2], 1, s[1]});
+  if (s.size() > 4 || (s.size() == 4 && s[2] != 1)) throw InputError("its shape {} is not that of windows", s);
+  return reshaped(x.numbers(DType::kFloat32), {s[0], s.size() == 2 ? 1 : s[1], 1, s.back()});
+}
+
+// Whole values up to 255 are pixels, whatever their type. Other floating-point values have been scaled already.
+Array as_images(const Npy& x) {
+  const Shape& s = x.shape;
+  const auto is_depth = [](int64_t side) { return side == 1 || side == 3; };
+  const bool last = s.size() == 4 && !is_depth(s[1]) && is_depth(s[3]);
+  if (s.size() != 3 && !last && (s.size() != 4 || !(is_depth(s[1]) || s[1] <= std::min(s[2], s[3]))))
+    throw InputError("its shape {} is not that of images: [n, height, width], with channels second or last", s);
+  const std::vector<size_t> axes = last ? std::vector<size_t>{0, 3, 1, 2} : std::vector<size_t>();
+  Array images;
+  if (x.kind != 'u' || x.item != 1) {
+    images = x.numbers(DType::kFloat32, axes);
+    if (!images.all_finite()) throw InputError("its images hold NaN or infinity");
+    const auto is_pixel = [](float value) { return value >= 0 && value <= kWhite && value == std::floor(value); };
+    const bool pixels = std::ranges::all_of(images.values<float>(), is_pixel);
+    if (!pixels && x.kind != 'f') throw InputError("its whole numbers are not pixels of 0 to 255. Is data.kind right?");
+    if (pixels && (x.kind == 'i' || x.kind == 'u' || std::ranges::max(images.values<float>()) > 1)) images = {};
+  }
+  if (images.count() == 0) images = x.numbers(DType::kUint8, axes);
+  return s.size() == 3 ? reshaped(images, {s[0], 1, s[1], s[2]}) : images;
+}
+
+Array as_text(const Npy& x, int64_t length) {
+  if (x.shape.size() != (x.is_text() ? 1 : 2)) throw InputError("its shape {} is not that of text", x.shape);
+  if (!x.is_text()) return x.numbers(DType::kFloat32);
+  check_size({x.shape[0], length - 1}, DType::kFloat32, "it");
+  Array samples(DType::kFloat32, {x.shape[0], length - 1});
+  int64_t row = 0;
+  for (const std::string& text : x.texts())
+    write_words(text, samples.values<float>().subspan(row++ * (length - 1), length - 1));
+  return samples;
+}
+
+template <class T>
+void check_range(const Array& samples) {
+  const auto values = samples.values<T>();
+  const auto huge =
+      std::ranges::find_if(values, [](T value) { return std::abs(value) > std::numeric_limits<float>::max(); });
+  if (huge == values.end()) return;
+  throw InputError("sample {} holds {}, which is too large for a network",
+                   (huge - values.begin()) / (samples.count() / samples.shape()[0]), *huge);
+}
+
+Array samples_in(const Npy& x, Modality modality, const Reading& reading) {
+  if (x.shape.size() < (x.is_text() ? 1 : 2) || count_of(x.shape) == 0)
+    throw InputError("an array of the shape {} is not training data, which has a row for each sample", x.shape);
+  check_size(x.shape, DType::kUint8, "it");
+  if (modality == Modality::kImage) return as_images(x);
+  if (modality == Modality::kText) return as_text(x, reading.length);
+  if (modality == Modality::kSensor) {
+    Array windows = as_windows(x);
+    check_range<float>(windows);
+    return windows;
+  }
+  const Array rows = reshaped(x.numbers(DType::kFloat64), {x.shape[0], count_of(x.shape) / x.shape[0]});
+  check_range<double>(rows);
+  return rows;
+}
+
+void add_tags(const Sheaf& sheaf, Side side, int64_t rows, Records& records) {
+  const Reading& reading = records.preparation.reading;
+  const auto where = std::make_shared<const std::string>(sheaf.where);
+  const size_t first = records.tags.size();
+  for (int64_t row = 0; row < rows; ++row)
+    records.tags.push_back({.place = {where, row, Place::Style::kIndex}, .side = side, .client = sheaf.client});
+  const auto copy = [&](const std::string& name, std::string_view key, std::string Tags::* tag) {
+    if (name.empty()) return;
+    const Names values = tag_values(sheaf.at(name, key), rows);
+    for (int64_t row = 0; row < rows; ++row)
+      records.tags[first + row].*tag = is_blank(trimmed(values[row])) ? "" : trimmed(values[row]);
+  };
+  copy(reading.label, "data.label", &Tags::label);
+  copy(reading.client, "data.client", &Tags::client);
+  copy(reading.group, "split.group", &Tags::group);
+}
+
+}  // namespace
+
+bool is_array_name(const std::string& name) { return name.ends_with(".npy") || name.ends_with(".npz"); }
+
+Records read_arrays(std::vector<Entry> files, const Reading& reading) {
+  if (reading.needs_labels())
+    name_clients(files, std::ranges::all_of(files, [](const Entry& file) { return is_archive(file.path); }));
+  Records records{.preparation = {.reading = reading}};
+  for (const Entry& file : files) records.files.push_back(file.path);
+  Sheaves sheaves = read_sheaves(files);
+  Reading& settled = records.preparation.reading;
+  choose_arrays(sheaves.begin()->second, settled);
+
+  std::vector<Array> parts;
+  for (auto& [key, sheaf] : sheaves) {
+    const Named& named = sheaf.at(settled.samples, "data.samples");
+    const Npy& x = named.get();
+    if (parts.empty()) {
+      const Modality modality = records.data.modality = reading.kind.value_or(likely_modality(x));
+      records.preparation.raw = modality == Modality::kText ? x.is_text() : modality != Modality::kImage;
+    }
+    try {
+      parts.push_back(samples_in(x, records.data.modality, reading));
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", named.where, error.what());
+    }
+    const auto sides = [](const Array& part) { return std::span(part.shape()).subspan(1); };
+    if (parts.back().dtype() != parts.front().dtype() ||
+        !std::ranges::equal(sides(parts.back()), sides(parts.front()))) {
+      throw InputError("{} gives samples as {}, and the arrays before it as {}", named.where, parts.back().describe(),
+                       parts.front().describe());
+    }
+    add_tags(sheaf, key.first, x.shape[0], records);
+    sheaf.arrays.clear();
+  }
+  records.data.samples = stacked(std::move(parts));
+  return records;
+}
+
+}  // namespace medley

@@ -1,0 +1,72 @@
+#include "data/reading.h"
+
+#include <cmath>
+
+#include "core/config.h"
+#include "data/options.h"
+#include "data/reading_options.h"
+
+namespace medley {
+namespace {
+
+using namespace options;
+
+template <class T>
+std::optional<T> if_given(const Config& config, const Option<T>& option) {
+  return config.given(option) ? std::optional(config[option]) : std::nullopt;
+}
+
+Shape image_size_in(const Config& config) {
+  const Numbers& sides = config[kImageSize];
+  if (sides.empty()) return {};
+  if (sides.size() > 2 || std::ranges::any_of(sides, [](double side) { return side != std::floor(side); }))
+    config.refuse(kImageSize, "give a whole number of pixels, or [height, width]");
+  return {static_cast<int64_t>(sides.front()), static_cast<int64_t>(sides.back())};
+}
+
+}  // namespace
+
+Reading Reading::from(const Config& config) {
+  if (config[kChannels] == 2) config.refuse(kChannels, "it is 1 for grey or 3 for colour");
+  if (config.given(kWindowStep) && !config.given(kWindow)) config.refuse(kWindowStep, "it needs data.window");
+  Reading reading{.samples = config[kSamples],
+                  .label = config[kLabel],
+                  .client = config[kClient],
+                  .group = config[kSplitGroup],
+                  .classes = config[kClassNames],
+                  .merge = config[kMerge],
+                  .most_classes = config[kMostClasses],
+                  .header = if_given(config, kHeader),
+                  .columns = config[kColumns],
+                  .decimal = config[kDecimal],
+                  .missing = config[kMissing],
+                  .numeric = if_given(config, kNumeric),
+                  .categorical = if_given(config, kCategorical),
+                  .text = if_given(config, kText),
+                  .ignore = config[kIgnore],
+                  .length = config[kLength],
+                  .vocabulary = config[kVocabulary],
+                  .window = config[kWindow],
+                  .step = config[config.given(kWindowStep) ? kWindowStep : kWindow],
+                  .image_size = image_size_in(config),
+                  .channels = config[kChannels],
+                  .cache = config[kCache]};
+  if (config.given(kKind))
+    reading.kind = static_cast<Modality>(std::ranges::find(kKindNames, config[kKind]) - kKindNames.begin());
+  return reading;
+}
+
+void Reading::pin(Config& config) const {
+  if (kind) config.set(kKind, kKindNames[static_cast<size_t>(*kind)]);
+  if (!label.empty()) config.set(kLabel, label);
+  if (!classes.empty()) config.set(kClassNames, classes);
+  // A config's line may hold only so many dots. Without this key, the same columns are found again.
+  constexpr int64_t kMostDots = 900;
+  if (numeric && std::ranges::count(to_toml(*numeric), '.') < kMostDots) config.set(kNumeric, *numeric);
+  if (categorical) config.set(kCategorical, *categorical);
+  if (text) config.set(kText, *text);
+  if (!image_size.empty()) config.set(kImageSize, Numbers(image_size.begin(), image_size.end()));
+  if (channels > 0) config.set(kChannels, channels);
+}
+
+}  // namespace medley

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/options.h"
+#include "core/sample_type.h"
+
+namespace medley {
+
+class Config;
+
+enum class Purpose : uint8_t {
+  kTraining,
+  kFirstLook,   ///< The same, but what would need a decision of the user's is guessed, and the guess is noted.
+  kUnlabelled,  ///< Public data, or data to predict on. Labels may be absent, and clients are not told apart.
+};
+
+enum class Caching : uint8_t { kAuto, kAlways, kNever };
+
+/// How files become samples. The members are the keys of [data]. A reader works out those that are empty.
+struct Reading {
+  Purpose purpose = Purpose::kTraining;
+  std::optional<Modality> kind;
+  std::string samples;
+  std::string label;
+  std::string client;
+  std::string group;
+  Names classes;
+  Names merge;
+  int64_t most_classes = 0;
+
+  std::optional<bool> header;
+  Names columns;
+  std::string decimal;
+  Names missing;
+  std::optional<Names> numeric;
+  std::optional<Names> categorical;
+  std::optional<Names> text;
+  Names ignore;
+  int64_t length = 200;
+  int64_t vocabulary = 32'000;
+  int64_t window = 0;
+  int64_t step = 0;
+
+  Shape image_size;
+  int64_t channels = 0;
+  Caching cache = Caching::kAuto;
+
+  bool needs_labels() const { return purpose != Purpose::kUnlabelled; }
+
+  static Reading from(const Config& config);
+  /// Records in a config what a reader worked out, so that other files are read alike under it.
+  void pin(Config& config) const;
+};
+
+/// What has been learnt from training rows. Raw samples become a network's inputs under it.
+struct InputFit {
+  /// The values of a categorical column that have an input each, by their buckets under one of the hashes.
+  struct Categories {
+    int64_t hash = 0;
+    std::vector<int64_t> buckets;
+  };
+
+  Numbers mean;  ///< For each numeric column, or each channel of a window.
+  Numbers deviation;
+  std::vector<int64_t> gaps;  ///< The numeric columns that have a second input, which is 1 where they are missing.
+  std::vector<Categories> categories;
+  std::vector<int64_t> words;  ///< The bucket of each word that has a token id, commonest first.
+};
+
+/// What a corpus knows of its way from the files to the networks.
+struct Preparation {
+  Reading reading;
+  /// The reader's samples need a InputFit. A raw table is float64 [numbers, then hashes of categories], raw windows are
+  /// float32, both with NaN where a value is missing, and raw text is float32 [each word's bucket + 1, then zeros].
+  bool raw = false;
+  std::vector<InputFit> fits;  ///< Once fitted: one for all, or one for each client.
+  Names notes;                 ///< What was found and guessed, in sentences.
+  Names rows;                  ///< Of unlabelled data: where each row came from.
+  /// Of unlabelled data: each row's class, or −1. Empty if the data set's own labels are the classes.
+  std::vector<int64_t> truth;
+};
+
+}  // namespace medley

@@ -1,0 +1,91 @@
+// The keys that say how tables, arrays and image folders are read, fitted and held out.
+#pragma once
+
+#include "core/options.h"
+#include "data/reading.h"
+
+namespace medley {
+
+enum class Scope : uint8_t { kShared, kClient, kNone };
+enum class Holdout : uint8_t { kAuto, kRandom, kTime };
+
+namespace options {
+
+/// The names of the modalities, in their order.
+inline const Names kKindNames{"image", "table", "sensor", "text"};
+
+inline const Option<std::string> kKind{"data.kind", std::nullopt,
+                                       "What the samples of an array are. By default its shape and type decide.",
+                                       one_of(kKindNames)};
+inline const Option<std::string> kSamples{
+    "data.samples", std::nullopt, "The array that holds the samples. By default `x`, `data`, `images` or the like."};
+inline const Option<std::string> kLabel{
+    "data.label", std::nullopt,
+    "The column or array that holds the labels. By default `label`, `class`, `target` or the like; failing those, "
+    "a table's last or first column."};
+inline const Option<std::string> kClient{
+    "data.client", std::nullopt,
+    "The column or array that names each row's client. By default each file or folder is a client, if there are "
+    "several."};
+inline const Option<Names> kClassNames{
+    "data.classes", std::nullopt,
+    "The classes, in the order of their ids. By default those of `data.merge`, then the other labels found, sorted. "
+    "Sites that hold different classes need it."};
+inline const Option<Names> kMerge{"data.merge", std::nullopt,
+                                  R"(Classes made of other labels, as in `["healthy = 0", "ill = 1-4"]`.)"};
+inline const Option<bool> kHeader{"data.header", std::nullopt,
+                                  "Whether a table's first row names its columns. By default its cells decide."};
+inline const Option<Names> kColumns{"data.columns", std::nullopt,
+                                    R"(Names for the columns of files without a header. By default "1", "2", ….)"};
+inline const Option<std::string> kDecimal{
+    "data.decimal", std::nullopt, "The decimal mark. By default each file's numbers decide.", one_of({".", ","})};
+inline const Option<Names> kMissing{"data.missing", std::nullopt,
+                                    R"(Further ways in which a table says that a value is missing, as in `["-9"]`.)"};
+inline const Option<Names> kNumeric{
+    "data.numeric", std::nullopt,
+    "The columns of numbers. If it is given, a column that no key names is not used. By default the cells decide."};
+inline const Option<Names> kCategorical{"data.categorical", std::nullopt,
+                                        "Columns whose values are categories, even if they are written as numbers."};
+inline const Option<Names> kText{"data.text", std::nullopt,
+                                 "Columns of text. They are joined, and the networks see nothing else."};
+inline const Option<Names> kIgnore{"data.ignore", std::nullopt, "Columns that are not used."};
+inline const Option<int64_t> kLength{"data.length", Reading().length,
+                                     "Text: the tokens in a sample, the start token included.", between(2, 100'000)};
+inline const Option<int64_t> kVocabulary{"data.vocabulary", Reading().vocabulary, "Text: the most token ids.",
+                                         between(4, 1 << 18)};
+inline const Option<int64_t> kWindow{
+    "data.window", std::nullopt,
+    "Takes a table for a recording, and cuts windows of this many rows from it. Numeric columns are the channels.",
+    between(2, 100'000)};
+inline const Option<int64_t> kWindowStep{"data.window_step", std::nullopt,
+                                         "The rows from one window's start to the next. By default `data.window`.",
+                                         between(1, 100'000)};
+inline const Choice<Scope> kScaling{
+    "data.scaling",
+    {{"shared", Scope::kShared}, {"client", Scope::kClient}, {"none", Scope::kNone}},
+    "Numeric columns and sensor channels are standardised by the sums of all clients' training rows, by each client's "
+    "own, or not at all."};
+inline const Option<Numbers> kImageSize{
+    "data.image_size", std::nullopt,
+    "A side, or [height, width], to resize images to. By default a folder's images keep a common size of up to 256, "
+    "and otherwise become squares of up to 64.",
+    between(1, 2048)};
+inline const Option<int64_t> kChannels{"data.channels", std::nullopt,
+                                       "1 for grey or 3 for colour. By default colour, unless the images are grey.",
+                                       between(1, 3)};
+inline const Choice<Caching> kCache{
+    "data.cache",
+    {{"auto", Caching::kAuto}, {"always", Caching::kAlways}, {"never", Caching::kNever}},
+    "Whether an image folder is decoded into a file and mapped from there. auto does so from 64 MiB of pixels."};
+inline const Option<std::string> kSplitGroup{
+    "split.group", std::nullopt,
+    "A column or array, such as the patient. Rows that agree in it stay on one side of every split, and the split's "
+    "counts and fractions are then of groups."};
+inline const Choice<Holdout> kHoldout{
+    "split.holdout",
+    {{"auto", Holdout::kAuto}, {"random", Holdout::kRandom}, {"time", Holdout::kTime}},
+    "Which rows are held out for testing and validation: random ones, or the last of each class in the files' order. "
+    "auto takes the last where windows overlap."};
+
+}  // namespace options
+}  // namespace medley
