@@ -257,7 +257,7 @@ void check_inputs(const Node& node, const Graph& graph) {
   const size_t count = node.inputs.size();
   if (std::holds_alternative<layer::Concat>(node.layer)) {
     if (count < 2 || count > kMaxJoined) throw InputError("needs from 2 to {} inputs, and gets {}", kMaxJoined, count);
-  } else if (const bool sum = std::holds_alternative<layer::Add>(node.layer); count != (sum ? 2 : 1)) {
+  } else if (const bool sum = std::holds_alternative<layer::Add>(node.layer); count != (sum ? 2U : 1U)) {
     throw InputError("needs {}, and gets {}", sum ? "two inputs" : "one input", count);
   }
   for (const int input : node.inputs) {
