@@ -23,6 +23,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 # The package files of libtorch and oneDNN ask for the development files of all that those libraries link privately.
+find_library(SODIUM_LIBRARY sodium REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
 find_library(C10_LIBRARY c10 REQUIRED)

@@ -28,7 +28,7 @@ target_include_directories(medley SYSTEM PUBLIC $<BUILD_INTERFACE:${TORCH_INCLUD
 set_source_files_properties(runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS MEDLEY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(medley
   PUBLIC medley_base ${TORCH_CPU_LIBRARY} ${C10_LIBRARY}
-  PRIVATE CLI11::CLI11)
+  PRIVATE CLI11::CLI11 ${SODIUM_LIBRARY})
 target_precompile_headers(medley PRIVATE <ATen/core/Tensor.h> <ATen/TensorOperators.h> <fmt/format.h> <fmt/ranges.h>
                           <nlohmann/json.hpp> <filesystem>)
 # These layers only direct the kernels and libtorch, and compile much sooner this way.

@@ -11,6 +11,7 @@ Commands compare_commands();
 Commands data_commands();
 Commands export_commands();
 Commands sites_commands();
+Commands audit_commands();
 Commands list_commands();
 Commands completions_commands();
 

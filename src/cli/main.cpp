@@ -100,7 +100,7 @@ int fail(int status, std::string_view message) {
 cli::Commands cli::all_commands() {
   Commands all;
   for (const auto some : {run_commands, check_commands, compare_commands, data_commands, export_commands,
-                          sites_commands, list_commands, completions_commands}) {
+                          sites_commands, audit_commands, list_commands, completions_commands}) {
     std::ranges::move(some(), std::back_inserter(all));
   }
   return all;

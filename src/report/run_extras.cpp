@@ -1,10 +1,9 @@
 // The sections that only some scenarios and methods have.
-#include <openssl/evp.h>
-
 #include <algorithm>
 
 #include "core/text.h"
 #include "report/measures.h"
+#include "report/pictures.h"
 #include "report/run_sections.h"
 #include "report/wording.h"
 
@@ -70,13 +69,6 @@ Html transfer_card(const RunFiles& run) {
               fmt::format("In round {}, each row learnt from its filled columns.{}", last.round, cut_note(matrix)));
 }
 
-std::string base64(const std::string& bytes) {
-  std::vector<unsigned char> text((bytes.size() + 2) / 3 * 4 + 1);
-  const int size = EVP_EncodeBlock(text.data(), reinterpret_cast<const unsigned char*>(bytes.data()),
-                                   static_cast<int>(bytes.size()));
-  return {text.begin(), text.begin() + size};
-}
-
 // The newest of each series of images/NAME-ROUND.png.
 Html picture_cards(const RunFiles& run) {
   constexpr int64_t kMostEmbeddedBytes = int64_t{512} << 10U;
@@ -100,8 +92,7 @@ Html picture_cards(const RunFiles& run) {
       continue;
     }
     room -= size;
-    cards += card(title, html(R"(<img alt="{}" src="data:image/png;base64,{}">)", title, base64(read_file(file, size))),
-                  "The newest that the server made: " + path);
+    cards += card(title, embedded_png(read_file(file, size), title), "The newest that the server made: " + path);
   }
   return cards;
 }

@@ -16,7 +16,7 @@ void write_run_report(const fs::path& folder) {
   try {
     page.verdict = run_verdict(run);
     for (const auto section : {learning_section, clients_section, classes_section, measures_section, scenario_section,
-                               server_section, training_section, details_section}) {
+                               server_section, privacy_section, training_section, details_section}) {
       page.sections.push_back(section(run));
     }
   } catch (const Json::exception& error) {

@@ -16,6 +16,7 @@ Section measures_section(const RunFiles& run);
 
 Section scenario_section(const RunFiles& run);
 Section server_section(const RunFiles& run);
+Section privacy_section(const RunFiles& run);
 
 Section training_section(const RunFiles& run);
 Section details_section(const RunFiles& run);

@@ -4,6 +4,9 @@
 
 #include "core/stop.h"
 #include "kernels/isa.h"
+#include "privacy/accountant.h"
+#include "privacy/options.h"
+#include "privacy/spending.h"
 #include "report/run_report.h"
 #include "report/tensorboard.h"
 #include "runtime/best_round.h"
@@ -42,7 +45,7 @@ class Driver {
       refresh_report();
       if (!restored) start();
       observer_.progress(saved_.round, rounds_);
-      for (int round = saved_.round + 1; round <= rounds_ && !best_.time_to_stop(); ++round) play(round);
+      for (int round = saved_.round + 1; round <= rounds_ && !time_to_stop(); ++round) play(round);
       checkpoints_.wait();
       return finish();
     } catch (...) {
@@ -60,6 +63,28 @@ class Driver {
   void warn(const std::string& text) {
     folder_.log("warning: " + text);
     observer_.warning(text);
+  }
+
+  void observe(const Json& line) {
+    best_.observe(line);
+    for (const Json& entry : line.at("left_out")) {
+      if (entry.at("reason") == privacy::kBudgetSpent) spent_.insert(entry.at("client").get<int>());
+    }
+    epsilon_ = line.at("server").value("epsilon", epsilon_);
+  }
+
+  bool all_spent() const { return std::ssize(spent_) == plan_.setup.clients; }
+  bool time_to_stop() const { return best_.time_to_stop() || all_spent(); }
+
+  // The clients' own counts are exact, and include rounds that a crash undid. Real sites keep theirs.
+  Json privacy_spent() const {
+    const Config& config = plan_.config();
+    double epsilon = epsilon_;
+    if (!members_.keep_own_state()) {
+      const privacy::Spending spending(config, plan_.setup.clients, folder_.path() / privacy::Spending::kFolder);
+      epsilon = privacy::epsilon_of(spending.most_releases(), config[options::kNoise], config[options::kDelta]);
+    }
+    return {{"epsilon", epsilon}, {"delta", config[options::kDelta]}, {"seeded", config[options::kSeededNoise]}};
   }
 
   void announce() {
@@ -101,7 +126,11 @@ class Driver {
 
     for (const Json& line : lines) {
       watch_.observe(line);
-      best_.observe(line);
+      observe(line);
+    }
+    if (all_spent() && saved_.round < rounds_ && fs::exists(folder_.path() / "summary.json")) {
+      throw InputError("every client of {} has spent its privacy budget, so the run cannot go on",
+                       folder_.path().string());
     }
     State state = State::restoring(checkpoints_.read(saved_.parties[0]));
     server_->state(state);
@@ -151,8 +180,8 @@ class Driver {
     const Clock::time_point began = Clock::now();
     RoundRecord record = train_and_evaluate(round);
     Json line = metrics_line(record, plan_);
-    best_.observe(line);
-    const bool save = round == rounds_ || best_.time_to_stop() || pinned() == round || members_.keep_own_state() ||
+    observe(line);
+    const bool save = round == rounds_ || time_to_stop() || pinned() == round || members_.keep_own_state() ||
                       seconds_since(last_saved_) >= plan_.config()[options::kCheckpointSeconds];
     if (save) stage(round);
 
@@ -206,7 +235,9 @@ class Driver {
   }
 
   Json finish() {
-    if (saved_.round < rounds_) {
+    if (all_spent()) {
+      note(fmt::format("stopping after round {}: every client has spent its privacy budget", saved_.round));
+    } else if (saved_.round < rounds_) {
       note(fmt::format("stopping after round {}: the best on validation data was round {}", saved_.round,
                        best_.round().value_or(0)));
     }
@@ -218,6 +249,11 @@ class Driver {
     }
     Json summary = summarise(plan_, folder_.rewind_metrics(saved_.metrics_bytes), evaluation_.value_or(Evaluation()),
                              saved_.digest());
+    if (has_noise(plan_.config())) {
+      summary["privacy"] = privacy_spent();
+      note(fmt::format("no client has spent more than ε = {:.4g} at δ = {}",
+                       summary["privacy"]["epsilon"].get<double>(), plan_.config()[options::kDelta]));
+    }
     folder_.write_summary(summary);
     refresh_report();
     folder_.log("finished with digest " + saved_.digest());
@@ -238,6 +274,8 @@ class Driver {
   Clock::time_point last_saved_ = Clock::now();
   Clock::time_point report_due_;
   std::optional<EventLog> events_;
+  std::set<int> spent_;  // the clients that have refused for lack of budget
+  double epsilon_ = 0;
   std::set<std::string> warned_;
   std::optional<Evaluation> evaluation_;
 };

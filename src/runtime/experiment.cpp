@@ -7,6 +7,7 @@
 #include "data/partition.h"
 #include "data/source.h"
 #include "kernels/isa.h"
+#include "privacy/options.h"
 #include "runtime/options.h"
 
 namespace medley {
@@ -106,6 +107,12 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
       std::move(scene),
       {std::move(as_read), std::move(public_as_read), std::move(schema), std::move(*surveyed)}};
   experiment.warnings = experiment.corpus.warnings;
+  if (has_noise(experiment.config()) && !experiment.fit.schema.empty()) {
+    throw InputError(
+        "the sites would share \"{}\" to fit their data, and noise does not cover that set-up step. See "
+        "docs/privacy.md for settings that share nothing",
+        experiment.fit.schema.front().name);
+  }
   check_clients(experiment);
   return experiment;
 }

@@ -5,6 +5,7 @@
 #include "data/partition.h"
 #include "data/scenario_options.h"
 #include "data/source.h"
+#include "privacy/spending.h"
 #include "runtime/checkpoints.h"
 #include "runtime/options.h"
 
@@ -17,9 +18,9 @@ using namespace options;
 bool is_fixed(const std::string& key) {
   const Names encoding{"data.numeric",    "data.categorical", "data.text",    "data.length",
                        "data.vocabulary", "data.window",      "data.scaling", "data.classes"};
-  return std::ranges::find(encoding, key) != encoding.end() || key.starts_with("model.") ||
-         key.starts_with("method.") || key == kMostClasses.key || key == kClients.key || key == kMean.key ||
-         key == kDeviation.key || key == kPreset.key || key == kRounds.key;
+  return std::ranges::find(encoding, key) != encoding.end() || key.starts_with("privacy.") ||
+         key.starts_with("model.") || key.starts_with("method.") || key == kMostClasses.key || key == kClients.key ||
+         key == kMean.key || key == kDeviation.key || key == kPreset.key || key == kRounds.key;
 }
 
 // The earlier config without what described the earlier data, and with the user's changes.
@@ -98,6 +99,14 @@ std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extensio
   RunFolder folder = RunFolder::create(path, experiment, [&](const RunFolder& made) {
     write_atomically(made.metrics(), history);
     checkpoints.copy(manifest, made.checkpoints());
+    // The models remember the earlier data, so what was spent on it stays spent.
+    if (const fs::path spent = earlier.path() / privacy::Spending::kFolder; fs::exists(spent)) {
+      fs::create_directory(made.path() / spent.filename());
+      for (const auto& entry : fs::directory_iterator(spent)) {
+        write_atomically(made.path() / spent.filename() / entry.path().filename(),
+                         read_file(entry.path(), kMaxDataBytes));
+      }
+    }
   });
   return {std::move(experiment), std::move(folder)};
 }

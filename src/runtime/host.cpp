@@ -2,6 +2,8 @@
 
 #include "core/error.h"
 #include "core/stop.h"
+#include "privacy/options.h"
+#include "privacy/protection.h"
 #include "runtime/evaluation.h"
 
 namespace medley {
@@ -28,10 +30,19 @@ Arrays report_of(const Step& step, const Losses& losses, const std::string& meth
   return {{wire::report_schema(step).front().name, Array::from(means)}};
 }
 
+std::optional<privacy::Spending> spending_for(const Plan& plan, const std::filesystem::path& checkpoints) {
+  if (!has_noise(plan.config())) return std::nullopt;
+  return privacy::Spending(plan.config(), plan.setup.clients,
+                           checkpoints.empty() ? checkpoints : checkpoints.parent_path() / privacy::Spending::kFolder);
+}
+
 }  // namespace
 
 Host::Host(const Experiment& experiment, Keeping keeping)
-    : experiment_(experiment), steps_(wire::all_steps(experiment)), store_(experiment, std::move(keeping)) {
+    : experiment_(experiment),
+      steps_(wire::all_steps(experiment)),
+      spending_(spending_for(experiment, keeping.folder)),
+      store_(experiment, std::move(keeping)) {
   for (const auto& network : experiment.setup.networks) sample_costs_.push_back(cost_of_a_sample(*network));
 }
 
@@ -58,7 +69,9 @@ std::string Host::handle(int client, std::string_view bytes) {
 
 wire::Response Host::run_step(int client, int stage, const Step& step, const wire::Request& request) {
   const std::optional<std::string> why = experiment_.why_untrainable(client, stage);
-  if (why && !step.losses.empty()) return {.skipped = *why};
+  if (why && (!step.losses.empty() || step.name == kPretrain)) return {.skipped = *why};
+  privacy::Spending* spending = spending_ && privacy::is_release(step) ? &*spending_ : nullptr;
+  if (spending != nullptr && !spending->can_release(client)) return {.skipped = privacy::kBudgetSpent};
   wire::Response response;
   store_.use(client, ClientStore::Use::kChange, [&](Member& self) {
     Context context(experiment_.setup, self.model,
@@ -75,8 +88,9 @@ wire::Response Host::run_step(int client, int stage, const Step& step, const wir
       response.up = self.half->handle(step.name, Message(request.down), context).arrays();
     }
     if (context.losses().contains(kCrossEntropy)) trained_ += cost(client);
-    response.report = report_of(step, context.losses(), experiment_.method.name);
+    if (!spending_) response.report = report_of(step, context.losses(), experiment_.method.name);
   });
+  if (spending != nullptr && !response.up.empty()) spending->spend(client);
   return response;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "privacy/spending.h"
 #include "runtime/client_store.h"
 #include "runtime/experiment.h"
 #include "runtime/wire.h"
@@ -13,6 +14,7 @@ namespace medley {
 /// The clients' side of a federation: it answers requests for them. Calls for different clients may run at once.
 class Host {
  public:
+  /// The budgets that are spent are kept beside `keeping.folder`.
   explicit Host(const Experiment& experiment, Keeping keeping = {});
 
   std::string handle(int client, std::string_view bytes);
@@ -31,6 +33,7 @@ class Host {
 
   const Experiment& experiment_;
   std::vector<Step> steps_;
+  std::optional<privacy::Spending> spending_;  // if there is noise
   ClientStore store_;
   std::vector<double> sample_costs_;  // for each network
   std::atomic<double> trained_ = 0;

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "data/options.h"
 #include "data/scenario_options.h"
+#include "privacy/options.h"
 #include "runtime/site_options.h"
 
 namespace medley {
@@ -45,6 +46,7 @@ std::vector<Declaration> all_options(const Methods& methods) {
   add(of_scenario());
   add(of_models());
   add(of_training());
+  add(of_privacy());
   add(of_sites());
   add({&kEvaluateEvery, &kEvaluateClients, &kMeasures, &kBestBy, &kPatience, &kKeepBest, &kExecutor, &kPrecision,
        &kThreads, &kMemory, &kCheckpointSeconds, &kMethod});

@@ -3,10 +3,16 @@
 #include "core/error.h"
 #include "data/options.h"
 #include "kernels/isa.h"
+#include "privacy/options.h"
+#include "privacy/protection.h"
 #include "runtime/options.h"
 
 namespace medley {
 namespace {
+
+int cohort_of(int clients, const Config& config) {
+  return std::max(1, static_cast<int>(part_of(clients, config[options::kParticipation])));
+}
 
 void check_networks(const Setup& setup, const Method& method, const Methods& methods) {
   const Config& config = setup.config;
@@ -59,24 +65,30 @@ Protocol with_training(Protocol protocol, const Config& config) {
     if (found != step.losses.end()) step.losses.insert(found + 1, terms.begin() + 1, terms.end());
   }
   if (config[options::kPretrainEpochs] > 0) {
-    protocol.steps.push_back({.name = kPretrain, .losses = objective_names(TrainSettings::for_pretraining(config))});
+    protocol.steps.push_back(
+        {.name = kPretrain,
+         .losses = has_noise(config) ? Names() : objective_names(TrainSettings::for_pretraining(config))});
   }
   return protocol;
 }
 
 }  // namespace
 
-int Plan::cohort_size() const {
-  return std::max(1, static_cast<int>(part_of(setup.clients, config()[options::kParticipation])));
-}
+int Plan::cohort_size() const { return cohort_of(setup.clients, config()); }
 
 std::string Plan::executor_name() const { return on_gpu() ? "torch" : config().name_of(options::kExecutor); }
 
 Plan plan_for(Config config, const Methods& methods, Census census, View public_data, Networks networks,
               const Past& past) {
   kernels::active_isa();  // A bad MEDLEY_ISA is bad input too, and a good one must hold before any vector code runs.
-  const Method& method = method_of(config, methods);
-  Setup setup{.config = std::move(config), .clients = static_cast<int>(census.clients.size())};
+  const int clients = static_cast<int>(census.clients.size());
+  privacy::resolve(config, method_of(config, methods), config[options::kRounds], cohort_of(clients, config));
+  if (has_noise(config) && config[options::kPatience] > 0) {
+    config.refuse(options::kPatience,
+                  "scores on validation data are not covered by the noise, so they may not steer the run");
+  }
+  const Method method = privacy::protect(method_of(config, methods), config);
+  Setup setup{.config = std::move(config), .clients = clients};
   setup.classes = std::max(std::ssize(census.class_names), setup.config[options::kMostClasses]);
   setup.seed = setup.config[options::kSeed];
   setup.type = census.type;

@@ -75,7 +75,7 @@ bool is_left_by_failed_start(const fs::path& entry) {
   const bool extending = fs::exists(entry.parent_path() / kExtending);
   return fs::exists(entry.parent_path() / kLock) &&
          (name == kLock || name == kExtending || name == kOrigin || name == kSplit || name == "sites" ||
-          name == kSurvey || (extending && (name == kMetrics || name == "checkpoints")) ||
+          name == kSurvey || (extending && (name == kMetrics || name == "checkpoints" || name == "privacy")) ||
           entry.filename() == partial_name(kConfig));
 }
 
@@ -117,7 +117,7 @@ RunFolder RunFolder::claim(const fs::path& path) {
   if (error) throw InputError("cannot create {}: {}", path.string(), error.message());
   RunFolder folder(path);
   require_free(path);  // Another process may have come and gone before we had the lock.
-  for (const char* left : {kSurvey, kMetrics, "checkpoints", kExtending}) fs::remove_all(path / left);
+  for (const char* left : {kSurvey, kMetrics, "checkpoints", "privacy", kExtending}) fs::remove_all(path / left);
   return folder;
 }
 

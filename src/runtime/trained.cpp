@@ -27,7 +27,10 @@ Manifest checkpoint_at(Moment moment, const Plan& plan, const RunFolder& folder)
 }  // namespace
 
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment) {
-  const Manifest manifest = checkpoint_at(moment, plan, folder);
+  return trained_predictors(plan, folder, checkpoint_at(moment, plan, folder), client);
+}
+
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client) {
   const SavedState& own = manifest.parties.at(client + 1);
   if (own.file.empty() && !own.sha256.empty()) throw InputError("client {} keeps its model at its own site", client);
 

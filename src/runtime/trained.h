@@ -17,5 +17,7 @@ enum class Moment : uint8_t { kLast, kBest };
 
 /// Throws InputError if the folder has no such checkpoint, or the client keeps its state elsewhere.
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment = Moment::kLast);
+/// The same from one of the folder's checkpoints.
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client);
 
 }  // namespace medley

@@ -1,0 +1,177 @@
+#include "audit/audit.h"
+
+#include <mutex>
+
+#include "audit/disentangling.h"
+#include "audit/membership.h"
+#include "audit/reconstruction.h"
+#include "core/parallel.h"
+#include "core/text.h"
+#include "image/sheet.h"
+#include "privacy/options.h"
+#include "runtime/checkpoints.h"
+#include "runtime/driver.h"
+#include "runtime/options.h"
+
+namespace medley::audit {
+namespace {
+
+constexpr int kFormat = 1;
+
+struct Findings {
+  Inferences inferences;
+  std::vector<Reconstruction> reconstructions;
+  std::vector<double> cosines;
+};
+
+Manifest final_state(const RunFolder& folder) {
+  const std::optional<Manifest> found =
+      Checkpoints(folder.checkpoints()).recover([](const std::string& fault) { throw InputError("{}", fault); });
+  if (!found || !fs::exists(folder.path() / "summary.json")) {
+    throw InputError("{} has not finished. Go on with: medley resume {}", folder.path().string(),
+                     shell_word(folder.path().string()));
+  }
+  return *found;
+}
+
+std::vector<int> chosen_clients(const Experiment& experiment, const Manifest& manifest, int64_t most) {
+  std::vector<int> clients;
+  for (int client = 0; client < experiment.setup.clients; ++client) {
+    const int stage = experiment.schedule.stage(client, manifest.round, experiment.schedule.passes() - 1);
+    if (!manifest.parties.at(client + 1).file.empty() && !experiment.why_untrainable(client, stage))
+      clients.push_back(client);
+  }
+  if (clients.empty()) throw InputError("no client of this run has trained, so there is nothing to audit");
+  Stream(experiment.setup.seed, kServer, 0, "audit/clients").shuffle(clients);
+  clients.resize(std::min(most, std::ssize(clients)));
+  std::ranges::sort(clients);
+  return clients;
+}
+
+// The kinds of upload under audit that stand for what this method sends.
+Names kinds_sent(const Experiment& experiment) {
+  std::set<std::string> kinds;
+  for (const Step& step : experiment.protocol.steps) {
+    for (const Field& field : step.up.schema) {
+      if (field.content == Content::kWeights) kinds.insert("weights");
+      if (field.content == Content::kPrototypes) kinds.insert("prototypes");
+      if (field.content == Content::kRepresentations)
+        kinds.insert(field.shape.at(0).bounded ? "representation" : "entangled");
+      if (field.content == Content::kPredictions)
+        kinds.insert(step.losses.empty() && experiment.setup.public_data.size() > 0 ? "predictions" : "logits");
+    }
+  }
+  return {kinds.begin(), kinds.end()};
+}
+
+Findings examine(const Experiment& experiment, const Subject& subject, const Effort& effort) {
+  constexpr int64_t kMostKnown = 5000;
+  const Setup& setup = experiment.setup;
+  Findings findings{.inferences = infer(setup, subject)};
+  const View known = setup.public_data.size() > 0
+                         ? sample_of(setup.public_data, kMostKnown, {setup.seed, kServer, 0, "audit/known"})
+                         : subject.reference;
+  if (setup.images && effort.targets > 0 && known.size() > 0) {
+    findings.reconstructions = reconstruct(setup, subject, known, effort.targets, effort.steps);
+  }
+  if (std::ranges::count(kinds_sent(experiment), "entangled") > 0) findings.cosines = disentangle(setup, subject);
+  return findings;
+}
+
+// The figures of each kind of target. Its pictures are written on the way: a column for each, and a row for the truth
+// and each attack.
+Json reconstruction_figures(const std::vector<Findings>& all, const fs::path& folder) {
+  constexpr size_t kMostShown = 8;
+  Json figures;
+  for (size_t target = 0; target < kTargets.size(); ++target) {
+    const fs::path picture = folder / fmt::format("{}.png", kTargets[target]);
+    std::vector<Reconstruction> some;
+    for (const Findings& findings : all) {
+      std::ranges::copy_if(findings.reconstructions, std::back_inserter(some),
+                           [&](const Reconstruction& one) { return one.target == target; });
+    }
+    fs::remove(picture);
+    if (some.empty()) continue;
+    Json& entry = figures[kTargets[target]] = {{"targets", some.size()}};
+    for (size_t guess = 0; guess < kGuesses.size(); ++guess) {
+      const auto mean = [&](double Likeness::* figure) {
+        double sum = 0;
+        for (const Reconstruction& one : some) sum += one.likeness[guess].*figure;
+        return sum / static_cast<double>(some.size());
+      };
+      entry[kGuesses[guess]] = {
+          {"psnr", mean(&Likeness::psnr)}, {"mse", mean(&Likeness::mse)}, {"best_psnr", mean(&Likeness::best_psnr)}};
+    }
+    const std::span shown = std::span(some).first(std::min(kMostShown, some.size()));
+    std::vector<Image> tiles;
+    for (size_t row = 0; row < shown[0].pictures.size(); ++row) {
+      for (const Reconstruction& one : shown) tiles.push_back(one.pictures[row]);
+    }
+    write_atomically(picture, png_sheet(tiles, std::ssize(shown)));
+  }
+  return figures;
+}
+
+Json inference_figures(const std::vector<Findings>& all, const Stream& stream) {
+  Inferences pooled;
+  for (const Findings& findings : all) pooled.add(findings.inferences);
+  Json figures = Json::object();
+  for (const auto& [kind, scored] : pooled.membership) {
+    figures[kind] = {{"members", scored.positives.size()},
+                     {"membership", roc_figures(scored, stream)},
+                     {"control", roc_figures(pooled.control.at(kind), stream)},
+                     {"classes", roc_figures(pooled.classes.at(kind), stream)}};
+  }
+  return figures;
+}
+
+Json solving_figures(const std::vector<Findings>& all) {
+  const auto solved = std::ranges::count_if(all, [](const Findings& findings) { return !findings.cosines.empty(); });
+  Json figures = Json::array();
+  for (size_t i = 0; solved > 0 && i < kRoundsSolved.size(); ++i) {
+    double sum = 0;
+    for (const Findings& findings : all) sum += findings.cosines.empty() ? 0 : findings.cosines[i];
+    figures.push_back({{"rounds", kRoundsSolved[i]}, {"cosine", sum / static_cast<double>(solved)}});
+  }
+  return figures;
+}
+
+}  // namespace
+
+Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effort& effort,
+               const std::function<void(size_t, size_t)>& progress) {
+  const Config& config = experiment.config();
+  set_operator_threads(1);
+  const Manifest manifest = final_state(folder);
+  const std::vector<int> clients = chosen_clients(experiment, manifest, effort.clients);
+  std::vector<Findings> findings(clients.size());
+  std::mutex mutex;
+  size_t done = 0;
+  parallel_for(clients.size(), effort.workers, [&](size_t i) {
+    adopt_operator_threads();
+    const ClientLane lane(static_cast<int>(i));
+    const Trained trained = trained_predictors(experiment, folder, manifest, clients[i]);
+    findings[i] = examine(experiment, Subject::of(experiment, trained, clients[i]), effort);
+    const std::scoped_lock lock(mutex);
+    progress(++done, clients.size());
+  });
+
+  const fs::path out = folder.path() / "audit";
+  fs::create_directories(out);
+  Json result{{"format", kFormat},
+              {"round", manifest.round},
+              {"clients", clients},
+              {"steps", effort.steps},
+              {"images", experiment.setup.images},
+              {"public_data", experiment.setup.public_data.size() > 0},
+              {"noise", has_noise(config) ? Json(config.name_of(options::kNoiseAtServer)) : Json()},
+              {"masked", config[options::kSecureSum]},
+              {"sent", kinds_sent(experiment)},
+              {"reconstruction", reconstruction_figures(findings, out)},
+              {"inference", inference_figures(findings, {experiment.setup.seed, kServer, 0, "audit/intervals"})},
+              {"solved_prototypes", solving_figures(findings)}};
+  write_atomically(out / "audit.json", json_text(result, 1));
+  return result;
+}
+
+}  // namespace medley::audit

@@ -1,0 +1,303 @@
+#include "privacy/protection.h"
+
+#include "core/error.h"
+#include "privacy/accountant.h"
+#include "privacy/envelope.h"
+#include "privacy/masks.h"
+#include "privacy/options.h"
+
+namespace medley::privacy {
+namespace {
+
+using namespace options;
+
+// One of the method's steps, and how its upload travels.
+struct Covered {
+  Step step;
+  std::optional<Envelope> envelope;  // if there is noise
+  Schema fields;                     // before any masks
+};
+
+// The method's protocol under a config.
+class Terms {
+ public:
+  Terms(const Method& method, const Setup& given)
+      : setup(given), config(given.config), protocol(method.protocol(given)) {
+    std::vector<Step> steps;
+    for (Step step : protocol.steps) {
+      Covered& covered = covered_[step.name] = {.step = step, .fields = step.up.schema};
+      if (has_noise(config)) step.losses.clear();  // They are withheld.
+      if (step.up.kind != Upload::Kind::kNone) {
+        require_fit(method, covered.step);
+        if (has_noise(config)) covered.fields = covered.envelope.emplace(step, setup.classes, config[kClip]).schema();
+        step.up = {.kind = step.up.kind, .schema = covered.fields};
+      }
+      const bool masked = config[kSecureSum] && step.up.kind != Upload::Kind::kNone;
+      std::ranges::copy(masked ? masked_steps(step, covered.fields, setup.clients) : std::vector{step},
+                        std::back_inserter(steps));
+    }
+    protocol.steps = std::move(steps);
+  }
+
+  const Covered& operator[](const std::string& step) const {
+    const auto found = covered_.find(step);
+    if (found == covered_.end()) throw RunError("the protocol declares no step \"{}\"", step);
+    return found->second;
+  }
+  double deviation() const { return config[kNoise] * config[kClip]; }
+
+  const Setup& setup;
+  const Config& config;
+  Protocol protocol;  // as it goes over the wire
+
+ private:
+  void require_fit(const Method& method, const Step& step) const {
+    const bool central = has_noise(config) && config[kNoiseAtServer];
+    if (!config[kSecureSum] && !central) return;
+    const Declaration& option = config[kSecureSum] ? static_cast<const Declaration&>(kSecureSum) : kNoiseAtServer;
+    if (step.up.kind == Upload::Kind::kIndividual) {
+      config.refuse(
+          option,
+          fmt::format(
+              "this is for sums, and the server of {} needs each site's own upload in its step {}. Noise at the "
+              "sites works with every method",
+              method.name, step.name));
+    }
+    if (!config[kSecureSum]) return;
+    for (const Schema* schema : {&step.down, &step.up.schema}) {
+      for (const Field& field : *schema) {
+        if (field.architecture.empty() && std::ranges::none_of(field.shape, &Extent::bounded)) continue;
+        config.refuse(option, fmt::format("\"{}\" of {} is not alike for all sites, so its sum may be one site's "
+                                          "alone. Give them one architecture",
+                                          field.name, method.name));
+      }
+    }
+  }
+
+  std::map<std::string, Covered> covered_;
+};
+
+Message message_for(int client, const Down& down) {
+  return down.index() == 0 ? std::get<0>(down) : std::get<1>(down)(client);
+}
+
+// What the method's server takes for the round.
+class ProtectedRound : public Round {
+ public:
+  ProtectedRound(Round& real, const Terms& terms, std::vector<int64_t>& asked)
+      : real_(real), terms_(terms), asked_(asked) {}
+
+  int number() const override { return real_.number(); }
+  bool is_last() const override { return real_.is_last(); }
+  const Cohort& cohort() const override { return real_.cohort(); }
+  Stream stream(std::string_view purpose) const override { return real_.stream(purpose); }
+  void log(const std::string& name, double value) override { real_.log(name, value); }
+  void log(const std::string& name, const Tensor& values) override { real_.log(name, values); }
+  void show(const std::string& name, const std::vector<Image>& images) override { real_.show(name, images); }
+  void warn(const std::string& text) override { real_.warn(text); }
+  void send(const std::string& step, const Cohort& cohort, const Down& down) override {
+    real_.send(step, cohort, down);
+  }
+
+  Sums sum(const std::string& step, const Cohort& cohort, const Down& down) override {
+    const Covered& covered = terms_[step];
+    const Config& config = terms_.config;
+    if (covered.envelope && covered.envelope->refers_down() && down.index() != 0) {
+      throw RunError("the step {} sends each client weights of its own, so the sum of their changes cannot be undone",
+                     step);
+    }
+    for (const int client : cohort) ++asked_.at(client);
+    Sums sums = config[kSecureSum] ? masked_sum(real_, step, covered.fields, cohort, down, config[kThreshold])
+                                   : real_.sum(step, cohort, down);
+    if (sums.clients == 0) return sums;
+    if (!covered.envelope) {
+      const std::string& weight = covered.step.up.weight;
+      for (auto& [field, total] : sums.weights) total = weight.empty() ? total : sums.total[weight].item<double>();
+      return sums;
+    }
+    if (config[kNoiseAtServer]) {
+      Entropy entropy(config, real_.stream("privacy"));
+      Tensors total = sums.total.fields();
+      add_noise(total, terms_.deviation(), entropy);
+      sums.total = Message(total);
+    }
+    return covered.envelope->open(sums, down.index() == 0 ? std::get<0>(down) : Message());
+  }
+
+  std::vector<Reply> gather(const std::string& step, const Cohort& cohort, const Down& down) override {
+    const std::optional<Envelope>& envelope = terms_[step].envelope;
+    if (!envelope) throw RunError("the upload of the step {} is not declared for gather()", step);
+    for (const int client : cohort) ++asked_.at(client);
+    std::vector<Reply> opened;
+    for (const auto& [client, sealed] : real_.gather(step, cohort, down)) {
+      const Message sent = envelope->refers_down() ? message_for(client, down) : Message();
+      if (const auto up = envelope->open(sealed, sent, terms_.setup.network_of(client).name()))
+        opened.push_back({client, *up});
+    }
+    return opened;
+  }
+
+ private:
+  Round& real_;
+  const Terms& terms_;
+  std::vector<int64_t>& asked_;
+};
+
+class ProtectedServer : public Server {
+ public:
+  ProtectedServer(std::unique_ptr<Server> inner, std::shared_ptr<const Terms> terms)
+      : inner_(std::move(inner)), terms_(std::move(terms)), asked_(zeros({terms_->setup.clients}, DType::kInt64)) {}
+
+  void start(Round& round) override { play(round, &Server::start); }
+  void round(Round& round) override { play(round, &Server::round); }
+  Message for_evaluation() const override { return inner_->for_evaluation(); }
+  void state(State& state) override {
+    inner_->state(state);
+    state("privacy/asked", asked_);
+  }
+
+ private:
+  void play(Round& round, void (Server::*part)(Round&)) {
+    const Array before = to_array(asked_);
+    std::vector<int64_t> asked(before.values<int64_t>().begin(), before.values<int64_t>().end());
+    ProtectedRound protected_round(round, *terms_, asked);
+    (*inner_.*part)(protected_round);
+    asked_ = tensor_of(asked);
+
+    const Config& config = terms_->config;
+    if (!has_noise(config)) return;
+    const double epsilon = epsilon_of(std::ranges::max(asked), config[kNoise], config[kDelta]);
+    round.log("epsilon", config.given(kEpsilon) ? std::min(epsilon, config[kEpsilon]) : epsilon);
+  }
+
+  std::unique_ptr<Server> inner_;
+  std::shared_ptr<const Terms> terms_;
+  Tensor asked_;  // how many uploads each client has been asked for
+};
+
+class ProtectedClient : public Client {
+ public:
+  ProtectedClient(std::unique_ptr<Client> inner, std::shared_ptr<const Terms> terms)
+      : inner_(std::move(inner)),
+        terms_(std::move(terms)),
+        masker_(terms_->config[kThreshold], terms_->setup.clients) {}
+
+  Message handle(const std::string& step, const Message& down, Context& context) override {
+    const Config& config = terms_->config;
+    const Covered& covered = (*terms_)[step_behind(step)];
+    if (!context.can_train() && !covered.step.losses.empty()) return {};
+    if (covered.step.up.kind == Upload::Kind::kNone) return inner_->handle(step, down, context);
+    Entropy entropy(config, context.stream("privacy"));
+    if (step != covered.step.name) return masker_.handle(step, down, context.client(), entropy);
+
+    const Message sent = Masker::without_shares(down);
+    Tensors values = covered_upload(covered, inner_->handle(step, sent, context), sent, context);
+    if (has_noise(config) && !config[kNoiseAtServer]) add_noise(values, terms_->deviation(), entropy);
+    if (config[kSecureSum]) return masker_.mask(values, down, context.client());
+    for (auto& [name, value] : values) value = value.to(at::kFloat);
+    return Message(values);
+  }
+
+  std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
+    return inner_->predictors(down, model);
+  }
+  void state(State& state) override {
+    inner_->state(state);
+    masker_.state(state);
+  }
+
+ private:
+  // In float64: sealed for noise, or else weighted as the server would have.
+  static Tensors covered_upload(const Covered& covered, const Message& up, const Message& down,
+                                const Context& context) {
+    const std::string& architecture = context.model().graph().name();
+    if (up.fields().empty() && (!covered.envelope || !context.can_train())) return {};
+    if (!up.fields().empty()) {
+      check_message(up.arrays(), schema_for(covered.step.up.schema, architecture),
+                    fmt::format("{}: client {}", covered.step.name, context.client()));
+    }
+    if (covered.envelope) return covered.envelope->seal(up, down, architecture);
+    const std::string& weight = covered.step.up.weight;
+    Tensors values;
+    for (const auto& [name, value] : up.fields()) {
+      values[name] =
+          value.detach().to(at::kDouble) * (weight.empty() || name == weight ? 1 : up[weight].item<double>());
+    }
+    return values;
+  }
+
+  std::unique_ptr<Client> inner_;
+  std::shared_ptr<const Terms> terms_;
+  Masker masker_;
+};
+
+void resolve_noise(Config& config, int64_t rounds) {
+  if (!config.given(kNoise) && !config.given(kEpsilon)) {
+    // A resolved config spells out every default, so only another value shows that noise was meant.
+    if (config[kNoiseAtServer] || config[kClip] != std::get<double>(kClip.fallback) ||
+        config[kDelta] != std::get<double>(kDelta.fallback) || config.given(kReleases)) {
+      throw InputError("the [privacy] table sets up noise, and adds none: give privacy.epsilon or privacy.noise too");
+    }
+    return;
+  }
+  if (!config.given(kNoise)) {
+    const double noise =
+        noise_for(config.given(kReleases) ? config[kReleases] : rounds, config[kEpsilon], config[kDelta]);
+    if (noise > kNoise.allowed.high)
+      config.refuse(kEpsilon, "so small a budget would need noise of over a million times the clip");
+    config.set(kNoise, std::max(noise, kNoise.allowed.low));
+  }
+  if (const double one = epsilon_of(1, config[kNoise], config[kDelta]);
+      config.given(kEpsilon) && one > config[kEpsilon]) {
+    config.refuse(kEpsilon, fmt::format("a single upload with privacy.noise = {} costs ε = {:.3g}. Raise either",
+                                        config[kNoise], one));
+  }
+}
+
+// The ranks of FedKD's factors would follow the data, and so would the length of its upload.
+void send_fedkd_whole(Config& config) {
+  const Names whole{"method.fedkd.first_energy = 1.0", "method.fedkd.last_energy = 1.0"};
+  for (const std::string& setting : whole) config.fill(setting, "privacy");
+  Config wanted = config;
+  for (const std::string& setting : whole) wanted.assign(setting);
+  if (const Names keys = wanted.differences(config); !keys.empty())
+    throw InputError("{} must be 1 under noise, which needs uploads of one length", keys.front());
+}
+
+}  // namespace
+
+void resolve(Config& config, const Method& method, int64_t rounds, int cohort) {
+  resolve_noise(config, rounds);
+  if (has_noise(config) && method.name == "fedkd") send_fedkd_whole(config);
+  if (!config[kSecureSum]) return;
+  if (cohort < 3)
+    config.refuse(kSecureSum, fmt::format("a round has {} sites, and among fewer than 3 a sum hides nothing", cohort));
+  config.set_default(kThreshold, int64_t{2 * cohort / 3 + 1});
+  if (config[kThreshold] > cohort) config.refuse(kThreshold, fmt::format("a round has only {} sites", cohort));
+  if (2 * config[kThreshold] <= cohort) {
+    config.refuse(
+        kThreshold,
+        fmt::format("it must be more than half of a round's {} sites, or the server could unmask one of them", cohort));
+  }
+}
+
+Method protect(Method method, const Config& config) {
+  if (!has_noise(config) && !config[kSecureSum]) return method;
+  const auto inner = std::make_shared<const Method>(method);
+  method.protocol = [inner](const Setup& setup) { return Terms(*inner, setup).protocol; };
+  method.server = [inner](const Setup& setup) {
+    return std::make_unique<ProtectedServer>(inner->server(setup), std::make_shared<Terms>(*inner, setup));
+  };
+  method.client = [inner](const Setup& setup) {
+    return std::make_unique<ProtectedClient>(inner->client(setup), std::make_shared<Terms>(*inner, setup));
+  };
+  return method;
+}
+
+bool is_release(const Step& step) {
+  return std::ranges::any_of(step.up.schema, [](const Field& field) {
+    return field.name.starts_with("noisy/") || field.name.starts_with("masked/noisy/");
+  });
+}
+
+}  // namespace medley::privacy
