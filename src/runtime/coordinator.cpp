@@ -3,8 +3,11 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/text.h"
+#include "runtime/aggregation.h"
 #include "runtime/evaluation.h"
 #include "runtime/options.h"
+#include "runtime/site_options.h"
 
 namespace medley {
 namespace {
@@ -16,6 +19,10 @@ std::optional<std::string> first_not_finite(const Arrays& message) {
 
 std::span<const double> losses_in(const wire::Response& response) {
   return response.report.empty() ? std::span<double>() : response.report.begin()->second.values<double>();
+}
+
+double weight_of(const Arrays& upload, const Step& step) {
+  return step.up.weight.empty() ? 1 : to_host_tensor(upload.at(step.up.weight)).item<double>();
 }
 
 // A message without the fields that the schema declares for other architectures.
@@ -99,14 +106,20 @@ std::vector<Call> Coordinator::calls_for(const Step& step, const Cohort& cohort,
 void Coordinator::exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take) {
   std::ranges::sort(cohort);
   std::vector<bool> answered(cohort.size());
-  transport_.exchange(calls_for(step, cohort, down, traffic), [&](size_t call, const std::string& bytes) {
+  const std::vector<Call> calls = calls_for(step, cohort, down, traffic);
+  transport_.exchange(calls, [&](size_t call, const std::string& bytes) {
     answered[call] = true;
-    wire::Response response = wire::decode_response(bytes);
-    wire::check_response(response, step, plan_.setup.network_of(cohort[call]).name(),
-                         fmt::format("{}/{}: client {}", plan_.method.name, step.name, cohort[call]));
-    traffic.scalars_up += count_scalars(response.up);
     traffic.bytes_up += std::ssize(bytes);
-    take(cohort[call], std::move(response));
+    wire::Response response;
+    try {
+      response = wire::decode_response(bytes);
+      wire::check_response(response, step, plan_.setup.network_of(cohort[call]).name(), "it");
+      if (step.name != wire::kEvaluate) wire::check_values(response.up, step, plan_.setup.classes);
+    } catch (const Error& fault) {
+      return reject(cohort[call], step, fault.what());
+    }
+    traffic.scalars_up += count_scalars(response.up);
+    take(calls[call], std::move(response));
   });
   for (size_t call = 0; call < cohort.size(); ++call) {
     if (!answered[call]) leave_out({.client = cohort[call], .diverged = false, .reason = "it did not answer"});
@@ -117,6 +130,14 @@ void Coordinator::exchange(const Step& step, Cohort cohort, const Down& down, Tr
 void Coordinator::leave_out(LeftOut client) {
   if (std::ranges::find(record_.left_out, client.client, &LeftOut::client) != record_.left_out.end()) return;
   record_.left_out.push_back(std::move(client));
+}
+
+void Coordinator::reject(int client, const Step& step, std::string_view why) {
+  constexpr size_t kLongestReason = 400;  // It may quote the client.
+  std::string text = printable(why.substr(0, kLongestReason));
+  std::ranges::replace(text, '\n', ' ');
+  leave_out({.client = client, .diverged = false, .reason = "rejected: " + text});
+  warn(fmt::format("{}/{}: the upload of client {} was rejected: {}", plan_.method.name, step.name, client, text));
 }
 
 bool Coordinator::admit(int client, const Step& step, const wire::Response& response) {
@@ -135,6 +156,10 @@ bool Coordinator::admit(int client, const Step& step, const wire::Response& resp
     leave_out({.client = client, .diverged = true, .reason = reason});
     return false;
   }
+  if (!response.up.empty() && weight_of(response.up, step) == 0) {
+    leave_out({.client = client, .diverged = false, .reason = "its weight is 0"});
+    return false;
+  }
   for (size_t i = 0; i < losses.size(); ++i) {
     record_.losses[step.losses[i]] += losses[i];
     ++loss_reports_[step.losses[i]];
@@ -143,10 +168,10 @@ bool Coordinator::admit(int client, const Step& step, const wire::Response& resp
 }
 
 void Coordinator::exchange_usable(const Step& step, const Cohort& cohort, const Down& down, const Take& take) {
-  exchange(step, cohort, down, record_.traffic, [&](int client, wire::Response response) {
-    if (!admit(client, step, response)) return;
+  exchange(step, cohort, down, record_.traffic, [&](const Call& call, wire::Response response) {
+    if (!admit(call.client, step, response)) return;
     record_.empty = false;
-    take(client, std::move(response));
+    take(call, std::move(response));
   });
   ++exchanges_;
 }
@@ -155,9 +180,16 @@ Sums Coordinator::sum(const std::string& name, const Cohort& cohort, const Down&
   const Step& step = method_step(name, Upload::Kind::kSummed);
   Sums sums;
   Tensors total;
-  exchange_usable(step, cohort, down, [&](int /*client*/, const wire::Response& response) {
+  const Config& config = plan_.config();
+  std::optional<RobustSum> robust;
+  if (RobustSum::is_wanted(config)) robust.emplace(step.up.schema, config, plan_.setup.classes);
+  exchange_usable(step, cohort, down, [&](const Call& call, wire::Response response) {
+    const double weight = weight_of(response.up, step);
+    if (config[options::kClipNorm] > 0) {
+      response.up = clipped(std::move(response.up), wire::decode_request(*call.request).down, step.up.schema, config);
+    }
+    if (robust) robust->add(response.up, weight);
     const Message up(response.up);
-    const double weight = step.up.weight.empty() ? 1 : up[step.up.weight].item<double>();
     for (const auto& [field, value] : up.fields()) {
       if (!total.contains(field)) total[field] = zeros(value.sizes().vec(), DType::kFloat64);
       total[field].add_(value, field == step.up.weight ? 1 : weight);
@@ -165,20 +197,26 @@ Sums Coordinator::sum(const std::string& name, const Cohort& cohort, const Down&
     }
     ++sums.clients;
   });
+  if (robust) {
+    for (const auto& [field, estimate] : robust->totals()) {
+      if (field != step.up.weight) total[field] = to_tensor(estimate);
+    }
+  }
   sums.total = Message(total);
   return sums;
 }
 
 std::vector<Reply> Coordinator::gather(const std::string& name, const Cohort& cohort, const Down& down) {
   std::vector<Reply> replies;
-  exchange_usable(
-      method_step(name, Upload::Kind::kIndividual), cohort, down,
-      [&](int client, const wire::Response& response) { replies.push_back({client, Message(response.up)}); });
+  exchange_usable(method_step(name, Upload::Kind::kIndividual), cohort, down,
+                  [&](const Call& call, const wire::Response& response) {
+                    replies.push_back({call.client, Message(response.up)});
+                  });
   return replies;
 }
 
 void Coordinator::send(const std::string& name, const Cohort& cohort, const Down& down) {
-  exchange_usable(method_step(name, Upload::Kind::kNone), cohort, down, [](int, const wire::Response&) {});
+  exchange_usable(method_step(name, Upload::Kind::kNone), cohort, down, [](const Call&, const wire::Response&) {});
 }
 
 Cohort Coordinator::moving_on() const {
@@ -191,14 +229,21 @@ Cohort Coordinator::moving_on() const {
 
 void Coordinator::evaluate(const Cohort& clients, const Message& down) {
   Evaluation evaluation{.total = no_marks(plan_)};
-  exchange(steps_.back(), clients, down, record_.evaluation_traffic, [&](int client, const wire::Response& response) {
-    evaluation.total += evaluation.clients[client] = read_marks(response.up, plan_);
-    const Schedule& schedule = plan_.schedule;
-    if (schedule.moves_on(client, number(), pass_)) {
-      record_.stage_ends.push_back(
-          {client, schedule.stage(client, number(), pass_), evaluation.clients[client].scores.front()});
-    }
-  });
+  exchange(steps_.back(), clients, down, record_.evaluation_traffic,
+           [&](const Call& call, const wire::Response& response) {
+             const int client = call.client;
+             try {
+               evaluation.clients.emplace(client, read_marks(response.up, plan_));
+             } catch (const Error& fault) {
+               return reject(client, steps_.back(), fault.what());
+             }
+             evaluation.total += evaluation.clients[client];
+             const Schedule& schedule = plan_.schedule;
+             if (schedule.moves_on(client, number(), pass_)) {
+               record_.stage_ends.push_back(
+                   {client, schedule.stage(client, number(), pass_), evaluation.clients[client].scores.front()});
+             }
+           });
   record_.evaluation = std::move(evaluation);
 }
 

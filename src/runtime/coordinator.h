@@ -42,13 +42,14 @@ class Coordinator : public Round {
   RoundRecord record() const;
 
  private:
-  using Take = std::function<void(int client, wire::Response response)>;
+  using Take = std::function<void(const Call& call, wire::Response response)>;
 
   const Step& method_step(const std::string& name, Upload::Kind kind) const;
   std::vector<Call> calls_for(const Step& step, const Cohort& cohort, const Down& down, Traffic& traffic) const;
   void exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take);
   void exchange_usable(const Step& step, const Cohort& cohort, const Down& down, const Take& take);
   void leave_out(LeftOut client);
+  void reject(int client, const Step& step, std::string_view why);
   bool admit(int client, const Step& step, const wire::Response& response);
 
   const Plan& plan_;

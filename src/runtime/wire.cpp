@@ -1,13 +1,17 @@
 #include "runtime/wire.h"
 
 #include "core/error.h"
-#include "core/safetensors.h"
 #include "runtime/evaluation.h"
 
 namespace medley::wire {
 namespace {
 
-constexpr const char* kLosses = "report/losses";
+bool has_negative(const Array& array) {
+  const auto any = [](auto values) { return std::ranges::any_of(values, [](auto value) { return value < 0; }); };
+  if (array.dtype() == DType::kInt64) return any(array.values<int64_t>());
+  if (array.dtype() == DType::kFloat32) return any(array.values<float>());
+  return array.dtype() == DType::kFloat64 && any(array.values<double>());
+}
 
 }  // namespace
 
@@ -28,44 +32,31 @@ Schema report_schema(const Step& step) {
   return {{kLosses, Content::kMetrics, DType::kFloat64, {std::ssize(step.losses)}}};
 }
 
-std::string encode(const Request& request) {
-  return Safetensors({.arrays = request.down,
-                      .notes = {{"step", request.step},
-                                {"round", std::to_string(request.round)},
-                                {"pass", std::to_string(request.pass)},
-                                {"exchange", std::to_string(request.exchange)}}})
-      .joined();
-}
-
-std::string encode(const Response& response) {
-  Bundle bundle{.arrays = response.up};
-  bundle.arrays.insert(response.report.begin(), response.report.end());
-  if (!response.skipped.empty()) bundle.notes["skipped"] = response.skipped;
-  return Safetensors(bundle).joined();
-}
-
-Request decode_request(std::string_view bytes) {
-  Bundle bundle = parse_safetensors(bytes, "a request");
-  return {.step = bundle.notes.at("step"),
-          .round = std::stoi(bundle.notes.at("round")),
-          .exchange = std::stoi(bundle.notes.at("exchange")),
-          .down = std::move(bundle.arrays),
-          .pass = std::stoi(bundle.notes.at("pass"))};
-}
-
-Response decode_response(std::string_view bytes) {
-  Bundle bundle = parse_safetensors(bytes, "a reply");
-  Response response{.up = std::move(bundle.arrays), .skipped = bundle.notes["skipped"]};
-  response.report.insert(response.up.extract(kLosses));
-  return response;
-}
-
 void check_response(const Response& response, const Step& step, const std::string& architecture,
                     const std::string& sender) {
   const bool skipped = !response.skipped.empty();
   if (!response.up.empty())
     check_message(response.up, skipped ? Schema() : schema_for(step.up.schema, architecture), sender);
   check_message(response.report, skipped ? Schema() : report_schema(step), sender);
+}
+
+void check_values(const Arrays& upload, const Step& step, int64_t classes) {
+  for (const Field& field : step.up.schema) {
+    const auto found = upload.find(field.name);
+    if (found == upload.end() || field.name.starts_with("noisy/") || field.name.starts_with("masked/")) continue;
+    const Array& array = found->second;
+    const bool labels = field.content == Content::kLabels;
+    if (labels && field.dtype == DType::kInt64 && field.shape.size() == 1 && field.shape.front().bounded) {
+      if (array.count() == 0) throw RunError("it sent no labels in \"{}\"", field.name);
+      for (const int64_t label : array.values<int64_t>()) {
+        if (label >= 0 && label < classes) continue;
+        throw RunError("it sent the label {} in \"{}\", and there are {} classes", label, field.name, classes);
+      }
+    }
+    if ((labels || field.content == Content::kCounts || field.name == step.up.weight) && has_negative(array)) {
+      throw RunError("it sent a negative number in \"{}\"", field.name);
+    }
+  }
 }
 
 }  // namespace medley::wire

@@ -1,9 +1,9 @@
-// How requests and replies look as bytes. A simulation sends the same bytes that a network would.
+// What requests and replies may hold.
 #pragma once
 
 #include <string>
-#include <string_view>
 
+#include "runtime/codec.h"
 #include "runtime/plan.h"
 
 namespace medley::wire {
@@ -19,28 +19,13 @@ const Step& find_step(const std::vector<Step>& steps, const std::string& name, c
 /// What accompanies the upload of a step that trains: the mean of each loss term.
 Schema report_schema(const Step& step);
 
-struct Request {
-  std::string step;
-  int round;
-  int exchange;  ///< How many of the method's exchanges came before it in this round.
-  Arrays down;
-  int pass = 0;  ///< Of the round; see Schedule.
-};
-
-struct Response {
-  Arrays up;
-  Arrays report;
-  std::string skipped;  ///< If not empty, why the client did nothing.
-};
-
-std::string encode(const Request& request);
-std::string encode(const Response& response);
-Request decode_request(std::string_view bytes);
-Response decode_response(std::string_view bytes);
-
 /// Throws RunError unless a response holds just what its step declares for this architecture. `sender` begins the
 /// error.
 void check_response(const Response& response, const Step& step, const std::string& architecture,
                     const std::string& sender);
+
+/// Throws RunError if an upload that fits its step has numbers that cannot be true: a label that is no class, or a
+/// negative count, share or weight. Nothing can be said of numbers under noise or masks.
+void check_values(const Arrays& upload, const Step& step, int64_t classes);
 
 }  // namespace medley::wire

@@ -136,8 +136,9 @@ TEST_F(Runtime, NothingUndeclaredLeavesEitherSide) {
 
   const Experiment experiment = federation.prepare({"method.name=probe"});
   test::ScriptedClients unchecked([](int, const wire::Request&) { return wire::Response{.up = {{"other", Array()}}}; });
-  EXPECT_THAT([&] { Coordinator(experiment, unchecked, 1).sum("add", {3}, Message{}); },
-              refuses<RunError>("client 3 sent \"other\""));
+  Coordinator round(experiment, unchecked, 1);
+  EXPECT_EQ(round.sum("add", {3}, Message{}).clients, 0);
+  EXPECT_THAT(round.record().warnings, testing::ElementsAre(test::mentions("client 3", "rejected", "sent \"other\"")));
 }
 
 TEST_F(Runtime, EachClientCanGetItsOwnMessageOfScalarsAndEmptyTensors) {
