@@ -1,0 +1,270 @@
+#include "sites/agreement.h"
+
+#include "data/options.h"
+#include "data/scenario_options.h"
+#include "graph/file.h"
+#include "runtime/options.h"
+#include "runtime/site_options.h"
+
+namespace medley::sites {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr const char* kFacts = "facts";
+constexpr std::string_view kSurveyPrefix = "survey/";
+constexpr int64_t kMostSamples = int64_t{1} << 32U;
+
+bool is_shared(const std::string& key, const std::string& method) {
+  for (const Declaration* option : Declarations{&options::kMostClasses, &options::kMean, &options::kDeviation,
+                                                &options::kPublicLimit, &options::kFeatures, &options::kCut,
+                                                &options::kCommonStart, &options::kMeasures, &options::kMethod}) {
+    if (key == option->key) return true;
+  }
+  if (key.starts_with("method.")) return key.starts_with("method." + method + '.') && !key.ends_with(".generator");
+  constexpr std::array kOwn{"preset",    "rounds",   "data.",  "split.",    "model.",
+                            "evaluate.", "runtime.", "sites.", "aggregate."};
+  return std::ranges::none_of(kOwn, [&](const char* prefix) { return key.starts_with(prefix); });
+}
+
+int64_t number_in(const Json& json, int64_t most) {
+  if (!json.is_number_integer() || json < 0 || json > most) throw InputError("a number in the message is out of range");
+  return json;
+}
+
+std::string describe(const SampleType& type) {
+  constexpr std::array kKinds{"images", "rows", "windows", "texts"};
+  return fmt::format("{} of {}", kKinds[static_cast<size_t>(type.modality)], fmt::join(type.shape, "×"));
+}
+
+Json census_json(const Census& census) {
+  Json samples = Json::array();
+  for (const Enrolment& site : census.clients) samples.push_back({site.train_samples, site.validation_samples});
+  return {{"modality", static_cast<int>(census.type.modality)},
+          {"shape", census.type.shape},
+          {"vocabulary", census.type.vocabulary},
+          {"images", census.images},
+          {"own_tests", census.own_tests},
+          {"corrupted_tests", census.corrupted_tests},
+          {"rarity", census.rarity},
+          {"samples", samples}};
+}
+
+Census census_from(const Json& json, const Names& classes, int sites) {
+  Census census{
+      .type = {.modality = static_cast<Modality>(number_in(json.at("modality"), static_cast<int>(Modality::kText))),
+               .vocabulary = number_in(json.at("vocabulary"), kMaxSampleValues)},
+      .class_names = classes,
+      .images = json.at("images"),
+      .own_tests = json.at("own_tests"),
+      .corrupted_tests = json.at("corrupted_tests")};
+  for (const Json& side : json.at("shape")) census.type.shape.push_back(number_in(side, kMaxSampleValues));
+  for (const Json& rank : json.at("rarity")) census.rarity.push_back(number_in(rank, 2));
+  for (const Json& counts : json.at("samples")) {
+    census.clients.push_back({.name = Kit::name_of(static_cast<int>(census.clients.size())),
+                              .train_samples = number_in(counts.at(0), kMostSamples),
+                              .validation_samples = number_in(counts.at(1), kMostSamples)});
+  }
+  const Shape& shape = census.type.shape;
+  if (shape.empty() || count_of(shape) < 1 || count_of(shape) > kMaxSampleValues ||
+      (census.images && shape.size() != 3) || std::ssize(census.clients) != sites ||
+      (!census.rarity.empty() && census.rarity.size() != classes.size())) {
+    throw InputError("the description of the data does not hold together");
+  }
+  return census;
+}
+
+std::shared_ptr<const Graph> network_from(const Json& json, const Census& census) {
+  auto network = std::make_shared<Graph>(graph_from_json(json, "the network in the message"));
+  if (count_of(network->nodes().front().shape) != count_of(census.type.shape)) {
+    throw InputError("the network {} does not take {}", network->name(), describe(census.type));
+  }
+  return network;
+}
+
+}  // namespace
+
+Memo Memo::from(Arrays fields) {
+  constexpr int64_t kMostBytes = int64_t{16} << 20U;
+  const auto facts = fields.extract(kFacts);
+  if (facts.empty()) throw InputError("the message has no facts");
+  const std::span<const uint8_t> text = facts.mapped().values<uint8_t>();
+  Memo memo{.facts = parse_peer_json({reinterpret_cast<const char*>(text.data()), text.size()}, kMostBytes)};
+  for (const auto& [name, array] : fields) {
+    if (!name.starts_with(kSurveyPrefix) || !array.all_finite()) throw InputError("the message's survey is malformed");
+    memo.survey[name.substr(kSurveyPrefix.size())] = array;
+  }
+  return memo;
+}
+
+Arrays Memo::fields() const {
+  const std::string text = json_text(facts);
+  Arrays all{{kFacts, Array::from(std::vector<uint8_t>(text.begin(), text.end()))}};
+  for (const auto& [name, array] : survey) all[std::string(kSurveyPrefix) + name] = array;
+  return all;
+}
+
+Parcel Memo::as_request(const std::string& step, int round) const {
+  const wire::Request request{.step = step, .round = round, .down = fields()};
+  return {label_of(request), wire::encode(request)};
+}
+
+std::string label_of(const wire::Request& request) { return fmt::format("round {} {}", request.round, request.step); }
+
+bool is_state_hash(const std::string& text) {
+  return text.empty() || (text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string::npos);
+}
+
+LinkLimits link_limits(const Config& config, int sites) {
+  constexpr int64_t kSpareConnections = 64;
+  const int64_t connections = config.given(options::kMaxConnections) ? config[options::kMaxConnections]
+                                                                     : int64_t{2} * sites + kSpareConnections;
+  return {.chunk_bytes = config[options::kChunkKib] * 1024,
+          .message_bytes = config[options::kMaxMessageMib] * 1024 * 1024,
+          .heartbeat_seconds = config[options::kHeartbeatSeconds],
+          .connections = static_cast<int>(connections),
+          .requests_per_second = config[options::kRequestsPerSecond]};
+}
+
+int quorum_of(const Config& config, int sites) {
+  if (!config.given(options::kQuorum)) return sites;
+  if (config[options::kQuorum] > sites) config.refuse(options::kQuorum, fmt::format("there are only {} sites", sites));
+  return static_cast<int>(config[options::kQuorum]);
+}
+
+std::string given_settings(const Config& config) {
+  return config.to_toml([&](const Declaration& option) {
+    const bool replaced = option.key == options::kGroup.key && config.given(options::kModelList);
+    return config.given(option) && !replaced && option.key != options::kPreset.key;
+  });
+}
+
+std::string shared_settings(const Config& config) {
+  return config.to_toml([&](const Declaration& option) { return is_shared(option.key, config[options::kMethod]); });
+}
+
+void require_settings(const Config& config, const Methods& methods, const std::string& settings,
+                      std::string_view whose) {
+  const std::vector<Declaration> declared = all_options(methods);
+  Config theirs(declared);
+  theirs.fill(settings, fmt::format("the settings of {}", whose));
+  Names keys = config.differences(theirs);
+  std::ranges::stable_partition(keys, [](const std::string& key) { return key == options::kMethod.key; });
+  for (const std::string& key : keys) {
+    if (!is_shared(key, config[options::kMethod])) continue;
+    std::string line = theirs.to_toml([&](const Declaration& option) { return option.key == key; });
+    line = line.empty() ? "left it out" : line.substr(line.find(" = ") + 3, line.size() - line.find(" = ") - 4);
+    config.refuse(*std::ranges::find(declared, key, &Declaration::key),
+                  fmt::format("all parties must agree on this key, and {} has {}", whose, line));
+  }
+}
+
+Names common_classes(const Names& own, const Names& others) {
+  const auto [mine, theirs] = std::ranges::mismatch(own, others);
+  if (mine != own.end() && theirs != others.end()) {
+    throw InputError(
+        "its class {} is \"{}\", where the federation's is \"{}\". List all the classes in data.classes, "
+        "alike at every site",
+        mine - own.begin(), *mine, *theirs);
+  }
+  if (std::ssize(own) > kMaxClasses) throw InputError("it has more than {} classes", kMaxClasses);
+  return own.size() > others.size() ? own : others;
+}
+
+Description Description::from(const Json& json, const Names& classes) {
+  Description site{.census = census_from(json.at("data"), classes, 1)};
+  site.network = network_from(json.at("network"), site.census);
+  return site;
+}
+
+Json Description::json() const { return {{"data", census_json(census)}, {"network", graph_to_json(*network)}}; }
+
+void Description::require_type(const SampleType& others) const {
+  if (census.type == others) return;
+  throw InputError("its samples are {}, where the federation's are {}", describe(census.type), describe(others));
+}
+
+Agreement Agreement::among(const std::vector<std::optional<Description>>& sites, Config config, Arrays survey) {
+  Agreement agreement{.survey = std::move(survey)};
+  Census& all = agreement.census;
+  for (const std::optional<Description>& site : sites) {
+    if (!site) continue;
+    if (all.class_names.empty()) all = site->census;
+    all.images &= site->census.images;
+    all.own_tests |= site->census.own_tests;
+    all.corrupted_tests &= site->census.corrupted_tests;
+    if (all.rarity != site->census.rarity) all.rarity.clear();
+  }
+  all.clients.clear();
+  const int64_t classes = std::max(std::ssize(all.class_names), config[options::kMostClasses]);
+  const Networks dealt = configured_networks(config, all.type, classes, std::ssize(sites));
+  for (const std::optional<Description>& site : sites) {
+    const int index = static_cast<int>(all.clients.size());
+    all.clients.push_back(site ? site->census.clients.front() : Enrolment());
+    all.clients.back().name = Kit::name_of(index);
+    agreement.networks.push_back(site ? site->network : dealt[index % dealt.size()]);
+    if (agreement.networks.back()->nodes().back().shape != Shape{classes}) {
+      throw InputError("the network of {} does not predict {} classes", Kit::name_of(index), classes);
+    }
+  }
+  return agreement;
+}
+
+Agreement Agreement::from(const Memo& memo, int sites) {
+  const Json& json = memo.facts;
+  if (json.at("format") > kFormat) throw NewerFormat("the agreement was made by a later release of medley");
+  Agreement agreement{.settings = json.at("settings"),
+                      .survey = memo.survey,
+                      .census = census_from(json.at("data"), common_classes(json.at("classes"), {}), sites),
+                      .public_sha256 = json.at("public_sha256")};
+  if (json.contains("staged_rounds")) agreement.staged_rounds = json.at("staged_rounds").get<int64_t>();
+  Networks distinct;
+  for (const Json& network : json.at("networks")) distinct.push_back(network_from(network, agreement.census));
+  for (int site = 0; site < sites; ++site) {
+    agreement.networks.push_back(distinct[number_in(json.at("network_of").at(site), std::ssize(distinct) - 1)]);
+  }
+  return agreement;
+}
+
+Memo Agreement::memo() const {
+  Json distinct = Json::array();
+  Json network_of = Json::array();
+  for (size_t site = 0; site < networks.size(); ++site) {
+    const Json network = graph_to_json(*networks[site]);
+    const auto found =
+        std::ranges::find_if(distinct, [&](const Json& other) { return other.at("name") == network.at("name"); });
+    // Weights are exchanged among the networks of one name.
+    if (found != distinct.end() && *found != network) {
+      throw InputError("{} has a network called {} that differs from another site's of that name",
+                       Kit::name_of(static_cast<int>(site)), networks[site]->name());
+    }
+    network_of.push_back(found - distinct.begin());
+    if (found == distinct.end()) distinct.push_back(network);
+  }
+  Json facts{{"format", kFormat},
+             {"settings", settings},
+             {"classes", census.class_names},
+             {"data", census_json(census)},
+             {"networks", distinct},
+             {"network_of", network_of},
+             {"public_sha256", public_sha256}};
+  if (staged_rounds) facts["staged_rounds"] = *staged_rounds;
+  return {.facts = std::move(facts), .survey = survey};
+}
+
+Agreement Agreement::for_sites() const {
+  Enrolment any;
+  for (const Enrolment& site : census.clients) {
+    any.train_samples = std::max(any.train_samples, site.train_samples);
+    if (site.validation_samples > 0) any.validation_samples = 1;
+  }
+  Agreement told = *this;
+  std::ranges::fill(told.census.clients, any);
+  return told;
+}
+
+Plan Agreement::plan(Config config, const Methods& methods, View public_data) const {
+  if (staged_rounds) config.set(options::kStagedRounds, *staged_rounds);
+  return plan_for(std::move(config), methods, census, std::move(public_data), networks);
+}
+
+}  // namespace medley::sites

@@ -1,0 +1,79 @@
+// What the parties settle before round 1, and the messages by which they do. docs/deployment.md lists them.
+#pragma once
+
+#include <optional>
+
+#include "runtime/codec.h"
+#include "runtime/plan.h"
+#include "transport/link.h"
+
+namespace medley::sites {
+
+// The steps between a server and its sites that belong to no method.
+inline constexpr const char* kSurvey = "site/survey";
+inline constexpr const char* kEnrol = "site/enrol";
+inline constexpr const char* kAgree = "site/agree";
+inline constexpr const char* kRestore = "site/restore";
+inline constexpr const char* kSave = "site/save";
+inline constexpr const char* kFinish = "site/finish";
+
+/// The message of such a step, either way. Reading one throws Error or Json::exception if it is malformed.
+struct Memo {
+  Json facts = Json::object();
+  Arrays survey;
+
+  static Memo from(Arrays fields);
+  Arrays fields() const;
+  Parcel as_request(const std::string& step, int round = 0) const;
+};
+
+/// "round 3 train".
+std::string label_of(const wire::Request& request);
+/// Whether a peer's text can be the hash of a state. That of a site that has taken no step is empty.
+bool is_state_hash(const std::string& text);
+
+LinkLimits link_limits(const Config& config, int sites);
+/// Throws InputError if it is more than there are sites.
+int quorum_of(const Config& config, int sites);
+
+/// As TOML, the keys that were given. The defaults of the others may depend on who reads it, and with what data.
+std::string given_settings(const Config& config);
+/// As TOML, the keys on which all parties must agree. A site has its own say in the rest.
+std::string shared_settings(const Config& config);
+/// Throws InputError, naming the first key in which `config` differs from the `settings` that `whose` has.
+void require_settings(const Config& config, const Methods& methods, const std::string& settings,
+                      std::string_view whose);
+
+/// The longer of two lists of classes, of which the other must be the beginning. Throws InputError otherwise.
+Names common_classes(const Names& own, const Names& others);
+
+/// What a site tells of itself once its data is fitted.
+struct Description {
+  Census census;  ///< With one client.
+  std::shared_ptr<const Graph> network;
+
+  static Description from(const Json& json, const Names& classes);
+  Json json() const;
+  /// Throws InputError unless its samples are of the type that the others have.
+  void require_type(const SampleType& others) const;
+};
+
+struct Agreement {
+  std::string settings;
+  Arrays survey;  ///< The total.
+  Census census;
+  Networks networks;  ///< One for each site.
+  std::optional<int64_t> staged_rounds;
+  std::string public_sha256;
+
+  /// Among the sites that have described themselves. The others get the networks that the config deals them.
+  static Agreement among(const std::vector<std::optional<Description>>& sites, Config config, Arrays survey);
+  static Agreement from(const Memo& memo, int sites);
+  Memo memo() const;
+  /// What sites are told. It says how many samples the largest has, and not who has how many.
+  Agreement for_sites() const;
+
+  Plan plan(Config config, const Methods& methods, View public_data) const;
+};
+
+}  // namespace medley::sites

@@ -1,0 +1,56 @@
+#include "sites/console.h"
+
+#include <fmt/chrono.h>
+
+#include <cstdio>
+
+#include "core/text.h"
+
+namespace medley::sites {
+
+void Console::copy_to(const fs::path& file) {
+  const std::scoped_lock lock(mutex_);
+  copy_ = std::make_unique<OutputFile>(file, OutputFile::Mode::kAppend);
+}
+
+void Console::tell(const Event& event) {
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  Json entry{{"format", 1},
+             {"time", fmt::format("{:%FT%TZ}", now)},
+             {"level", event.warning ? "warning" : "info"},
+             {"event", event.name}};
+  if (!event.party.empty()) entry["party"] = event.party;
+  entry["message"] = event.text;
+  const std::string json = json_text(entry);
+  std::string text = (event.warning ? "warning: " : "") + printable(event.text);
+  std::ranges::replace(text, '\n', ' ');  // A peer's words must not pass for a line of ours.
+
+  const std::scoped_lock lock(mutex_);
+  std::fputs((json_ ? json : text + '\n').c_str(), stderr);
+  try {
+    if (copy_) copy_->write(json);
+  } catch (const RunError&) {
+    copy_.reset();  // The ledger and the checkpoints are on the same disk, and will say so.
+  }
+}
+
+Report Console::report() {
+  return [this](const Event& event) { tell(event); };
+}
+
+void Console::watch_expiry(const Kit& kit, const Credentials& credentials) {
+  constexpr int kNoticeDays = 30;
+  if (credentials.expires > pki::Period::of_days(kNoticeDays).until) return;
+  tell({true, "expiry", kit.name(),
+        fmt::format("the certificate of {} expires at {:%FT%TZ}; have it renewed", kit.name(), credentials.expires)});
+}
+
+void Console::round_ended(const RoundRecord& record, int rounds) {
+  std::string text = fmt::format("round {}/{}", record.round, rounds);
+  if (const auto accuracy = record.evaluation ? record.evaluation->accuracy() : std::nullopt) {
+    text += fmt::format("  accuracy {:.2f}%", 100 * *accuracy);
+  }
+  tell({.name = "round", .text = text});
+}
+
+}  // namespace medley::sites

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "core/files.h"
+#include "runtime/driver.h"
+#include "transport/link.h"
+
+namespace medley::sites {
+
+/// A party's log on standard error, a line for each event, as text or JSON. Any thread may use it.
+class Console : public Observer {
+ public:
+  explicit Console(bool json) : json_(json) {}
+
+  /// From now on, also appends the JSON lines to a file.
+  void copy_to(const fs::path& file);
+  void tell(const Event& event);
+  Report report();
+  /// Warns if the time to renew has come.
+  void watch_expiry(const Kit& kit, const Credentials& credentials);
+
+  void note(const std::string& text) override { tell({.name = "note", .text = text}); }
+  void warning(const std::string& text) override { tell({.warning = true, .name = "warning", .text = text}); }
+  void round_ended(const RoundRecord& record, int rounds) override;
+
+ private:
+  bool json_;
+  std::mutex mutex_;
+  std::unique_ptr<OutputFile> copy_;
+};
+
+}  // namespace medley::sites

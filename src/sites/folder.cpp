@@ -1,0 +1,51 @@
+#include "sites/folder.h"
+
+namespace medley::sites {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr const char* kLock = ".lock";
+constexpr const char* kOwner = "party.json";
+
+const fs::path& made(const fs::path& path) {
+  const auto is_ours = [](const fs::path& entry) { return entry.filename() == kLock || entry.stem() == kOwner; };
+  if (fs::exists(path) && !fs::exists(path / kOwner) &&
+      !(fs::is_directory(path) && std::ranges::all_of(fs::directory_iterator(path), is_ours))) {
+    throw InputError("{} exists and is not an empty folder. Choose another --out", path.string());
+  }
+  std::error_code error;
+  if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all);
+  if (error) throw InputError("cannot create {}: {}. Choose a folder with --out", path.string(), error.message());
+  return path;
+}
+
+// Returns the folder's instance.
+std::string claim(const fs::path& path, OutputFile& lock, const Kit& kit) {
+  if (!lock.try_lock())
+    throw InputError("{} is in use by another medley process: {} is running", path.string(), kit.name());
+  const std::string party = kit.subject_of(kit.party).name;
+  if (!fs::exists(path / kOwner)) {
+    write_atomically(path / kOwner, json_text({{"format", kFormat}, {"party", party}, {"instance", random_hex(8)}}, 1));
+  }
+  std::string instance;
+  read_versioned(path / kOwner, kFormat, [&](const Json& json) {
+    if (json.at("party") != party) {
+      throw InputError("{} belongs to {}, and this kit is {}. Choose another --out", path.string(),
+                       json.at("party").get<std::string>(), party);
+    }
+    instance = json.at("instance");
+  });
+  return instance;
+}
+
+}  // namespace
+
+PartyFolder::PartyFolder(const fs::path& path, const Kit& kit, Console& console)
+    : path_(made(path)),
+      lock_(path_ / kLock, OutputFile::Mode::kAppend),
+      instance_(claim(path_, lock_, kit)),
+      ledger_(path_ / Ledger::kFile) {
+  console.copy_to(path_ / "events.jsonl");
+}
+
+}  // namespace medley::sites

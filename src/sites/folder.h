@@ -1,0 +1,29 @@
+#pragma once
+
+#include "sites/console.h"
+#include "transport/ledger.h"
+
+namespace medley::sites {
+
+/// The folder in which a party keeps its ledger and its log, locked for this process for as long as this exists.
+class PartyFolder {
+ public:
+  /// Makes or opens it. Throws InputError if it holds something else, is another party's, or is in use.
+  PartyFolder(const fs::path& path, const Kit& kit, Console& console);
+
+  const fs::path& path() const { return path_; }
+  Ledger& ledger() { return ledger_; }
+  /// A random name that the folder got when it was made.
+  const std::string& instance() const { return instance_; }
+
+ private:
+  fs::path path_;
+  OutputFile lock_;
+  std::string instance_;
+  Ledger ledger_;
+};
+
+/// Where a server's run folder keeps that.
+inline fs::path server_papers(const fs::path& run) { return run / "sites"; }
+
+}  // namespace medley::sites

@@ -1,0 +1,166 @@
+#include "sites/holding.h"
+
+#include "data/catalogue.h"
+#include "data/fitting.h"
+#include "data/load.h"
+#include "data/options.h"
+#include "data/partition.h"
+#include "data/scenario_options.h"
+#include "data/source.h"
+#include "graph/file.h"
+#include "runtime/options.h"
+
+namespace medley::sites {
+namespace {
+
+using namespace options;  // NOLINT(google-build-using-namespace)
+
+// A scenario imitates real data, so it does no damage to any. The stages remain, since all parties follow one schedule.
+void leave_data_as_it_is(Config& config) {
+  for (const Declaration* option :
+       Declarations{&kImbalance, &kCorruptionRate, &kValidationCorruptionRate, &kLabelNoiseRate}) {
+    config.unset(*option);
+  }
+}
+
+// Nothing that a site holds is common, so it sets aside some of its own samples where the config has common sets.
+void cut_for_one_site(Config& config, const Corpus& corpus, int site, int sites) {
+  constexpr double kValidationShare = 0.1;
+  leave_data_as_it_is(config);
+  config.set(kStages, Numbers{static_cast<double>(stage_counts(config, sites)[site])});
+  if (config[kCommonValidation] > 0 && config[kValidationFraction] == 0)
+    config.set(kValidationFraction, kValidationShare);
+  if (config[kCommonTest] > 0 && config[kTestFraction] == 0) config.unset(kTestFraction);
+  for (const Declaration* option : Declarations{&kCommonTest, &kCommonValidation, &kDataLimit})
+    config.set(*option, int64_t{0});
+  config.set(kClients, int64_t{1});
+  config.set(kScheme, corpus.shares.size() == 1 ? "natural" : "iid");
+}
+
+Corpus public_images(const Config& config) {
+  const KnownData* known = find_known_data(config[kPublicPath]);
+  fs::path path = config.path_of(kPublicPath);
+  if (known != nullptr && !fs::exists(path)) path = find_installed(*known).value_or(path);
+  const auto data = std::make_shared<Dataset>(*load_data(path, false).data);
+  data->scaling = {config[config.given(kPublicMean) ? kPublicMean : kMean],
+                   config[config.given(kPublicDeviation) ? kPublicDeviation : kDeviation]};
+  return {.public_data = data};
+}
+
+}  // namespace
+
+Holding::Holding(Config config, const Methods& methods, const Kit& kit, bool rehearsal)
+    : methods_(methods),
+      site_(kit.party),
+      sites_(kit.sites),
+      share_(rehearsal ? site_ : 0),
+      config_(std::move(config)),
+      cutting_(config_),
+      corpus_(load_configured_data(cutting_)) {
+  if (!rehearsal) cut_for_one_site(cutting_, corpus_, site_, sites_);
+  split_ = partition(corpus_, cutting_, cutting_[kSeed], cutting_[kBatch], corpus_.warnings);
+  if (rehearsal && std::ssize(split_.shares) != sites_) {
+    throw InputError(
+        "the config splits its data among {} clients, and the federation has {} sites. For a site's own "
+        "data, use --data",
+        split_.shares.size(), sites_);
+  }
+  // The method is planned once the others are known. Until then this one asks nothing of the data or the networks.
+  cutting_.set(kMethod, "local");
+  cutting_.unset(kPatience);
+}
+
+Names Holding::class_names() const { return census_of(corpus_, split_, {.data = corpus_.data}).class_names; }
+
+Schema Holding::survey_schema() const { return medley::survey_schema(corpus_, cutting_); }
+
+Arrays Holding::survey() const { return medley::survey(corpus_, split_.shares[share_], cutting_); }
+
+std::string Holding::fingerprint() const {
+  Hasher hasher;
+  hasher.add(medley::fingerprint(corpus_.data));
+  const Share& share = split_.shares[share_];
+  for (const Rows* rows : {&share.train, &share.validation}) hasher.add(std::as_bytes(std::span(*rows))).add("/");
+  return hasher.finish();
+}
+
+void Holding::require_allowed(const Policy& policy) const {
+  policy.check_method(config_[kMethod]);
+  policy.check_schema(kSurvey, survey_schema());
+  policy.check_schema(kEnrol, {counts("samples", {2})});
+}
+
+const Holding::Fitted& Holding::fit(const Names& classes, const Arrays& total) {
+  const std::string to = Memo{.facts = classes, .survey = total}.as_request(kEnrol).sha256;
+  if (fitted_ && fitted_->to == to) return *fitted_;
+  if (common_classes(class_names(), classes).size() > classes.size()) {
+    throw InputError("this site has {} classes, and the federation began with {}", corpus_.data->classes,
+                     classes.size());
+  }
+  check_message(total, survey_schema(), "the survey of the other sites' data does not fit this site's: the server");
+  Corpus corpus = corpus_;
+  if (std::ssize(classes) > corpus.data->classes) {
+    const auto widened = std::make_shared<Dataset>(*corpus.data);
+    widened->classes = std::ssize(classes);
+    widened->class_names = classes;
+    corpus.data = widened;
+  }
+  Experiment alone = prepare(cutting_, methods_, std::move(corpus), split_, {}, total);
+
+  Description description{.census = alone.census};
+  description.census.clients = {alone.census.clients[share_]};
+  Config config = config_;
+  const Networks dealt = configured_networks(config, alone.setup.type, alone.setup.classes, sites_);
+  description.network = dealt[site_ % dealt.size()];
+  return fitted_.emplace(Fitted{to, std::move(alone), std::move(description)});
+}
+
+Description Holding::describe(const Names& classes, const Arrays& total) { return fit(classes, total).description; }
+
+Experiment Holding::experiment(const Agreement& agreement) {
+  const auto& [to, alone, own] = fit(agreement.census.class_names, agreement.survey);
+  own.require_type(agreement.census.type);
+  if (graph_to_json(*own.network) != graph_to_json(*agreement.networks[site_])) {
+    throw InputError("the federation began with the network {} at this site, which now has {}{}",
+                     agreement.networks[site_]->name(),
+                     own.network->name() == agreement.networks[site_]->name() ? "another " : "", own.network->name());
+  }
+  if (medley::fingerprint(alone.corpus.public_data) != agreement.public_sha256) {
+    config_.refuse(kPublicPath, "this is not the public data that the server has");
+  }
+  if (agreement.census.corrupted_tests && !own.census.corrupted_tests) {
+    throw InputError("the federation began as a rehearsal with corrupted test images, which real data does not have");
+  }
+  Experiment experiment = alone;
+  static_cast<Plan&>(experiment) = agreement.plan(config_, methods_, alone.scene.public_data);
+  experiment.split.shares.resize(sites_);
+  std::swap(experiment.split.shares[share_], experiment.split.shares[site_]);
+  return experiment;
+}
+
+Agreement Holding::presumed_agreement() {
+  std::vector<std::optional<Description>> sites(sites_);
+  sites[site_] = describe(class_names(), survey());
+  Agreement agreement = Agreement::among(sites, config_, survey());
+  agreement.public_sha256 = medley::fingerprint(fit(class_names(), survey()).alone.corpus.public_data);
+  std::ranges::fill(agreement.networks, agreement.networks[site_]);
+  return agreement;
+}
+
+std::pair<View, std::string> public_data_for(Config& config, const Agreement& agreement) {
+  if (!config.given(kPublicPath)) return {};
+  const Census& census = agreement.census;
+  Corpus corpus = public_images(config);
+  // The public samples are brought to the type of the private ones, for which an empty set stands.
+  Shape none = census.type.shape;
+  none.insert(none.begin(), 0);
+  corpus.data =
+      std::make_shared<Dataset>(Dataset{.samples = Array(census.images ? DType::kUint8 : DType::kFloat32, none),
+                                        .classes = std::ssize(census.class_names),
+                                        .modality = census.type.modality});
+  Config plain = config;
+  leave_data_as_it_is(plain);
+  return {make_scene(corpus, {.shares = {Share()}}, plain, config[kSeed]).public_data, fingerprint(corpus.public_data)};
+}
+
+}  // namespace medley::sites

@@ -1,0 +1,96 @@
+#include "sites/muster.h"
+
+#include <set>
+
+#include "runtime/experiment.h"
+#include "runtime/site_options.h"
+
+namespace medley::sites {
+namespace {
+
+using Take = std::function<void(int site, const Memo& memo)>;
+
+// Asks until all of `waiting` have given an answer that `take` accepts, or a quorum has and `grace` seconds have
+// passed since. Returns those that have.
+std::set<int> ask(Hub& hub, const Parcel& request, std::set<int> waiting, int quorum, double grace, const Take& take) {
+  for (const int site : waiting) hub.post(site, request);
+  std::set<int> accepted;
+  LinkClock::time_point deadline = LinkClock::time_point::max();
+  const auto any_answer = [&](std::span<const Hub::Standing> sites) {
+    return std::ranges::any_of(waiting, [&](int site) { return !sites[site].awaited; });
+  };
+  while (!waiting.empty() && hub.wait(any_answer, deadline)) {
+    for (const int site : std::set(waiting)) {
+      const std::optional<Hub::Answer> answer = hub.take(site);
+      if (!answer) continue;
+      try {
+        if (!answer->fault.empty()) throw InputError("{}", answer->fault);
+        take(site, Memo::from(wire::decode_response(answer->bytes).up));
+      } catch (const std::exception& error) {
+        hub.dismiss(site, error.what());
+        hub.post(site, request);
+        continue;
+      }
+      waiting.erase(site);
+      accepted.insert(site);
+      if (std::ssize(accepted) == quorum) deadline = after(grace);
+    }
+  }
+  for (const int site : waiting) hub.rewind(site, {});
+  return accepted;
+}
+
+void require_alike(const Arrays& survey, const Arrays& other) {
+  const auto alike = [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.describe() == b.second.describe();
+  };
+  if (std::ranges::equal(survey, other, alike)) return;
+  throw InputError(
+      "its data has other columns or channels than the federation's. Name them alike at every site, in "
+      "data.numeric and data.categorical");
+}
+
+}  // namespace
+
+Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
+  const int quorum = quorum_of(config, sites);
+  const std::string settings = shared_settings(config);
+  std::set<int> present;
+  for (int site = 0; site < sites; ++site) present.insert(site);
+  console.note(
+      fmt::format("waiting for {} sites{}", sites, quorum < sites ? fmt::format(", or at least {}", quorum) : ""));
+
+  Names classes;
+  std::map<int, Arrays> surveys;
+  present = ask(hub, Memo{.facts = {{"settings", settings}}}.as_request(kSurvey), present, quorum,
+                config[options::kJoinSeconds], [&](int site, const Memo& memo) {
+                  if (!surveys.empty()) require_alike(memo.survey, surveys.begin()->second);
+                  if (memo.facts.at("classes").empty()) throw InputError("it has no classes");
+                  classes = common_classes(memo.facts.at("classes"), classes);
+                  surveys[site] = memo.survey;
+                });
+  Arrays total;
+  for (const auto& [site, part] : surveys) add_survey(total, part);
+
+  std::vector<std::optional<Description>> descriptions(sites);
+  std::optional<SampleType> type;
+  present = ask(hub, Memo{.facts = {{"classes", classes}}, .survey = total}.as_request(kEnrol), present, quorum,
+                config[options::kDeadlineSeconds], [&](int site, const Memo& memo) {
+                  Description description = Description::from(memo.facts, classes);
+                  description.require_type(type.value_or(description.census.type));
+                  type = description.census.type;
+                  descriptions[site] = std::move(description);
+                });
+
+  Mustered result{.agreement = Agreement::among(descriptions, config, std::move(total))};
+  result.agreement.settings = settings;
+  for (int site = 0; site < sites; ++site) {
+    if (present.contains(site)) continue;
+    result.late.push_back(site);
+    console.tell({true, "absent", Kit::name_of(site),
+                  fmt::format("beginning without {}, which may join later", Kit::name_of(site))});
+  }
+  return result;
+}
+
+}  // namespace medley::sites

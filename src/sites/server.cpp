@@ -1,0 +1,186 @@
+#include "sites/server.h"
+
+#include "core/safetensors.h"
+#include "data/options.h"
+#include "data/scenario_options.h"
+#include "runtime/options.h"
+#include "runtime/site_options.h"
+#include "sites/folder.h"
+#include "sites/holding.h"
+#include "sites/muster.h"
+#include "sites/remote_members.h"
+
+namespace medley::sites {
+namespace {
+
+constexpr int64_t kMaxAgreementBytes = int64_t{1} << 30U;
+
+// The ledger begins before there is a plan to make a run folder of. Until then, the folder is a start that is not over.
+fs::path papers_in(const fs::path& run) {
+  if (!fs::exists(server_papers(run))) {
+    RunFolder::require_free(run);
+    std::error_code error;
+    fs::create_directories(run, error);
+    if (error) throw InputError("cannot create {}: {}. Choose a folder with --out", run.string(), error.message());
+    const OutputFile lock(run / ".lock", OutputFile::Mode::kAppend);
+  }
+  return server_papers(run);
+}
+
+// Tells the status command of each round, beside the console.
+class Herald : public Observer {
+ public:
+  Herald(Console& console, Hub& hub) : console_(console), hub_(hub) {}
+
+  void note(const std::string& text) override { console_.note(text); }
+  void warning(const std::string& text) override { console_.warning(text); }
+  void round_ended(const RoundRecord& record, int rounds) override {
+    console_.round_ended(record, rounds);
+    if (const auto accuracy = record.evaluation ? record.evaluation->accuracy() : std::nullopt) {
+      hub_.publish({{"accuracy", *accuracy}});
+    }
+  }
+
+ private:
+  Console& console_;
+  Hub& hub_;
+};
+
+class Service {
+ public:
+  Service(const Serving& serving, const Methods& methods, Console& console)
+      : serving_(serving),
+        config_(serving.config),
+        methods_(methods),
+        console_(console),
+        papers_(papers_in(serving.out), serving.kit, console) {}
+
+  Json run() {
+    adopt_numerics(config_);
+    // A mistake in how the server was restarted is found before any site hears of it.
+    if (RunFolder::holds_run(serving_.out)) reopen();
+    const Kit& kit = serving_.kit;
+    Hub hub(kit, serving_.listen, link_limits(config_, kit.sites), papers_.ledger(), console_.report());
+    hub.publish({{"method", config_[options::kMethod]},
+                 {"state", "waiting for sites"},
+                 {"round", 0},
+                 {"rounds", config_[options::kRounds]},
+                 {"quorum", quorum_of(config_, kit.sites)},
+                 {"settings", shared_settings(config_)}});
+    console_.tell({.name = "listening", .text = "listening on " + Address{serving_.listen.host, hub.port()}.text()});
+    try {
+      if (!folder_) begin(hub);
+      return lead(hub);
+    } catch (const Interrupted&) {
+      throw;  // The sites go on dialling, since this is how a server is restarted.
+    } catch (const std::exception& error) {
+      hub.stop(error.what());
+      throw;
+    }
+  }
+
+ private:
+  fs::path agreement_file() const { return papers_.path() / "agreement.safetensors"; }
+
+  // Returns the fingerprint of the public data.
+  std::string make_plan() {
+    Config config = config_;
+    auto [public_data, sha256] = public_data_for(config, agreement_);
+    plan_ = std::make_unique<Plan>(agreement_.plan(std::move(config), methods_, std::move(public_data)));
+    const LinkLimits limits = link_limits(config_, serving_.kit.sites);
+    for (const Step& step : plan_->protocol.steps) {
+      for (const auto& network : plan_->setup.networks) {
+        int64_t bytes = 0;
+        for (const Field& field : schema_for(step.up.schema, network->name())) {
+          bytes += field.most_scalars() * bytes_per_value(field.dtype);
+        }
+        if (const auto why = limits.why_too_large(bytes))
+          throw InputError("{} cannot upload in {}: {}", network->name(), step.name, *why);
+      }
+    }
+    write_atomically(served_config(serving_.out), given_settings(config_));
+    return sha256;
+  }
+
+  void begin(Hub& hub) {
+    Mustered mustered = muster(hub, config_, serving_.kit.sites, console_);
+    agreement_ = std::move(mustered.agreement);
+    for (const int site : mustered.late) away_[site] = 0;
+    agreement_.public_sha256 = make_plan();
+    const Config& planned = plan_->config();
+    if (planned.given(options::kStagedRounds)) agreement_.staged_rounds = planned[options::kStagedRounds];
+    write_atomically(agreement_file(), Safetensors({.arrays = agreement_.memo().fields()}).joined());
+    folder_ = std::make_unique<RunFolder>(RunFolder::create_served(serving_.out, *plan_));
+  }
+
+  void reopen() {
+    folder_ = std::make_unique<RunFolder>(RunFolder::open(serving_.out));
+    const std::string path = agreement_file();
+    try {
+      agreement_ = Agreement::from(Memo::from(parse_safetensors(read_file(path, kMaxAgreementBytes), path).arrays),
+                                   serving_.kit.sites);
+    } catch (const Json::exception& error) {
+      throw InputError("{} is damaged: {}", path, error.what());
+    }
+    const std::string whose = "the run in " + serving_.out.string();
+    require_settings(config_, methods_, agreement_.settings, whose);
+    const RunFolder::Origin origin = folder_->origin(methods_);
+    for (const std::string& key : config_.differences(origin.config)) {
+      if (key.starts_with("aggregate.")) throw InputError("{} began with another {}, which must stay", whose, key);
+    }
+    if (make_plan() != agreement_.public_sha256) config_.refuse(options::kPublicPath, whose + " began with other data");
+    origin.require_same_files(*plan_);
+    const std::vector<Manifest> saved = manifests_in(*folder_);
+    if (!saved.empty()) away_ = read_attendance(serving_.out)[saved.front().round];
+  }
+
+  // Sites that have been told of the end are gone, and cannot be evaluated again.
+  std::optional<Json> earlier_summary(const std::vector<Manifest>& saved) const {
+    const fs::path path = serving_.out / "summary.json";
+    std::optional<Json> found;
+    if (saved.empty() || !fs::exists(path)) return found;
+    read_versioned(path, 1, [&](const Json& summary) {
+      const bool over = summary.at("rounds") == config_[options::kRounds] || summary.at("stopped_early");
+      if (over && summary.at("digest") == saved.front().digest()) found = summary;
+    });
+    return found;
+  }
+
+  Json lead(Hub& hub) {
+    RemoteMembers members(hub, *plan_, *folder_, agreement_.for_sites().memo().as_request(kAgree), away_,
+                          papers_.ledger(), console_.report());
+    const std::vector<Manifest> saved = manifests_in(*folder_);
+    std::optional<Json> summary = earlier_summary(saved);
+    if (summary) {
+      console_.note("the run has finished; telling the sites that do not know it yet");
+      members.restore(saved.front());
+    } else {
+      Herald herald(console_, hub);
+      summary = drive(*plan_, *folder_, members, herald);
+    }
+    members.finish(*summary);
+    return *summary;
+  }
+
+  const Serving& serving_;
+  const Config& config_;
+  const Methods& methods_;
+  Console& console_;
+  PartyFolder papers_;
+  Agreement agreement_;
+  Absences away_;
+  std::unique_ptr<Plan> plan_;
+  std::unique_ptr<RunFolder> folder_;
+};
+
+}  // namespace
+
+fs::path served_config(const fs::path& run) { return server_papers(run) / Kit::kConfig; }
+
+Json serve(const Serving& serving, const Methods& methods, Console& console) {
+  console.watch_expiry(serving.kit, serving.kit.credentials());
+  quorum_of(serving.config, serving.kit.sites);
+  return Service(serving, methods, console).run();
+}
+
+}  // namespace medley::sites

@@ -1,0 +1,240 @@
+#include "sites/site.h"
+
+#include "core/text.h"
+#include "runtime/host.h"
+#include "runtime/options.h"
+#include "runtime/site_options.h"
+#include "runtime/state_files.h"
+#include "sites/folder.h"
+#include "transport/spoke.h"
+
+namespace medley::sites {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr const char* kData = "data.json";
+constexpr const char* kSummary = "summary.json";
+
+// A site's saved states. The server names them by their hashes, which are compared with file names and never made one.
+class States {
+ public:
+  explicit States(fs::path folder) : folder_(std::move(folder)) { fs::create_directories(folder_); }
+
+  const fs::path& folder() const { return folder_; }
+
+  SavedState find(const std::string& sha256) const {
+    if (!is_state_hash(sha256)) throw RunError("the server asked for a state by something that is no hash");
+    if (sha256.empty()) return {};
+    for (const fs::path& file : fs::directory_iterator(folder_)) {
+      if (is_named_for(file, sha256) && hash_file(file) == sha256) return {file.filename(), sha256};
+    }
+    throw InputError(
+        "{} lacks the state {:.16}, from which the federation goes on. Use the --out that this site had, or "
+        "put the folder back from a backup",
+        folder_.string(), sha256);
+  }
+
+  void make_durable(const SavedState& state) const {
+    if (state.file.empty()) return;
+    sync_to_disk(folder_ / state.file);
+    sync_to_disk(folder_);
+  }
+
+  void keep_only(const Names& hashes) const {
+    for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder_), {})) {
+      const bool wanted =
+          std::ranges::any_of(hashes, [&](const std::string& hash) { return is_named_for(file, hash); });
+      if (!wanted && (is_state_file(file) || file.extension() == kPartialSuffix)) fs::remove(file);
+    }
+  }
+
+ private:
+  static bool is_named_for(const fs::path& file, const std::string& sha256) {
+    return is_state_file(file) && !sha256.empty() && file.stem().string().ends_with(sha256.substr(0, 16));
+  }
+
+  fs::path folder_;
+};
+
+class Site {
+ public:
+  Site(const Joining& joining, const Methods& methods, Console& console)
+      : joining_(joining),
+        methods_(methods),
+        console_(console),
+        index_(joining.kit.party),
+        policy_(joining.kit.folder / Kit::kPolicy),
+        holding_(joining.config, methods, joining.kit, joining.rehearsal),
+        folder_(joining.out, joining.kit, console),
+        states_(folder_.path() / "checkpoints") {
+    holding_.require_allowed(policy_);
+    for (const std::string& warning : holding_.warnings()) console.warning(warning);
+    require_same_data();
+  }
+
+  Json run() {
+    const Config& config = joining_.config;
+    adopt_numerics(config);
+    Spoke::Settings settings{.route = joining_.route,
+                             .instance = folder_.instance(),
+                             .limits = link_limits(config, joining_.kit.sites),
+                             .patience_seconds = config[options::kReconnectSeconds]};
+    // A site that has finished looks only once for a server that wants more rounds.
+    const fs::path summary = folder_.path() / kSummary;
+    settings.dial_once = fs::exists(summary);
+    Spoke spoke(joining_.kit, settings, folder_.ledger(), console_.report());
+    try {
+      while (!result_) serve(spoke, spoke.next());
+      spoke.leave();
+    } catch (const Unreachable&) {
+      if (!fs::exists(summary)) throw;
+      read_versioned(summary, kFormat, [&](const Json& json) { result_ = json; });
+    }
+    folder_.ledger().sync();
+    return result_.value_or(Json());
+  }
+
+ private:
+  void require_same_data() {
+    const fs::path path = folder_.path() / kData;
+    const std::string now = holding_.fingerprint();
+    if (fs::is_empty(states_.folder()))
+      return write_atomically(path, json_text({{"format", kFormat}, {"sha256", now}}));
+    read_versioned(path, kFormat, [&](const Json& json) {
+      if (json.at("sha256") == now) return;
+      throw InputError("this is not the data, or not the split of it, that the site in {} began with",
+                       folder_.path().string());
+    });
+  }
+
+  // The only way out of the site.
+  void serve(Spoke& spoke, const Spoke::Request& request) {
+    const std::string& bytes = *request.parcel.bytes;
+    const wire::Request heading = wire::decode_heading(bytes);
+    std::string reply = heading.step.starts_with("site/") ? attend(wire::decode_request(bytes)) : work(heading, bytes);
+    if (!request.wants_reply) return;
+    const std::string label = label_of(heading);
+    policy_.check_bytes(label, std::ssize(reply), folder_.ledger().totals().bytes_sent);
+    spoke.answer(request, Parcel(label, std::move(reply)));
+  }
+
+  std::string work(const wire::Request& heading, const std::string& bytes) {
+    std::string reply = host().handle(index_, bytes);
+    if (policy_.least_samples() == 1) return reply;
+    const int stage = experiment_->schedule.stage(index_, heading.round, heading.pass);
+    const Schema& schema = std::ranges::find(disclosures_, heading.step, &Disclosure::step)->schema;
+    wire::Response response = wire::decode_response(reply);
+    std::vector<int64_t> histogram = experiment_->training_data(index_, stage, stage).histogram();
+    histogram.resize(experiment_->setup.classes);
+    response.up = policy_.without_rare_prototypes(std::move(response.up), schema, histogram);
+    return wire::encode(response);
+  }
+
+  Host& host() {
+    if (!host_) throw RunError("the server asked for work before anything was agreed");
+    return *host_;
+  }
+
+  std::string attend(const wire::Request& request) try {
+    const Memo memo = Memo::from(request.down);
+    Memo reply;
+    if (request.step == kSurvey) {
+      require_settings(joining_.config, methods_, memo.facts.at("settings"), "the server");
+      reply = {.facts = {{"classes", holding_.class_names()}}, .survey = holding_.survey()};
+    } else if (request.step == kEnrol) {
+      reply.facts = holding_.describe(memo.facts.at("classes"), memo.survey).json();
+    } else if (request.step == kAgree) {
+      agree(memo);
+    } else if (request.step == kRestore) {
+      state_ = states_.find(memo.facts.at("state"));
+      host().store().restore(index_, state_);
+    } else if (request.step == kSave) {
+      reply.facts = save(request.round, memo.facts.at("keep"));
+    } else if (request.step == kFinish) {
+      finish(request.round, memo.facts);
+    } else {
+      throw RunError("the server asked for \"{}\", which is no step", request.step);
+    }
+    return wire::encode(wire::Response{.up = reply.fields()});
+  } catch (const Json::exception& error) {
+    throw RunError("the server's message for {} is malformed: {}", request.step, error.what());
+  }
+
+  void agree(const Memo& memo) {
+    const std::string hash = memo.as_request(kAgree).sha256;
+    if (host_ && hash == agreed_) return;
+    host_.reset();
+    const Agreement agreement = Agreement::from(memo, joining_.kit.sites);
+    require_settings(joining_.config, methods_, agreement.settings, "the server");
+    experiment_ = std::make_unique<Experiment>(holding_.experiment(agreement));
+    disclosures_ = disclosures(*experiment_, index_);
+    for (const Disclosure& message : disclosures_) policy_.check_schema(message.step, message.schema);
+    host_ = std::make_unique<Host>(*experiment_, Keeping{.folder = states_.folder()});
+    agreed_ = hash;
+    console_.note(fmt::format("{}: {} with {}, on {} training samples{}", joining_.kit.name(), experiment_->method.name,
+                              experiment_->setup.network_of(index_).name(), with_commas(train_samples()),
+                              joining_.rehearsal ? " (a rehearsal on its share of the config's data)" : ""));
+  }
+
+  int64_t train_samples() const { return experiment_->training_data(index_).size(); }
+
+  // `keep` are the states that the server's checkpoints name, and to which it may go back.
+  Json save(int round, Names keep) {
+    fs::remove(folder_.path() / kSummary);
+    host().store().set_saved_round(round - 1);
+    const SavedState saved = host().store().save(index_);
+    if (saved != state_) states_.make_durable(saved);
+    folder_.ledger().sync();
+    keep.insert(keep.end(), {state_.sha256, saved.sha256});
+    states_.keep_only(keep);
+    state_ = saved;
+    console_.tell({.name = "round", .text = fmt::format("{} has saved round {}", joining_.kit.name(), round)});
+    return {{"state", saved.sha256}, {"samples", train_samples()}};
+  }
+
+  void finish(int rounds, const Json& facts) {
+    const Json& accuracy = facts.at("accuracy");
+    result_ = {{"format", kFormat},
+               {"site", joining_.kit.name()},
+               {"rounds", rounds},
+               {"digest", facts.at("digest").get<std::string>()},
+               {"accuracy", accuracy.is_null() ? Json() : Json(accuracy.get<double>())},
+               {"state", state_.file.empty() ? Json() : Json("checkpoints/" + state_.file)}};
+    write_atomically(folder_.path() / kSummary, json_text(*result_, 1));
+  }
+
+  const Joining& joining_;
+  const Methods& methods_;
+  Console& console_;
+  int index_;
+  Policy policy_;
+  Holding holding_;
+  PartyFolder folder_;
+  States states_;
+
+  std::string agreed_;
+  std::unique_ptr<Experiment> experiment_;
+  std::vector<Disclosure> disclosures_;
+  std::unique_ptr<Host> host_;
+  SavedState state_;  // as last saved or restored
+  std::optional<Json> result_;
+};
+
+}  // namespace
+
+std::vector<Disclosure> disclosures(const Plan& plan, int site) {
+  std::vector<Disclosure> all;
+  for (const Step& step : wire::all_steps(plan)) {
+    Schema schema = schema_for(step.up.schema, plan.setup.network_of(site).name());
+    std::ranges::copy(wire::report_schema(step), std::back_inserter(schema));
+    all.push_back({.step = step.name, .schema = std::move(schema), .summed = step.up.kind == Upload::Kind::kSummed});
+  }
+  return all;
+}
+
+Json join(const Joining& joining, const Methods& methods, Console& console) {
+  console.watch_expiry(joining.kit, joining.kit.credentials());  // before the data, which may take long
+  return Site(joining, methods, console).run();
+}
+
+}  // namespace medley::sites
