@@ -183,9 +183,8 @@ Html draw(const LineChart& chart) {
 Html draw(const std::vector<Bar>& bars, std::pair<double, double> range) {
   Extent extent{range.first, range.second};
   for (const Bar& bar : bars) {
-    for (const double value : {0.0, bar.value - bar.margin, bar.value + bar.margin, bar.mark.value_or(0)}) {
-      extent.cover(value);
-    }
+    const double reach = range.first == range.second ? bar.margin : 0;
+    for (const double value : {0.0, bar.value - reach, bar.value + reach, bar.mark.value_or(0)}) extent.cover(value);
   }
   const auto span = [&](const char* kind, double from, double to) {
     return html(R"(<i class="{}" style="left:{:.1f}%;width:{:.1f}%"></i>)", kind, extent.place(std::min(from, to)),
@@ -197,7 +196,9 @@ Html draw(const std::vector<Bar>& bars, std::pair<double, double> range) {
   Html rows;
   for (const Bar& bar : bars) {
     Html track = span("bar", 0, bar.value) + tick("zero", 0);
-    if (bar.margin > 0) track += span("whisker", bar.value - bar.margin, bar.value + bar.margin);
+    if (bar.margin > 0)
+      track +=
+          span("whisker", std::max(bar.value - bar.margin, extent.low), std::min(bar.value + bar.margin, extent.high));
     if (bar.mark) track += tick("mark", *bar.mark);
     rows +=
         row_of(bar.label, html(R"(<div class="track c{}{}">{}</div>)", bar.colour, bar.faint ? " faint" : "", track),

@@ -61,7 +61,7 @@ struct Bar {
   bool faint = false;
 };
 
-/// The scale covers all that the bars hold, and at least `range`.
+/// The scale covers the bars and `range`. If a range is given, whiskers are cut off at the scale's ends.
 Html draw(const std::vector<Bar>& bars, std::pair<double, double> range = {0, 0});
 
 /// A row that is divided among named parts.

@@ -71,7 +71,8 @@ class Figures {
     const std::string measure = capitalised(basis_.measure.words);
     return side_by_side(
         gains_card() +
-        card(measure + " by round", draw(rounds), "The mean over seeds. A band spans all of them." + left_out_) +
+        card(measure + " by round", draw(rounds),
+             "The mean over seeds, as far as all ran. A band spans them." + left_out_) +
         card(measure + " against traffic", draw(bytes), "Further up and to the left is more for less."));
   }
 
@@ -80,7 +81,7 @@ class Figures {
     LineChart all{
         .x_title = "clients, from the least gain to the greatest", .x = Scale::kShares, .y = Scale::kDifferences};
     std::vector<std::pair<std::string, std::vector<Bar>>> arms;
-    std::pair<double, double> range{0, 0};
+    double reach = 0;  // One client's wide interval must not flatten every bar.
     for (const Arm* arm : drawn_) {
       if (group_.baseline() == nullptr || arm->is_baseline()) continue;
       std::vector<Bar> bars = gain_bars(*arm);
@@ -91,15 +92,14 @@ class Figures {
         std::ranges::stable_sort(bars, {}, &Bar::value);
         bars.erase(bars.begin() + kMostClients / 2, bars.end() - kMostClients / 2);
       }
-      for (const Bar& bar : bars) {
-        range = {std::min(range.first, bar.value - bar.margin), std::max(range.second, bar.value + bar.margin)};
-      }
+      for (const Bar& bar : bars) reach = std::max(reach, 1.25 * std::abs(bar.value));
       arms.emplace_back(arm->label(), std::move(bars));
     }
-    for (const auto& [label, bars] : arms) cards += card(label, draw(bars, range));
+    for (const auto& [label, bars] : arms) cards += card(label, draw(bars, {-reach, reach}));
     const Html note = html(
         R"(<p class="note">Each client's gain over training alone, in points of {} after the last round. A whisker is )"
-        R"(the 95% interval over seeds, and a pale bar may be noise. Unless the data came split by client, each seed )"
+        R"(the 95% interval over seeds, cut off at the edges, and a pale bar may be noise. )"
+        R"(Unless the data came split by client, each seed )"
         R"(deals a client other samples.{}</p>)",
         basis_.measure.words,
         all.series.empty() ? "" : " The bars are those of the clients with the least and the greatest gains.");

@@ -78,10 +78,11 @@ class Judge {
   static std::string mean_of(const Arm& arm) { return percent(arm.score().value_or(Estimate()).mean); }
 
   std::string scores(const Rival& best) const {
-    const std::string text = fmt::format("{} is {} with {} and {} alone.", capitalised(basis_.words()),
-                                         mean_of(*best.arm), best.arm->label(), mean_of(group_.arms.front()));
+    const std::string text = fmt::format("{} is {} alone, and {} with {}{}.", capitalised(basis_.words()),
+                                         mean_of(group_.arms.front()), mean_of(*best.arm), best.arm->label(),
+                                         rivals_.size() > 1 && !best.wins() ? ", the best of the others" : "");
     if (best.gain.trials == 1) return text + " One seed cannot tell a difference from noise; --seeds 5 would say more.";
-    std::string doubt = best.gain.clear() ? "" : ", so it may be noise";
+    std::string doubt = best.gain.clear() ? "" : ", so the difference may be noise";
     if (best.wins() && rivals_.size() > 1) {
       doubt = fmt::format(", with no allowance for picking the best of {}", rivals_.size());
     }

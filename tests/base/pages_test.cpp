@@ -170,7 +170,8 @@ TEST_F(Pages, AnotherMeasureOrTheBestRoundCanDecide) {
   EXPECT_THAT(verdict(calibration), mentions("fedre beats training alone by 5.0 points of calibration error"));
   EXPECT_THAT(results_as(comparison(calibration), "markdown"),
               mentions("| fedre | 2 | 5.00 ± 0.00 | -5.00 ± 0.00 | 80.00", "| (majority guess) | 2 |  |  | 50.00"));
-  EXPECT_THAT(verdict({.best_round = true}), mentions("training alone beats fedre", "85.0% with fedre and 90.0%"));
+  EXPECT_THAT(verdict({.best_round = true}),
+              mentions("training alone beats fedre", "90.0% alone, and 85.0% with fedre"));
   EXPECT_THAT(verdict({measure_named("auc")}), mentions("No run has recorded its AUC"));
 }
 
