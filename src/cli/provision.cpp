@@ -84,7 +84,7 @@ void provision_command(const Arguments& arguments, const Methods& methods) {
     config.refuse(options::kClients, fmt::format("a federation has at most {} sites", with_commas(Kit::kMostSites)));
   }
   what.sites = static_cast<int>(config[options::kClients]);
-  sites::quorum_of(config, what.sites);
+  sites::require_fit_for_sites(config, what.sites);
   what.keyless = keyless_sites(arguments.all("--own-key"), what.sites);
   what.policy = Policy::first_draft(config[options::kMethod]);
   const fs::path out = arguments.text("--out");

@@ -10,7 +10,7 @@
 #include "report/results.h"
 #include "report/table.h"
 #include "runtime/options.h"
-#include "runtime/site_options.h"
+#include "runtime/wire.h"
 #include "sites/attendance.h"
 #include "sites/folder.h"
 #include "sites/server.h"
@@ -86,19 +86,27 @@ void print_disclosures(const sites::Holding& holding, const Experiment& experime
     }
   };
   add(sites::kSurvey, holding.survey_schema());
-  for (const sites::Disclosure& message : sites::disclosures(experiment, site)) add(message.step, message.schema);
+  const bool noise = sites::protection_in(experiment.config()).noise;
+  for (const sites::Disclosure& message : sites::disclosures(experiment, site)) {
+    if (!noise || message.step != wire::kEvaluate) add(message.step, message.schema);
+  }
   const Census& census = experiment.census;
-  fmt::print(
-      "\nWhat would leave this site\nOnce, on joining:\n  the names of its classes: {}\n  the kind and shape of its "
-      "samples: {}\n"
-      "  its numbers of samples: {} for training and {} for validation\n  the layers of its network, {}, without "
-      "weights\n"
-      "After each round: the SHA-256 of its saved state, its number of training samples, and the reason if it had too "
-      "few to train\n"
-      "When a step asks for it, with sizes as they are if no site has more classes or samples:\n{}",
-      printable(fmt::to_string(fmt::join(census.class_names, ", "))), fmt::join(census.type.shape, "×"),
-      with_commas(census.clients[site].train_samples), with_commas(census.clients[site].validation_samples),
-      printable(experiment.setup.network_of(site).name()), table.text());
+  fmt::print("\nWhat would leave this site\nOnce, on joining:\n");
+  fmt::print("  the names of its classes: {}\n", printable(fmt::to_string(fmt::join(census.class_names, ", "))));
+  if (!holding.columns().empty()) fmt::print("  the names of its {} columns\n", holding.columns().size());
+  fmt::print("  the kind and shape of its samples: {}\n", fmt::join(census.type.shape, "×"));
+  fmt::print("  the layers of its network, {}, without weights\n", printable(experiment.setup.network_of(site).name()));
+  if (noise) {
+    fmt::print("After each round: a keyed hash of its saved state\n");
+    fmt::print("Under noise, its scores, losses and numbers of samples stay here. It answers evaluation with zeros\n");
+  } else {
+    fmt::print("  its numbers of samples: {} for training and {} for validation\n",
+               with_commas(census.clients[site].train_samples), with_commas(census.clients[site].validation_samples));
+    fmt::print("After each round: the SHA-256 of its saved state, and its number of training samples\n");
+  }
+  fmt::print("If it sits a step out: the reason, such as too few samples\n");
+  fmt::print("When a step asks for it, with sizes as they are if no site has more classes or samples:\n{}",
+             table.text());
   if (policy.least_samples() > 1)
     fmt::print("Prototypes of fewer than {} samples are held back.\n", policy.least_samples());
 }

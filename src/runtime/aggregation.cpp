@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "privacy/options.h"
 #include "runtime/site_options.h"
 
 namespace medley {
@@ -44,6 +45,16 @@ std::vector<double> origin_of(const Field& field, const Array& upload, const Arr
 }
 
 }  // namespace
+
+void check_aggregation(const Config& config) {
+  const char* why = nullptr;
+  if (config[options::kNoiseAtServer])
+    why = "the server's noise is made for a plain sum; use privacy.noise_at = \"site\"";
+  if (config[options::kSecureSum]) why = "with privacy.secure_aggregation the server sees only the sum of the uploads";
+  if (why == nullptr) return;
+  if (RobustSum::is_wanted(config)) config.refuse(options::kAggregationRule, why);
+  if (config[options::kClipNorm] > 0) config.refuse(options::kClipNorm, why);
+}
 
 Arrays clipped(Arrays upload, const Arrays& sent, const Schema& schema, const Config& config) {
   Schema fields = schema;

@@ -10,6 +10,9 @@
 
 namespace medley {
 
+/// Throws InputError if the config asks for robust sums of uploads that the server cannot see one by one.
+void check_aggregation(const Config& config);
+
 /// An upload whose measurements are no longer than aggregate.clip_norm. Each kind of content is clipped on its own.
 /// Weights that have a field of the same name and shape in `sent` are measured from that.
 Arrays clipped(Arrays upload, const Arrays& sent, const Schema& schema, const Config& config);

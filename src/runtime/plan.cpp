@@ -5,6 +5,7 @@
 #include "kernels/isa.h"
 #include "privacy/options.h"
 #include "privacy/protection.h"
+#include "runtime/aggregation.h"
 #include "runtime/options.h"
 
 namespace medley {
@@ -87,6 +88,7 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
     config.refuse(options::kPatience,
                   "scores on validation data are not covered by the noise, so they may not steer the run");
   }
+  check_aggregation(config);
   const Method method = privacy::protect(method_of(config, methods), config);
   Setup setup{.config = std::move(config), .clients = clients};
   setup.classes = std::max(std::ssize(census.class_names), setup.config[options::kMostClasses]);

@@ -3,6 +3,7 @@
 #include "data/options.h"
 #include "data/scenario_options.h"
 #include "graph/file.h"
+#include "privacy/options.h"
 #include "runtime/options.h"
 #include "runtime/site_options.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int kFormat = 1;
 constexpr const char* kFacts = "facts";
-constexpr std::string_view kSurveyPrefix = "survey/";
+constexpr std::string_view kArrayPrefix = "arrays/";
 constexpr int64_t kMostSamples = int64_t{1} << 32U;
 
 bool is_shared(const std::string& key, const std::string& method) {
@@ -90,8 +91,9 @@ Memo Memo::from(Arrays fields) {
   const std::span<const uint8_t> text = facts.mapped().values<uint8_t>();
   Memo memo{.facts = parse_peer_json({reinterpret_cast<const char*>(text.data()), text.size()}, kMostBytes)};
   for (const auto& [name, array] : fields) {
-    if (!name.starts_with(kSurveyPrefix) || !array.all_finite()) throw InputError("the message's survey is malformed");
-    memo.survey[name.substr(kSurveyPrefix.size())] = array;
+    if (!name.starts_with(kArrayPrefix) || !array.all_finite())
+      throw InputError("an array in the message is misnamed, or not finite");
+    memo.arrays[name.substr(kArrayPrefix.size())] = array;
   }
   return memo;
 }
@@ -99,7 +101,7 @@ Memo Memo::from(Arrays fields) {
 Arrays Memo::fields() const {
   const std::string text = json_text(facts);
   Arrays all{{kFacts, Array::from(std::vector<uint8_t>(text.begin(), text.end()))}};
-  for (const auto& [name, array] : survey) all[std::string(kSurveyPrefix) + name] = array;
+  for (const auto& [name, array] : arrays) all[std::string(kArrayPrefix) + name] = array;
   return all;
 }
 
@@ -129,6 +131,21 @@ int quorum_of(const Config& config, int sites) {
   if (!config.given(options::kQuorum)) return sites;
   if (config[options::kQuorum] > sites) config.refuse(options::kQuorum, fmt::format("there are only {} sites", sites));
   return static_cast<int>(config[options::kQuorum]);
+}
+
+Protection protection_in(const Config& config) {
+  return {.noise = config.given(options::kEpsilon) || has_noise(config),
+          .epsilon = config.given(options::kEpsilon) ? std::optional(config[options::kEpsilon]) : std::nullopt,
+          .delta = config[options::kDelta],
+          .noise_at_server = config[options::kNoiseAtServer],
+          .masks = config[options::kSecureSum]};
+}
+
+void require_fit_for_sites(const Config& config, int sites) {
+  quorum_of(config, sites);
+  if (config[options::kSeededNoise]) {
+    config.refuse(options::kSeededNoise, "whoever knows the seed could take the noise and the masks off again");
+  }
 }
 
 std::string given_settings(const Config& config) {
@@ -170,6 +187,15 @@ Names common_classes(const Names& own, const Names& others) {
   return own.size() > others.size() ? own : others;
 }
 
+void require_columns(const Names& own, const Names& others) {
+  const auto [mine, theirs] = std::ranges::mismatch(own, others);
+  if (mine == own.end() && theirs == others.end()) return;
+  throw InputError(
+      "it has {} where the federation has {}. Name the columns alike at every site, in data.numeric and "
+      "data.categorical",
+      mine == own.end() ? "no more columns" : *mine, theirs == others.end() ? "no more columns" : *theirs);
+}
+
 Description Description::from(const Json& json, const Names& classes) {
   Description site{.census = census_from(json.at("data"), classes, 1)};
   site.network = network_from(json.at("network"), site.census);
@@ -184,7 +210,7 @@ void Description::require_type(const SampleType& others) const {
 }
 
 Agreement Agreement::among(const std::vector<std::optional<Description>>& sites, Config config, Arrays survey) {
-  Agreement agreement{.survey = std::move(survey)};
+  Agreement agreement{.run = random_hex(8), .survey = std::move(survey)};
   Census& all = agreement.census;
   for (const std::optional<Description>& site : sites) {
     if (!site) continue;
@@ -212,8 +238,10 @@ Agreement Agreement::among(const std::vector<std::optional<Description>>& sites,
 Agreement Agreement::from(const Memo& memo, int sites) {
   const Json& json = memo.facts;
   if (json.at("format") > kFormat) throw NewerFormat("the agreement was made by a later release of medley");
-  Agreement agreement{.settings = json.at("settings"),
-                      .survey = memo.survey,
+  Agreement agreement{.run = json.at("run"),
+                      .settings = json.at("settings"),
+                      .columns = json.at("columns"),
+                      .survey = memo.arrays,
                       .census = census_from(json.at("data"), common_classes(json.at("classes"), {}), sites),
                       .public_sha256 = json.at("public_sha256")};
   if (json.contains("staged_rounds")) agreement.staged_rounds = json.at("staged_rounds").get<int64_t>();
@@ -241,6 +269,8 @@ Memo Agreement::memo() const {
     if (found == distinct.end()) distinct.push_back(network);
   }
   Json facts{{"format", kFormat},
+             {"run", run},
+             {"columns", columns},
              {"settings", settings},
              {"classes", census.class_names},
              {"data", census_json(census)},
@@ -248,7 +278,7 @@ Memo Agreement::memo() const {
              {"network_of", network_of},
              {"public_sha256", public_sha256}};
   if (staged_rounds) facts["staged_rounds"] = *staged_rounds;
-  return {.facts = std::move(facts), .survey = survey};
+  return {.facts = std::move(facts), .arrays = survey};
 }
 
 Agreement Agreement::for_sites() const {

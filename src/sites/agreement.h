@@ -6,6 +6,7 @@
 #include "runtime/codec.h"
 #include "runtime/plan.h"
 #include "transport/link.h"
+#include "transport/policy.h"
 
 namespace medley::sites {
 
@@ -20,7 +21,7 @@ inline constexpr const char* kFinish = "site/finish";
 /// The message of such a step, either way. Reading one throws Error or Json::exception if it is malformed.
 struct Memo {
   Json facts = Json::object();
-  Arrays survey;
+  Arrays arrays;  ///< All finite.
 
   static Memo from(Arrays fields);
   Arrays fields() const;
@@ -33,6 +34,10 @@ std::string label_of(const wire::Request& request);
 bool is_state_hash(const std::string& text);
 
 LinkLimits link_limits(const Config& config, int sites);
+/// What a config asks for around the uploads, whether or not it has been resolved.
+Protection protection_in(const Config& config);
+/// Throws InputError if a config is good only for a simulation, or not for so many sites.
+void require_fit_for_sites(const Config& config, int sites);
 /// Throws InputError if it is more than there are sites.
 int quorum_of(const Config& config, int sites);
 
@@ -47,6 +52,9 @@ void require_settings(const Config& config, const Methods& methods, const std::s
 /// The longer of two lists of classes, of which the other must be the beginning. Throws InputError otherwise.
 Names common_classes(const Names& own, const Names& others);
 
+/// Throws InputError unless a site's table has the same columns as the others', in the same order.
+void require_columns(const Names& own, const Names& others);
+
 /// What a site tells of itself once its data is fitted.
 struct Description {
   Census census;  ///< With one client.
@@ -59,7 +67,9 @@ struct Description {
 };
 
 struct Agreement {
+  std::string run;  ///< A random name, which tells a new run from one that goes on.
   std::string settings;
+  Names columns;
   Arrays survey;  ///< The total.
   Census census;
   Networks networks;  ///< One for each site.

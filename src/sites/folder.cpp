@@ -19,23 +19,24 @@ const fs::path& made(const fs::path& path) {
   return path;
 }
 
-// Returns the folder's instance.
-std::string claim(const fs::path& path, OutputFile& lock, const Kit& kit) {
+// Returns the folder's instance and its secret.
+std::pair<std::string, std::string> claim(const fs::path& path, OutputFile& lock, const Kit& kit) {
   if (!lock.try_lock())
     throw InputError("{} is in use by another medley process: {} is running", path.string(), kit.name());
   const std::string party = kit.subject_of(kit.party).name;
   if (!fs::exists(path / kOwner)) {
-    write_atomically(path / kOwner, json_text({{"format", kFormat}, {"party", party}, {"instance", random_hex(8)}}, 1));
+    const Json owner{{"format", kFormat}, {"party", party}, {"instance", random_hex(8)}, {"secret", random_hex(32)}};
+    write_secret(path / kOwner, json_text(owner, 1));
   }
-  std::string instance;
+  std::pair<std::string, std::string> names;
   read_versioned(path / kOwner, kFormat, [&](const Json& json) {
     if (json.at("party") != party) {
       throw InputError("{} belongs to {}, and this kit is {}. Choose another --out", path.string(),
                        json.at("party").get<std::string>(), party);
     }
-    instance = json.at("instance");
+    names = {json.at("instance"), json.at("secret")};
   });
-  return instance;
+  return names;
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ std::string claim(const fs::path& path, OutputFile& lock, const Kit& kit) {
 PartyFolder::PartyFolder(const fs::path& path, const Kit& kit, Console& console)
     : path_(made(path)),
       lock_(path_ / kLock, OutputFile::Mode::kAppend),
-      instance_(claim(path_, lock_, kit)),
+      names_(claim(path_, lock_, kit)),
       ledger_(path_ / Ledger::kFile) {
   console.copy_to(path_ / "events.jsonl");
 }

@@ -14,12 +14,14 @@ class PartyFolder {
   const fs::path& path() const { return path_; }
   Ledger& ledger() { return ledger_; }
   /// A random name that the folder got when it was made.
-  const std::string& instance() const { return instance_; }
+  const std::string& instance() const { return names_.first; }
+  /// Another, which never leaves it.
+  const std::string& secret() const { return names_.second; }
 
  private:
   fs::path path_;
   OutputFile lock_;
-  std::string instance_;
+  std::pair<std::string, std::string> names_;
   Ledger ledger_;
 };
 

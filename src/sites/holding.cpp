@@ -1,13 +1,13 @@
 #include "sites/holding.h"
 
-#include "data/catalogue.h"
 #include "data/fitting.h"
-#include "data/load.h"
 #include "data/options.h"
 #include "data/partition.h"
+#include "data/reading.h"
 #include "data/scenario_options.h"
 #include "data/source.h"
 #include "graph/file.h"
+#include "privacy/options.h"
 #include "runtime/options.h"
 
 namespace medley::sites {
@@ -37,16 +37,6 @@ void cut_for_one_site(Config& config, const Corpus& corpus, int site, int sites)
   config.set(kScheme, corpus.shares.size() == 1 ? "natural" : "iid");
 }
 
-Corpus public_images(const Config& config) {
-  const KnownData* known = find_known_data(config[kPublicPath]);
-  fs::path path = config.path_of(kPublicPath);
-  if (known != nullptr && !fs::exists(path)) path = find_installed(*known).value_or(path);
-  const auto data = std::make_shared<Dataset>(*load_data(path, false).data);
-  data->scaling = {config[config.given(kPublicMean) ? kPublicMean : kMean],
-                   config[config.given(kPublicDeviation) ? kPublicDeviation : kDeviation]};
-  return {.public_data = data};
-}
-
 }  // namespace
 
 Holding::Holding(Config config, const Methods& methods, const Kit& kit, bool rehearsal)
@@ -67,10 +57,20 @@ Holding::Holding(Config config, const Methods& methods, const Kit& kit, bool reh
   }
   // The method is planned once the others are known. Until then this one asks nothing of the data or the networks.
   cutting_.set(kMethod, "local");
-  cutting_.unset(kPatience);
+  for (const Declaration* option : Declarations{&kPatience, &kSecureSum, &kThreshold}) cutting_.unset(*option);
 }
 
 Names Holding::class_names() const { return census_of(corpus_, split_, {.data = corpus_.data}).class_names; }
+
+Names Holding::columns() const {
+  const Reading& reading = corpus_.preparation->reading;
+  Names all;
+  for (const std::string& name : reading.numeric.value_or(Names()))
+    all.push_back(fmt::format("the numbers \"{}\"", name));
+  for (const std::string& name : reading.categorical.value_or(Names()))
+    all.push_back(fmt::format("the categories \"{}\"", name));
+  return all;
+}
 
 Schema Holding::survey_schema() const { return medley::survey_schema(corpus_, cutting_); }
 
@@ -85,13 +85,22 @@ std::string Holding::fingerprint() const {
 }
 
 void Holding::require_allowed(const Policy& policy) const {
+  require_fit_for_sites(config_, sites_);
+  const Protection protection = protection_in(config_);
+  if (protection.noise && !survey_schema().empty()) {
+    throw InputError(
+        "this site would share \"{}\" to fit its data, and noise does not cover that step. See docs/privacy.md for "
+        "settings that share nothing",
+        survey_schema().front().name);
+  }
+  policy.check_protection(protection);
   policy.check_method(config_[kMethod]);
   policy.check_schema(kSurvey, survey_schema());
   policy.check_schema(kEnrol, {counts("samples", {2})});
 }
 
 const Holding::Fitted& Holding::fit(const Names& classes, const Arrays& total) {
-  const std::string to = Memo{.facts = classes, .survey = total}.as_request(kEnrol).sha256;
+  const std::string to = Memo{.facts = classes, .arrays = total}.as_request(kEnrol).sha256;
   if (fitted_ && fitted_->to == to) return *fitted_;
   if (common_classes(class_names(), classes).size() > classes.size()) {
     throw InputError("this site has {} classes, and the federation began with {}", corpus_.data->classes,
@@ -109,6 +118,10 @@ const Holding::Fitted& Holding::fit(const Names& classes, const Arrays& total) {
 
   Description description{.census = alone.census};
   description.census.clients = {alone.census.clients[share_]};
+  if (protection_in(config_).noise) {  // The config says whether there is validation data, and nothing says how much.
+    const bool validated = config_[kValidationFraction] > 0 || config_[kCommonValidation] > 0;
+    description.census.clients = {{.validation_samples = validated ? 1 : 0}};
+  }
   Config config = config_;
   const Networks dealt = configured_networks(config, alone.setup.type, alone.setup.classes, sites_);
   description.network = dealt[site_ % dealt.size()];
@@ -118,6 +131,7 @@ const Holding::Fitted& Holding::fit(const Names& classes, const Arrays& total) {
 Description Holding::describe(const Names& classes, const Arrays& total) { return fit(classes, total).description; }
 
 Experiment Holding::experiment(const Agreement& agreement) {
+  require_columns(columns(), agreement.columns);
   const auto& [to, alone, own] = fit(agreement.census.class_names, agreement.survey);
   own.require_type(agreement.census.type);
   if (graph_to_json(*own.network) != graph_to_json(*agreement.networks[site_])) {
@@ -142,6 +156,7 @@ Agreement Holding::presumed_agreement() {
   std::vector<std::optional<Description>> sites(sites_);
   sites[site_] = describe(class_names(), survey());
   Agreement agreement = Agreement::among(sites, config_, survey());
+  agreement.columns = columns();
   agreement.public_sha256 = medley::fingerprint(fit(class_names(), survey()).alone.corpus.public_data);
   std::ranges::fill(agreement.networks, agreement.networks[site_]);
   return agreement;
@@ -150,7 +165,7 @@ Agreement Holding::presumed_agreement() {
 std::pair<View, std::string> public_data_for(Config& config, const Agreement& agreement) {
   if (!config.given(kPublicPath)) return {};
   const Census& census = agreement.census;
-  Corpus corpus = public_images(config);
+  Corpus corpus = load_public_data(config, census.type, agreement.survey);
   // The public samples are brought to the type of the private ones, for which an empty set stands.
   Shape none = census.type.shape;
   none.insert(none.begin(), 0);

@@ -2,7 +2,6 @@
 
 #include "runtime/experiment.h"
 #include "sites/agreement.h"
-#include "transport/policy.h"
 
 namespace medley::sites {
 
@@ -13,6 +12,8 @@ class Holding {
   Holding(Config config, const Methods& methods, const Kit& kit, bool rehearsal);
 
   Names class_names() const;
+  /// Of a table: those that the networks see, each with its kind.
+  Names columns() const;
   Schema survey_schema() const;
   Arrays survey() const;
   /// Of the samples, and of which are this site's.

@@ -45,9 +45,7 @@ void require_alike(const Arrays& survey, const Arrays& other) {
     return a.first == b.first && a.second.describe() == b.second.describe();
   };
   if (std::ranges::equal(survey, other, alike)) return;
-  throw InputError(
-      "its data has other columns or channels than the federation's. Name them alike at every site, in "
-      "data.numeric and data.categorical");
+  throw InputError("its data is of another kind, or has other channels or data.scaling, than the federation's");
 }
 
 }  // namespace
@@ -61,20 +59,23 @@ Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
       fmt::format("waiting for {} sites{}", sites, quorum < sites ? fmt::format(", or at least {}", quorum) : ""));
 
   Names classes;
+  Names columns;
   std::map<int, Arrays> surveys;
   present = ask(hub, Memo{.facts = {{"settings", settings}}}.as_request(kSurvey), present, quorum,
                 config[options::kJoinSeconds], [&](int site, const Memo& memo) {
-                  if (!surveys.empty()) require_alike(memo.survey, surveys.begin()->second);
+                  if (surveys.empty()) columns = memo.facts.at("columns");
+                  require_columns(memo.facts.at("columns"), columns);
+                  if (!surveys.empty()) require_alike(memo.arrays, surveys.begin()->second);
                   if (memo.facts.at("classes").empty()) throw InputError("it has no classes");
                   classes = common_classes(memo.facts.at("classes"), classes);
-                  surveys[site] = memo.survey;
+                  surveys[site] = memo.arrays;
                 });
   Arrays total;
   for (const auto& [site, part] : surveys) add_survey(total, part);
 
   std::vector<std::optional<Description>> descriptions(sites);
   std::optional<SampleType> type;
-  present = ask(hub, Memo{.facts = {{"classes", classes}}, .survey = total}.as_request(kEnrol), present, quorum,
+  present = ask(hub, Memo{.facts = {{"classes", classes}}, .arrays = total}.as_request(kEnrol), present, quorum,
                 config[options::kDeadlineSeconds], [&](int site, const Memo& memo) {
                   Description description = Description::from(memo.facts, classes);
                   description.require_type(type.value_or(description.census.type));
@@ -84,6 +85,7 @@ Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
 
   Mustered result{.agreement = Agreement::among(descriptions, config, std::move(total))};
   result.agreement.settings = settings;
+  result.agreement.columns = columns;
   for (int site = 0; site < sites; ++site) {
     if (present.contains(site)) continue;
     result.late.push_back(site);

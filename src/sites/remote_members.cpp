@@ -151,12 +151,16 @@ std::vector<SavedState> RemoteMembers::save(int round) {
   return states_;
 }
 
-void RemoteMembers::finish(const Json& summary) {
+void RemoteMembers::finish(const Json& summary, const Arrays& for_evaluation) {
   absent_.clear();
   hub_.publish({{"state", "finished"}, {"round", summary.at("rounds")}});
   for (int site = 0; site < sites_; ++site) {
     const Json facts{{"digest", summary.at("digest")}, {"accuracy", summary.at("clients").at(site).at("accuracy")}};
-    post(site, Memo{.facts = facts}.as_request(kFinish, summary.at("rounds")));
+    Memo memo{.facts = facts};
+    for (const Field& field : schema_for(plan_.protocol.for_evaluation, plan_.setup.network_of(site).name())) {
+      memo.arrays[field.name] = for_evaluation.at(field.name);
+    }
+    post(site, memo.as_request(kFinish, summary.at("rounds")));
   }
   // First for all that may be dialling, and then for those that have come and are still busy.
   const auto none_awaited = [&](bool even_unconnected) {

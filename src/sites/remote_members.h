@@ -24,8 +24,8 @@ class RemoteMembers : public Members {
   void begin_round(int round, const std::vector<int>& cohort, int passes,
                    const std::function<void(double)>& progress) override;
 
-  /// Tells the sites the result, and waits a little for those that are not connected.
-  void finish(const Json& summary);
+  /// Tells the sites the result and what they need in order to predict, and waits a little for those not connected.
+  void finish(const Json& summary, const Arrays& for_evaluation);
 
  private:
   std::vector<Parcel> prelude(int site) const;

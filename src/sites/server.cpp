@@ -3,8 +3,10 @@
 #include "core/safetensors.h"
 #include "data/options.h"
 #include "data/scenario_options.h"
+#include "privacy/options.h"
 #include "runtime/options.h"
 #include "runtime/site_options.h"
+#include "runtime/state_files.h"
 #include "sites/folder.h"
 #include "sites/holding.h"
 #include "sites/muster.h"
@@ -66,7 +68,7 @@ class Service {
                  {"round", 0},
                  {"rounds", config_[options::kRounds]},
                  {"quorum", quorum_of(config_, kit.sites)},
-                 {"settings", shared_settings(config_)}});
+                 {"settings", shared_settings(serving_.config)}});
     console_.tell({.name = "listening", .text = "listening on " + Address{serving_.listen.host, hub.port()}.text()});
     try {
       if (!folder_) begin(hub);
@@ -128,6 +130,8 @@ class Service {
     for (const std::string& key : config_.differences(origin.config)) {
       if (key.starts_with("aggregate.")) throw InputError("{} began with another {}, which must stay", whose, key);
     }
+    // The noise was worked out from the number of rounds, which may have changed.
+    if (has_noise(origin.config)) config_.set_default(options::kNoise, origin.config[options::kNoise]);
     if (make_plan() != agreement_.public_sha256) config_.refuse(options::kPublicPath, whose + " began with other data");
     origin.require_same_files(*plan_);
     const std::vector<Manifest> saved = manifests_in(*folder_);
@@ -158,12 +162,15 @@ class Service {
       Herald herald(console_, hub);
       summary = drive(*plan_, *folder_, members, herald);
     }
-    members.finish(*summary);
+    const std::unique_ptr<Server> last = plan_->method.server(plan_->setup);
+    State state = State::restoring(read_state(folder_->checkpoints(), manifests_in(*folder_).at(0).parties.front()));
+    last->state(state);
+    members.finish(*summary, last->for_evaluation().arrays());
     return *summary;
   }
 
   const Serving& serving_;
-  const Config& config_;
+  Config config_;
   const Methods& methods_;
   Console& console_;
   PartyFolder papers_;
@@ -179,7 +186,7 @@ fs::path served_config(const fs::path& run) { return server_papers(run) / Kit::k
 
 Json serve(const Serving& serving, const Methods& methods, Console& console) {
   console.watch_expiry(serving.kit, serving.kit.credentials());
-  quorum_of(serving.config, serving.kit.sites);
+  require_fit_for_sites(serving.config, serving.kit.sites);
   return Service(serving, methods, console).run();
 }
 

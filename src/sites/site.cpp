@@ -1,60 +1,31 @@
 #include "sites/site.h"
 
 #include "core/text.h"
+#include "runtime/evaluation.h"
 #include "runtime/host.h"
 #include "runtime/options.h"
 #include "runtime/site_options.h"
-#include "runtime/state_files.h"
 #include "sites/folder.h"
+#include "sites/states.h"
 #include "transport/spoke.h"
 
 namespace medley::sites {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr const char* kData = "data.json";
+constexpr const char* kBegun = "begun.json";
 constexpr const char* kSummary = "summary.json";
 
-// A site's saved states. The server names them by their hashes, which are compared with file names and never made one.
-class States {
- public:
-  explicit States(fs::path folder) : folder_(std::move(folder)) { fs::create_directories(folder_); }
-
-  const fs::path& folder() const { return folder_; }
-
-  SavedState find(const std::string& sha256) const {
-    if (!is_state_hash(sha256)) throw RunError("the server asked for a state by something that is no hash");
-    if (sha256.empty()) return {};
-    for (const fs::path& file : fs::directory_iterator(folder_)) {
-      if (is_named_for(file, sha256) && hash_file(file) == sha256) return {file.filename(), sha256};
-    }
-    throw InputError(
-        "{} lacks the state {:.16}, from which the federation goes on. Use the --out that this site had, or "
-        "put the folder back from a backup",
-        folder_.string(), sha256);
+// An answer that fits a schema, and says nothing.
+Arrays blank(const Schema& schema) {
+  Arrays fields;
+  for (const Field& field : schema) {
+    Shape shape;
+    for (const Extent& side : field.shape) shape.push_back(side.bounded ? 0 : side.size);
+    std::ranges::fill((fields[field.name] = Array(field.dtype, shape)).bytes(), std::byte{0});
   }
-
-  void make_durable(const SavedState& state) const {
-    if (state.file.empty()) return;
-    sync_to_disk(folder_ / state.file);
-    sync_to_disk(folder_);
-  }
-
-  void keep_only(const Names& hashes) const {
-    for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder_), {})) {
-      const bool wanted =
-          std::ranges::any_of(hashes, [&](const std::string& hash) { return is_named_for(file, hash); });
-      if (!wanted && (is_state_file(file) || file.extension() == kPartialSuffix)) fs::remove(file);
-    }
-  }
-
- private:
-  static bool is_named_for(const fs::path& file, const std::string& sha256) {
-    return is_state_file(file) && !sha256.empty() && file.stem().string().ends_with(sha256.substr(0, 16));
-  }
-
-  fs::path folder_;
-};
+  return fields;
+}
 
 class Site {
  public:
@@ -63,13 +34,17 @@ class Site {
         methods_(methods),
         console_(console),
         index_(joining.kit.party),
+        discreet_(protection_in(joining.config).noise),
         policy_(joining.kit.folder / Kit::kPolicy),
         holding_(joining.config, methods, joining.kit, joining.rehearsal),
         folder_(joining.out, joining.kit, console),
-        states_(folder_.path() / "checkpoints") {
+        states_(folder_.path() / "checkpoints", discreet_ ? folder_.secret() : "") {
     holding_.require_allowed(policy_);
     for (const std::string& warning : holding_.warnings()) console.warning(warning);
-    require_same_data();
+    if (!stays("data_sha256", holding_.fingerprint())) {
+      throw InputError("this is not the data, or not the split of it, that the site in {} began with",
+                       folder_.path().string());
+    }
   }
 
   Json run() {
@@ -95,16 +70,16 @@ class Site {
   }
 
  private:
-  void require_same_data() {
-    const fs::path path = folder_.path() / kData;
-    const std::string now = holding_.fingerprint();
-    if (fs::is_empty(states_.folder()))
-      return write_atomically(path, json_text({{"format", kFormat}, {"sha256", now}}));
-    read_versioned(path, kFormat, [&](const Json& json) {
-      if (json.at("sha256") == now) return;
-      throw InputError("this is not the data, or not the split of it, that the site in {} began with",
-                       folder_.path().string());
-    });
+  // Once the site has saved a state, `key` may not change. Until then its newest value is written down.
+  bool stays(const char* key, const std::string& value) const {
+    const fs::path path = folder_.path() / kBegun;
+    Json begun{{"format", kFormat}};
+    if (fs::exists(path)) read_versioned(path, kFormat, [&](const Json& json) { begun = json; });
+    if (begun[key] == value) return true;
+    if (!fs::is_empty(states_.folder())) return false;
+    begun[key] = value;
+    write_atomically(path, json_text(begun, 1));
+    return true;
   }
 
   // The only way out of the site.
@@ -120,6 +95,11 @@ class Site {
 
   std::string work(const wire::Request& heading, const std::string& bytes) {
     std::string reply = host().handle(index_, bytes);
+    if (discreet_ && heading.step == wire::kEvaluate) {
+      own_accuracy_ = Evaluation{.total = read_marks(wire::decode_response(reply).up, *experiment_)}.accuracy();
+      if (own_accuracy_) console_.note(fmt::format("accuracy {:.2f}%, which stays at this site", 100 * *own_accuracy_));
+      return wire::encode(wire::Response{.up = blank(evaluation_schema(*experiment_))});
+    }
     if (policy_.least_samples() == 1) return reply;
     const int stage = experiment_->schedule.stage(index_, heading.round, heading.pass);
     const Schema& schema = std::ranges::find(disclosures_, heading.step, &Disclosure::step)->schema;
@@ -140,9 +120,10 @@ class Site {
     Memo reply;
     if (request.step == kSurvey) {
       require_settings(joining_.config, methods_, memo.facts.at("settings"), "the server");
-      reply = {.facts = {{"classes", holding_.class_names()}}, .survey = holding_.survey()};
+      reply = {.facts = {{"classes", holding_.class_names()}, {"columns", holding_.columns()}},
+               .arrays = holding_.survey()};
     } else if (request.step == kEnrol) {
-      reply.facts = holding_.describe(memo.facts.at("classes"), memo.survey).json();
+      reply.facts = holding_.describe(memo.facts.at("classes"), memo.arrays).json();
     } else if (request.step == kAgree) {
       agree(memo);
     } else if (request.step == kRestore) {
@@ -166,6 +147,11 @@ class Site {
     host_.reset();
     const Agreement agreement = Agreement::from(memo, joining_.kit.sites);
     require_settings(joining_.config, methods_, agreement.settings, "the server");
+    if (!stays("run", agreement.run)) {
+      throw InputError(
+          "the server has begun a new run, and {} holds this site's model from another. Choose another --out",
+          folder_.path().string());
+    }
     experiment_ = std::make_unique<Experiment>(holding_.experiment(agreement));
     disclosures_ = disclosures(*experiment_, index_);
     for (const Disclosure& message : disclosures_) policy_.check_schema(message.step, message.schema);
@@ -185,20 +171,20 @@ class Site {
     const SavedState saved = host().store().save(index_);
     if (saved != state_) states_.make_durable(saved);
     folder_.ledger().sync();
-    keep.insert(keep.end(), {state_.sha256, saved.sha256});
+    keep.insert(keep.end(), {states_.token_of(state_), states_.token_of(saved)});
     states_.keep_only(keep);
     state_ = saved;
     console_.tell({.name = "round", .text = fmt::format("{} has saved round {}", joining_.kit.name(), round)});
-    return {{"state", saved.sha256}, {"samples", train_samples()}};
+    return {{"state", states_.token_of(saved)}, {"samples", discreet_ ? 0 : train_samples()}};
   }
 
   void finish(int rounds, const Json& facts) {
-    const Json& accuracy = facts.at("accuracy");
+    if (!facts.at("accuracy").is_null()) own_accuracy_ = facts.at("accuracy").get<double>();
     result_ = {{"format", kFormat},
                {"site", joining_.kit.name()},
                {"rounds", rounds},
                {"digest", facts.at("digest").get<std::string>()},
-               {"accuracy", accuracy.is_null() ? Json() : Json(accuracy.get<double>())},
+               {"accuracy", own_accuracy_ ? Json(*own_accuracy_) : Json()},
                {"state", state_.file.empty() ? Json() : Json("checkpoints/" + state_.file)}};
     write_atomically(folder_.path() / kSummary, json_text(*result_, 1));
   }
@@ -207,6 +193,7 @@ class Site {
   const Methods& methods_;
   Console& console_;
   int index_;
+  bool discreet_;  // Under noise, nothing else that follows from the data may leave.
   Policy policy_;
   Holding holding_;
   PartyFolder folder_;
@@ -217,6 +204,7 @@ class Site {
   std::vector<Disclosure> disclosures_;
   std::unique_ptr<Host> host_;
   SavedState state_;  // as last saved or restored
+  std::optional<double> own_accuracy_;
   std::optional<Json> result_;
 };
 
@@ -227,7 +215,7 @@ std::vector<Disclosure> disclosures(const Plan& plan, int site) {
   for (const Step& step : wire::all_steps(plan)) {
     Schema schema = schema_for(step.up.schema, plan.setup.network_of(site).name());
     std::ranges::copy(wire::report_schema(step), std::back_inserter(schema));
-    all.push_back({.step = step.name, .schema = std::move(schema), .summed = step.up.kind == Upload::Kind::kSummed});
+    all.push_back({.step = step.name, .schema = std::move(schema)});
   }
   return all;
 }

@@ -18,7 +18,6 @@ struct Joining {
 struct Disclosure {
   std::string step;
   Schema schema;
-  bool summed = false;
 };
 
 /// Every message of the method and of its evaluation that this site may be asked for.

@@ -25,7 +25,17 @@ const Option<int64_t> kTotalBytes{
 const Option<int64_t> kLeastSamples{"min_prototype_samples", 1,
                                     "The prototype of a class with fewer samples than this is held back.", at_least(1)};
 
-std::vector<Declaration> all_rules() { return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples}; }
+const Option<double> kEpsilon{"max_epsilon", std::nullopt,
+                              "Take part only under differential privacy, with a budget no larger than this.",
+                              above(0)};
+const Option<double> kDelta{"max_delta", 1e-5, "With max_epsilon: the largest delta.", between(0, 1)};
+const Option<bool> kTrustServer{"trust_server_noise", false,
+                                "With max_epsilon: allow the noise to be added by the server, and not here."};
+const Option<bool> kMasks{"require_secure_aggregation", false, "Take part only if every upload is masked."};
+
+std::vector<Declaration> all_rules() {
+  return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples, kEpsilon, kDelta, kTrustServer, kMasks};
+}
 
 bool has(const Names& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
 
@@ -84,7 +94,8 @@ std::string Policy::first_draft(const std::string& method) {
   std::string text = "# What may leave this site. Only the site reads this file, each time `medley join` starts.\n";
   for (const Declaration& rule : all_rules()) {
     const Value value = rule.key == kMethods.key ? Names{method} : rule.fallback;
-    text += fmt::format("\n# {}\n{} = {}\n", rule.help, rule.key, to_toml(value));
+    const std::string line = rule.key == kEpsilon.key ? "# max_epsilon = 8" : rule.key + " = " + to_toml(value);
+    text += fmt::format("\n# {}\n{}\n", rule.help, line);
   }
   return text;
 }
@@ -113,6 +124,20 @@ void Policy::check_schema(const std::string& step, const Schema& schema) const {
     bytes += field.most_scalars() * bytes_per_value(field.dtype);
   }
   check_bytes("the step " + step, bytes, 0);
+}
+
+void Policy::check_protection(const Protection& protection) const {
+  if (rules_[kMasks] && !protection.masks) rules_.refuse(kMasks, "the config does not set privacy.secure_aggregation");
+  if (least_samples() > 1 && (protection.noise || protection.masks)) {
+    rules_.refuse(kLeastSamples, "prototypes cannot be held back from under noise or masks");
+  }
+  if (!rules_.given(kEpsilon)) return;
+  if (!protection.epsilon) rules_.refuse(kEpsilon, "the config sets no privacy.epsilon");
+  if (*protection.epsilon > rules_[kEpsilon])
+    rules_.refuse(kEpsilon, fmt::format("privacy.epsilon is {}", *protection.epsilon));
+  if (protection.delta > rules_[kDelta]) rules_.refuse(kDelta, fmt::format("privacy.delta is {}", protection.delta));
+  if (protection.noise_at_server && !rules_[kTrustServer])
+    rules_.refuse(kTrustServer, "the config leaves the noise to the server");
 }
 
 void Policy::check_bytes(const std::string& label, int64_t bytes, int64_t sent) const {

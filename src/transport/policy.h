@@ -7,6 +7,15 @@
 
 namespace medley {
 
+/// What a config puts around every upload.
+struct Protection {
+  bool noise = false;
+  std::optional<double> epsilon;  ///< The budget, if it has one.
+  double delta = 0;
+  bool noise_at_server = false;
+  bool masks = false;
+};
+
 /// What may leave a site. It is read from the site's own file, and nothing that the server sends bears on it. Each
 /// refusal is an InputError that names the file, the line and the key.
 class Policy {
@@ -19,6 +28,7 @@ class Policy {
   void check_method(const std::string& method) const;
   /// Holds a message's declaration to the kinds that are allowed, and its largest size to the limit.
   void check_schema(const std::string& step, const Schema& schema) const;
+  void check_protection(const Protection& protection) const;
   /// For a message that is about to leave, after `sent` bytes of earlier ones.
   void check_bytes(const std::string& label, int64_t bytes, int64_t sent) const;
 

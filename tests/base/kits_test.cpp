@@ -194,6 +194,21 @@ TEST_F(SitePolicy, RefusesMethodsKindsAndBytesByKey) {
               refuses("single sample"));
 }
 
+TEST_F(SitePolicy, CanDemandNoiseAndMasks) {
+  const Policy strict = policy("max_epsilon = 4");
+  const Protection enough{.noise = true, .epsilon = 4, .delta = 1e-5};
+  EXPECT_NO_THROW(strict.check_protection(enough));
+  EXPECT_NO_THROW(policy(Policy::first_draft("fedre")).check_protection({}));
+  EXPECT_THAT([&] { strict.check_protection({.noise = true}); }, refuses("max_epsilon", "no privacy.epsilon"));
+  EXPECT_THAT([&] { strict.check_protection({true, 4.5, 1e-5}); }, refuses("max_epsilon", "4.5"));
+  EXPECT_THAT([&] { strict.check_protection({true, 4, 1e-4}); }, refuses("max_delta"));
+  EXPECT_THAT([&] { strict.check_protection({true, 4, 1e-5, true}); }, refuses("trust_server_noise"));
+  EXPECT_NO_THROW(policy("max_epsilon = 4\ntrust_server_noise = true").check_protection({true, 4, 1e-5, true}));
+  EXPECT_THAT([&] { policy("require_secure_aggregation = true").check_protection(enough); },
+              refuses("secure_aggregation"));
+  EXPECT_THAT([&] { policy("min_prototype_samples = 2").check_protection(enough); }, refuses("under noise"));
+}
+
 TEST_F(SitePolicy, HoldsBackThePrototypesOfSmallClasses) {
   const Policy five = policy("min_prototype_samples = 5");
   const std::vector<int64_t> histogram{5, 4, 0};

@@ -9,6 +9,7 @@ using test::floats;
 using test::mentions;
 using test::near;
 using test::values_of;
+using test::operator+;  // NOLINT(misc-unused-using-decls)
 using testing::ElementsAre;
 
 // Clients whose bytes the test writes.
@@ -110,6 +111,14 @@ TEST_F(FaultyClient, ChangesWeightsByNoMoreThanTheClippingNorm) {
   const std::string near_by = weighted({13, 10});
   // From (10, 10), a step of (300, 400) becomes one of (3, 4).
   EXPECT_THAT(average({"aggregate.clip_norm=5"}, {near_by, near_by, near_by, weighted({310, 410})}), near({13, 11}));
+}
+
+TEST_F(FaultyClient, CannotBeWeighedAgainstOthersUnderMasks) {
+  const Names fedavg{"method.name=fedavg", "model.list=cnn4"};
+  EXPECT_THAT([&] { plan(fedavg + Names{"aggregate.rule=median", "privacy.secure_aggregation=true"}); },
+              test::refuses("aggregate.rule", "only the sum"));
+  EXPECT_THAT([&] { plan(fedavg + Names{"aggregate.clip_norm=1", "privacy.epsilon=8", "privacy.noise_at=server"}); },
+              test::refuses("aggregate.clip_norm", "plain sum"));
 }
 
 TEST_F(FaultyClient, TheMedianOfAPrototypeIsOverTheHoldersOfItsClass) {

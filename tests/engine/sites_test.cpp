@@ -1,6 +1,11 @@
 // A server and its sites as processes. Their traffic stays on the loopback address, or in namespaces made here.
+#include <future>
+
 #include "sites/attendance.h"
+#include "sites/server.h"
+#include "sites/site.h"
 #include "support/deployment.h"
+#include "support/summing.h"
 
 namespace medley {
 namespace {
@@ -114,6 +119,12 @@ TEST_F(Sites, AServerKilledInItsCheckpointTakesTheSitesBackARound) {
     EXPECT_EQ(again.status, 0) << again.err;
     EXPECT_THAT(again.out, mentions(summary["digest"].get<std::string>().substr(0, 12)));
   }
+
+  // A new run must not take the place of the site's model.
+  fs::remove_all(deployment.out(kHub));
+  ASSERT_TRUE(deployment.start(kHub).await_error_text("listening"));
+  deployment.start(1);
+  EXPECT_THAT(deployment.start(0).finish().err, mentions("has begun a new run", "another --out"));
 }
 
 TEST_F(Sites, ARoundClosesWithoutAFrozenSiteAndASimulationCanReplayThat) {
@@ -202,6 +213,33 @@ TEST_F(Sites, EachBringsItsOwnDataAndOneThatDoesNotFitIsToldWhy) {
   EXPECT_THAT(refused.err, mentions("not the data"));
 }
 
+TEST_F(Sites, TablesAreFittedTogetherAsInASimulation) {
+  const test::Scratch& scratch = federation.scratch();
+  Stream stream(1, 0, 0, "table");
+  for (const char* file : {"tables/a.csv", "tables/b.csv", "other.csv"}) {
+    std::string text = file == std::string("other.csv") ? "dose,age,ward,label\n" : "age,dose,ward,label\n";
+    for (int row = 0; row < 40; ++row) {
+      text += fmt::format("{:.2f},{:.2f},{},{}\n", 50 + 20 * stream.uniform(), row % 2 + stream.uniform(),
+                          row % 3 == 0 ? "east" : "west", row % 2 == 0 ? "ill" : "well");
+    }
+    scratch.write(file, text);
+  }
+  Deployment deployment(federation,
+                        {"data.path=" + (scratch / "tables").string(), "split.clients=2", "model.group=mlp4"});
+  deployment.start(kHub);
+  deployment.start(0);
+  ASSERT_TRUE(deployment[kHub].await_error_text("listening"));
+  deployment.await(
+      [&] { return test::read(deployment.out(kHub) / "sites/ledger.jsonl").find("received") != std::string::npos; });
+  deployment.arguments[1] = Names{"--data", "other.csv"} + as_flags({"data.numeric=dose", "data.ignore=age"});
+  EXPECT_THAT(deployment.start(1).finish().err,
+              mentions("refused site-1", "\"dose\" where the federation has the numbers \"age\""));
+  deployment.arguments.clear();
+  deployment.start(1);
+  const Json summary = deployment.finish();
+  EXPECT_EQ(summary["digest"], deployment.simulated_digest(summary));
+}
+
 TEST_F(Sites, ALateOneWithOtherSamplesIsRefused) {
   Deployment deployment(federation, {"split.clients=2", "model.list=resnet4", "sites.quorum=1", "sites.join_seconds=0",
                                      "sites.deadline_seconds=60", Deployment::kUntilStopped});
@@ -272,6 +310,59 @@ TEST_F(Sites, OperatorsGetAStatusJsonLogsAndACleanStop) {
   EXPECT_THAT(deployment.start(kHub).finish().err, mentions("train.rate", "the run in"));
 }
 
+TEST_F(Sites, UnderNoiseOnlyTheUploadsFollowFromTheData) {
+  EXPECT_THAT([&] { Deployment(federation, {"privacy.epsilon=8", "privacy.seeded=true"}); },
+              test::refuses<RunError>("privacy.seeded"));
+  Deployment deployment(federation, {"split.clients=1", "privacy.epsilon=8", "privacy.releases=1000", "rounds=2"});
+  write_atomically(deployment.kit(0) / Kit::kPolicy, "max_epsilon = 4");
+  EXPECT_THAT(deployment.start(0).finish().err, mentions("max_epsilon", "privacy.epsilon is 8"));
+  write_atomically(deployment.kit(0) / Kit::kPolicy, "max_epsilon = 8");
+  deployment.start_all();
+  deployment.finish();
+  deployment.arguments[kHub] = as_flags({"rounds=3"});  // Both find their states again.
+  ASSERT_TRUE(deployment.start(kHub).await_error_text("listening"));
+  deployment.start(0);
+  const Json summary = deployment.finish();
+  EXPECT_EQ(summary["rounds"], 3);
+  EXPECT_TRUE(summary["accuracy"].is_null());
+  EXPECT_EQ(summary["clients"][0]["train_samples"], 0);
+  const Json own = test::summary_in(deployment.out(0));
+  EXPECT_TRUE(own["accuracy"].is_number());
+  EXPECT_THAT(test::read(deployment.out(kHub) / "checkpoints/round-0000003.json"),
+              testing::Not(mentions(hash_file(deployment.out(0) / own["state"].get<std::string>()))));
+  EXPECT_FALSE(fs::is_empty(deployment.out(0) / "privacy"));
+}
+
+// The parties are threads here, since the method is the test's own.
+TEST_F(Sites, AMaskedSumIsExactWhenASiteDiesAfterDealingItsShares) {
+  test::Summing summing{.up = summed({weights("value", {2})}), .script = [](const Context& context) -> Message {
+                          if (context.client() == 2) throw RunError("the power has failed");
+                          return {{"value", test::floats({1.5F * static_cast<float>(context.client()), -0.25F})}};
+                        }};
+  Methods methods = built_in_methods();
+  methods.push_back(summing.method());
+  const test::ReservedPort port;
+  const test::Kits kits({.sites = 4, .address = port.address()});
+  const Config config = load_config(federation.scratch() / "tiny.toml",
+                                    {"method.name=summing", "rounds=1", "privacy.secure_aggregation=true",
+                                     "sites.quorum=3", "sites.deadline_seconds=15", "sites.reconnect_seconds=60"},
+                                    methods);
+  sites::Console console(false);
+  std::vector<std::future<Json>> joined;
+  for (int site = 0; site < 4; ++site) {
+    joined.push_back(std::async(std::launch::async, [&, kit = kits.site(site)] {
+      return sites::join({.kit = kit, .config = config, .route = {kit.address}, .out = kit.folder / "run"}, methods,
+                         console);
+    }));
+  }
+  sites::serve({kits.server(), config, port.address(), kits.scratch / "run"}, methods, console);
+  EXPECT_THAT([&] { joined[2].get(); }, test::refuses<RunError>("the power has failed"));
+  ASSERT_EQ(summing.sums.size(), 1U);
+  EXPECT_EQ(summing.sums[0].clients, 3);
+  EXPECT_THAT(test::values_of(summing.sums[0].total["value"]), testing::ElementsAre(6, -0.75));
+  EXPECT_EQ(sites::read_attendance(kits.scratch / "run").at(1), (sites::Absences{{2, 2}}));
+}
+
 // Two hosts on a wire of their own, which leads nowhere else.
 class TwoHosts {
  public:
@@ -298,11 +389,10 @@ class TwoHosts {
 
   /// From now on, this share of the packets that reach either host is dropped.
   bool lose(int percent) const {
+    const std::string drop = percent == 0 ? "" : fmt::format("numgen random mod 100 <= {} counter drop", percent - 1);
     const fs::path rules = scratch_.write(
         "rules.nft",
-        fmt::format("flush ruleset\ntable inet wire {{\n chain arriving {{\n  type filter hook input priority 0;\n"
-                    "  numgen random mod 100 >= {} counter drop\n }}\n}}\n",
-                    100 - percent));
+        "flush ruleset\ntable inet wire {\nchain arriving {\ntype filter hook input priority 0\n" + drop + "\n}\n}\n");
     return ip({"netns", "exec", server_, kNft, "-f", rules}) && ip({"netns", "exec", sites_, kNft, "-f", rules});
   }
 
