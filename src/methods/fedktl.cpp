@@ -105,7 +105,13 @@ Method fedktl_method() {
       .server = server,
       .client = client,
       .any_head = true,
-      .generator = generator};
+      .generator = generator,
+      // HtFLlib names a generator in the method. These are its tuned settings for each, once it has been exported.
+      .aliases = {{"fedktl-stylegan-xl", {"method.fedktl.generator = 'stylegan-xl.pt2'"}},
+                  {"fedktl-stylegan-3", {"method.fedktl.generator = 'stylegan-3.pt2'", "method.fedktl.lambda = 0.1"}},
+                  {"fedktl-stable-diffusion",
+                   {"method.fedktl.generator = 'sd.pt2'", "method.fedktl.lambda = 0.01", "method.fedktl.mu = 100",
+                    "method.fedktl.server_rate = 0.1"}}}};
 }
 
 }  // namespace medley

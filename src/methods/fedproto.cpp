@@ -1,15 +1,12 @@
 // FedProto, as HtFLlib has it: clients share the class means of their features and never weights, pull their features
 // towards the global means, and predict by the nearest one.
+#include "methods/class_rows.h"
 #include "methods/table.h"
-#include "train/prototypes.h"
 
 namespace medley {
 namespace {
 
-constexpr const char* kTrain = "train";
 constexpr const char* kPull = "prototype";
-constexpr const char* kNearest = "nearest_prototype";
-constexpr const char* kOwnHead = "own_head";
 
 const Option<double> kLambda{"method.fedproto.lambda", 10.0,
                              "The weight of the mean squared distance from features to their class's prototype.",
@@ -20,33 +17,15 @@ const Option<double> kLambda{"method.fedproto.lambda", 10.0,
 void resolve(Config& config) { config.set_default(options::kCommonStart, true); }
 
 Protocol protocol(const Setup& s) {
-  const Schema global{prototypes("global", {s.classes, s.features}), labels("known", DType::kBool, {s.classes})};
-  const Upload up = summed({prototypes("means", {s.classes, s.features}), labels("held", DType::kBool, {s.classes})});
-  return {.steps = {{.name = kTrain, .down = global, .up = up, .losses = {kCrossEntropy, kPull}}},
-          .for_evaluation = global,
-          .predictors = {kNearest, kOwnHead}};
+  const Step step = ClassMeanServer::step(prototypes("global", {s.classes, s.features}), {kCrossEntropy, kPull});
+  return {.steps = {step}, .for_evaluation = step.down, .predictors = prototype_predictor_names()};
 }
 
-class FedProtoServer : public Server {
+class FedProtoServer : public ClassMeanServer {
  public:
-  explicit FedProtoServer(const Setup& s)
-      : global_(zeros({s.classes, s.features})), known_(zeros({s.classes}, DType::kBool)) {}
+  explicit FedProtoServer(const Setup& s) : ClassMeanServer(s.classes, s.features) {}
 
-  void round(Round& round) override {
-    const Sums sums = round.sum(kTrain, round.cohort(), for_evaluation());
-    if (sums.clients == 0) return;
-    // Each holder of a class counts once, whatever its sample size. A class that nobody sent keeps its last value.
-    const Tensor holders = sums.total["held"].unsqueeze(1);
-    global_ = (sums.total["means"] / holders.clamp_min(1)).to(at::kFloat).where(holders > 0, global_);
-    known_ = known_.logical_or(sums.total["held"]);
-  }
-
-  void state(State& state) override { state("global", global_)("known", known_); }
-  Message for_evaluation() const override { return {{"global", global_}, {"known", known_}}; }
-
- private:
-  Tensor global_;
-  Tensor known_;
+  Message for_evaluation() const override { return table(); }
 };
 
 class FedProtoClient : public Client {
@@ -57,20 +36,13 @@ class FedProtoClient : public Client {
     ClassMeans means(setup_.classes, setup_.features);
     context.train([&](const Batch& batch, const Output& output) -> std::vector<Term> {
       means.add(output.features, batch.labels);  // in the training pass, as in the reference code
-      // A sample whose class has no prototype adds nothing, but counts in the divisor.
-      const Tensor gap = (output.features - down["global"].index_select(0, batch.labels)) *
-                         down["known"].index_select(0, batch.labels).unsqueeze(1);
-      return {{.name = kPull, .value = (gap * gap).mean(), .weight = setup_.config[kLambda]}};
+      return {{kPull, squared_gap(output.features, batch.labels, down), setup_.config[kLambda]}};
     });
-    return {{"means", means.means()}, {"held", means.held()}};
+    return ClassMeanServer::upload(means);
   }
 
   std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
-    std::vector<Predictor> all{{.name = kOwnHead, .model = model}};
-    if (down["known"].any().item<bool>()) {
-      all.push_back({.name = kNearest, .model = model, .decide = Rule::nearest(down["global"], down["known"])});
-    }
-    return all;
+    return prototype_predictors(down, model);
   }
 
  private:

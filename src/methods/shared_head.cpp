@@ -3,6 +3,8 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/one_hot.h>
 
+#include "methods/class_rows.h"
+
 namespace medley {
 namespace {
 
@@ -10,11 +12,26 @@ constexpr const char* kTrain = "train";
 constexpr const char* kSharedHead = "shared_head";
 constexpr const char* kOwnHead = "own_head";
 
+}  // namespace
+
+Schema head_schema(const Setup& setup) {
+  return {weights(Graph::kHeadWeight, {setup.classes, setup.features}), weights(Graph::kHeadBias, {setup.classes})};
+}
+
+Tensors head_among(const Tensors& tensors) {
+  return {{Graph::kHeadWeight, tensors.at(Graph::kHeadWeight)}, {Graph::kHeadBias, tensors.at(Graph::kHeadBias)}};
+}
+
 Tensor logits_of(const Tensors& head, const Tensor& features) {
   return head.at(Graph::kHeadBias).addmm(features, head.at(Graph::kHeadWeight).t());
 }
 
-}  // namespace
+Names head_predictor_names() { return {kSharedHead, kOwnHead}; }
+
+std::vector<Predictor> head_predictors(const Message& head, const Model& model) {
+  const Rule shared{.kind = Rule::Kind::kHead, .weight = head[Graph::kHeadWeight], .bias = head[Graph::kHeadBias]};
+  return {{.name = kSharedHead, .model = model, .decide = shared}, {.name = kOwnHead, .model = model}};
+}
 
 double train_head(Tensors& head, const Tensor& features, const Tensor& targets, const HeadTraining& how,
                   Stream stream) {
@@ -40,11 +57,10 @@ double train_head(Tensors& head, const Tensor& features, const Tensor& targets, 
 }
 
 Protocol shared_head_protocol(const Setup& setup, Schema pairs) {
-  const Schema head{weights(Graph::kHeadWeight, {setup.classes, setup.features}),
-                    weights(Graph::kHeadBias, {setup.classes})};
+  const Schema head = head_schema(setup);
   return {.steps = {{.name = kTrain, .down = head, .up = individual(std::move(pairs)), .losses = {kCrossEntropy}}},
           .for_evaluation = head,
-          .predictors = {kSharedHead, kOwnHead}};
+          .predictors = head_predictor_names()};
 }
 
 SharedHeadServer::SharedHeadServer(const Setup& setup, const HeadTraining& how)
@@ -53,11 +69,12 @@ SharedHeadServer::SharedHeadServer(const Setup& setup, const HeadTraining& how)
 void SharedHeadServer::round(Round& round) {
   std::vector<Tensor> features;
   std::vector<Tensor> targets;
-  for (const auto& [client, pairs] : round.gather(kTrain, round.cohort(), Message(head_))) {
-    const Tensor& labels = pairs["labels"];
-    features.push_back(pairs["features"]);
-    targets.push_back(labels.is_floating_point() ? labels
-                                                 : at::one_hot(labels, head_[Graph::kHeadBias].size(0)).to(at::kFloat));
+  const int64_t classes = head_[Graph::kHeadBias].size(0);
+  for (const Reply& reply : round.gather(kTrain, round.cohort(), Message(head_))) {
+    const Tensor& labels = reply.message["labels"];
+    if (labels.size(0) == 0 || (!labels.is_floating_point() && !has_valid_labels(reply, classes, round))) continue;
+    features.push_back(reply.message["features"]);
+    targets.push_back(labels.is_floating_point() ? labels : at::one_hot(labels, classes).to(at::kFloat));
   }
   if (features.empty()) return;
   round.log("head_loss", train_head(head_, at::cat(features), at::cat(targets), how_, round.stream("head")));
@@ -70,9 +87,7 @@ Message SharedHeadClient::handle(const std::string& /*step*/, const Message& dow
 }
 
 std::vector<Predictor> SharedHeadClient::predictors(const Message& down, const Model& model) const {
-  const Rule by_shared_head{
-      .kind = Rule::Kind::kHead, .weight = down[Graph::kHeadWeight], .bias = down[Graph::kHeadBias]};
-  return {{.name = kSharedHead, .model = model, .decide = by_shared_head}, {.name = kOwnHead, .model = model}};
+  return head_predictors(down, model);
 }
 
 }  // namespace medley

@@ -6,6 +6,15 @@
 
 namespace medley {
 
+/// The fields of a linear head.
+Schema head_schema(const Setup& setup);
+Tensors head_among(const Tensors& tensors);
+Tensor logits_of(const Tensors& head, const Tensor& features);
+
+/// The server's newest head, and the client's own as local training left it.
+Names head_predictor_names();
+std::vector<Predictor> head_predictors(const Message& head, const Model& model);
+
 /// How the gradient of a batch of pairs is scaled.
 enum class HeadStep : uint8_t {
   kSum,
@@ -47,7 +56,6 @@ class SharedHeadClient : public Client {
  public:
   /// Takes the server's head, trains the whole model, and uploads pairs().
   Message handle(const std::string& step, const Message& down, Context& context) final;
-  /// The server's newest head, and the client's own as local training left it.
   std::vector<Predictor> predictors(const Message& down, const Model& model) const final;
 
  private:

@@ -16,6 +16,15 @@ Method local_method();
 Method fedavg_method();
 Method fedgh_method();
 Method fedproto_method();
+Method lg_fedavg_method();
+Method fedgen_method();
+Method fml_method();
+Method fedkd_method();
+Method fedmrl_method();
+Method fd_method();
+Method fedtgp_method();
+Method fedl2g_feat_method();
+Method fedl2g_logit_method();
 Method hfl_method();
 Method fedmd_method();
 Method feddf_method();
@@ -28,9 +37,12 @@ Method apfl_method();
 
 /// Every method that medley ships. Each row inherits the suite in tests/engine/method_suite_test.cpp.
 inline Methods built_in_methods() {
-  return {fedre_method(),  rahfl_method(),    gldp_method(),   fedktl_method(), local_method(), fedavg_method(),
-          fedgh_method(),  fedproto_method(), hfl_method(),    fedmd_method(),  feddf_method(), rhfl_method(),
-          aughfl_method(), fedprox_method(),  fedper_method(), fedrep_method(), apfl_method()};
+  return {fedre_method(),       rahfl_method(),        gldp_method(),     fedktl_method(),    local_method(),
+          fedavg_method(),      fedgh_method(),        fedproto_method(), lg_fedavg_method(), fedgen_method(),
+          fml_method(),         fedkd_method(),        fedmrl_method(),   fd_method(),        fedtgp_method(),
+          fedl2g_feat_method(), fedl2g_logit_method(), hfl_method(),      fedmd_method(),     feddf_method(),
+          rhfl_method(),        aughfl_method(),       fedprox_method(),  fedper_method(),    fedrep_method(),
+          apfl_method()};
 }
 
 }  // namespace medley

@@ -22,7 +22,17 @@ const std::map<std::string, std::string> kWithout{{"prototype", "method.{}.lambd
                                                   {"global_prototype", "method.{}.lambda=1"},
                                                   {"transfer", "method.{}.mu=0"},
                                                   {"proximal", "method.{}.mu=0"},
-                                                  {"personal", "method.{}.alpha=0"}};
+                                                  {"personal", "method.{}.alpha=0"},
+                                                  {"generated", "method.{}.weight=0"},
+                                                  {"from_auxiliary", "method.{}.alpha=1"},
+                                                  {"to_auxiliary", "method.{}.beta=1"},
+                                                  {"feature_gap", "method.{}.feature_weight=0"},
+                                                  {"nested_cross_entropy", "method.{}.weight=0"},
+                                                  {"class_distillation", "method.{}.lambda=0"},
+                                                  {"guidance", "method.{}.weight=0"}};
+
+// The terms by which some network learns the labels, and which no setting turns off.
+const Names kAlwaysOn{kCrossEntropy, "head_cross_entropy", "auxiliary_cross_entropy"};
 
 // Three stages of two rounds each, with classes that return.
 const Names kStaged{"scenario.stages=3", "scenario.classes_per_task=3", "scenario.staged_rounds=6", "rounds=6"};
@@ -125,7 +135,7 @@ TEST_P(EveryMethod, EveryLossTermIsLoggedAndMatters) {
   for (const Step& step : federation.prepare(settings(staged)).protocol.steps) {
     for (const std::string& term : step.losses) {
       EXPECT_GT(plain.rounds.back()["losses"].at(term), 0) << term;
-      if (term == kCrossEntropy || term == "head_cross_entropy") continue;
+      if (std::ranges::find(kAlwaysOn, term) != kAlwaysOn.end()) continue;
       EXPECT_NE(run(staged + Names{fmt::format(fmt::runtime(kWithout.at(term)), GetParam())}).digest(), plain.digest())
           << term;
     }

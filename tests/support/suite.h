@@ -25,7 +25,14 @@ inline Names suite_settings(const TinyFederation& federation, const std::string&
             "train.pretrain_epochs=1",
             "method.fedktl.generator=small",
             "method.fedktl.small_steps=10",
-            "method.fedktl.server_epochs=5"};
+            "method.fedktl.server_epochs=5",
+            "method.fedgen.server_steps=5",
+            "method.fedgen.hidden=32",
+            "method.fedtgp.server_epochs=10",
+            "method.fedl2g-feat.warm_up=1",
+            "method.fedl2g-logit.warm_up=1",
+            // Among four classes its random guides outweigh the labels for longer than these runs last.
+            "method.fedl2g-logit.weight=0.1"};
   try {
     federation.prepare(all);
   } catch (const InputError&) {
