@@ -1,0 +1,28 @@
+// One client's predictor as a folder that stands alone. docs/export.md describes its files.
+#pragma once
+
+#include "core/files.h"
+#include "core/options.h"
+#include "core/versioned.h"
+#include "train/evaluate.h"
+
+namespace medley {
+
+struct Exported {
+  Json origin;         ///< Where it came from, for people to read.
+  Names classes;       ///< One for each of the rule's scores.
+  Json preprocessing;  ///< From files to the network's inputs, as data/preprocessing.h has it.
+  Model model;
+  Rule rule;
+};
+
+/// Throws InputError unless `folder` is absent or empty: nothing that is there is ever overwritten.
+void require_free_for_export(const fs::path& folder);
+
+/// Writes all of the files, or none.
+void write_export(const Exported& exported, const fs::path& folder);
+
+/// `path` is the folder or any file in it. Whatever is wrong with the files is an InputError that names one.
+Exported read_export(const fs::path& path);
+
+}  // namespace medley

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "export/exported.h"
+#include "runtime/trained.h"
+
+namespace medley {
+
+/// The client that `word` stands for: the one of exactly that name, or else of that name in any letter case, or else
+/// of that number. Throws InputError if there is none.
+int find_client(const Census& census, const std::string& word);
+
+/// A client's predictor of this name, or with an empty name the method's own. Throws InputError if it has no such one.
+Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,
+                        Moment moment);
+
+}  // namespace medley
