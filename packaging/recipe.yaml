@@ -62,6 +62,7 @@ requirements:
     - libtorch ==2.14.1 cpu_mkl*
     - nlohmann_json ==3.12.0
     - onednn ==3.13.4 omp*
+    - tomlplusplus ==3.3.0
     - zlib ==1.3.2
 
 tests:
