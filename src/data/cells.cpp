@@ -42,10 +42,23 @@ std::pair<char32_t, size_t> first_character(std::string_view text) {
 }
 
 char32_t lower(char32_t code) {
+  if (code == 0xA0 || code == 0x202F || code == 0x3000) return ' ';
+  if (code >= 0xFF01 && code <= 0xFF5E) code -= 0xFEE0;  // full-width forms
   if (code >= 0x400 && code <= 0x40F) return code + 0x50;
   const bool capital = (code >= 'A' && code <= 'Z') || (code >= 0xC0 && code <= 0xDE && code != 0xD7) ||
                        (code >= 0x391 && code <= 0x3AB) || (code >= 0x410 && code <= 0x42F);
   return capital ? code + 0x20 : code;
+}
+
+// A small letter and the accent after it, as macOS stores them, as one letter of Latin-1. Or 0.
+char32_t composed(char letter, char32_t accent) {
+  constexpr std::string_view kLetters = "aaaaaa_ceeeeiiii_nooooo__uuuuy_y";  // from U+00E0
+  constexpr std::string_view kAccents = "01238:_W01280128_301238__01281_8";  // '0' stands for U+0300
+  if (accent < 0x300 || accent > 0x327) return 0;
+  for (size_t i = 0; i < kLetters.size(); ++i) {
+    if (kLetters[i] == letter && kAccents[i] == static_cast<char>('0' + accent - 0x300)) return 0xE0 + i;
+  }
+  return 0;
 }
 
 bool separates_words(char32_t code) {
@@ -66,15 +79,21 @@ std::string_view trimmed(std::string_view cell) {
 }
 
 std::string folded(std::string_view text) {
-  std::string out(text);
+  std::string out;
+  out.reserve(text.size());
   for (size_t at = 0; at < text.size();) {
     const auto [code, size] = first_character(text.substr(at));
-    const char32_t small = lower(code);
-    if (code < 0x80) {
-      out[at] = static_cast<char>(small);
+    char32_t small = lower(code);
+    if (const char32_t both = out.empty() ? 0 : composed(out.back(), code); both != 0) {
+      out.pop_back();
+      small = both;
+    }
+    if (small < 0x80) {
+      out += static_cast<char>(small);
     } else if (size == 2) {
-      out[at] = static_cast<char>(0xC0U | small >> 6U);
-      out[at + 1] = static_cast<char>(0x80U | (small & 0x3FU));
+      (out += static_cast<char>(0xC0U | small >> 6U)) += static_cast<char>(0x80U | (small & 0x3FU));
+    } else {
+      out += text.substr(at, size);
     }
     at += size;
   }
@@ -123,7 +142,9 @@ std::string key_of(std::string_view cell, char decimal) {
   constexpr double kExactBelow = 1e15;  // Longer numbers are identifiers, which a double would confuse.
   cell = trimmed(cell);
   const std::optional<double> number = number_in(cell, decimal);
-  return number && std::abs(*number) < kExactBelow ? fmt::to_string(*number + 0.0) : folded(cell);
+  if (number && std::abs(*number) < kExactBelow) return fmt::to_string(*number + 0.0);
+  if (cell.size() > 1 && cell.ends_with('.')) cell.remove_suffix(1);
+  return folded(cell);
 }
 
 bool comes_before(std::string_view a, std::string_view b) {

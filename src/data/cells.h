@@ -12,7 +12,8 @@ namespace medley {
 /// Without the spaces around it, no-break ones included.
 std::string_view trimmed(std::string_view cell);
 
-/// In lower case, for Latin-1, Greek and Cyrillic letters.
+/// In lower case, for Latin-1, Greek and Cyrillic letters. Full-width forms, no-break spaces and Latin-1's accents are
+/// brought to one spelling too.
 std::string folded(std::string_view text);
 
 /// Whether a cell is empty, or says ?, NA, N/A, NaN or NULL.
@@ -26,7 +27,7 @@ std::optional<double> number_in(std::string_view cell, char decimal = '.');
 /// Whether a cell is a number under either decimal mark.
 bool is_number(std::string_view cell);
 
-/// What all spellings of one name or category share: "Ill" and "ill " give "ill", and "1.0" and "01" give "1".
+/// What all spellings of one name or category share: "Ill" and "ill." give "ill", and "1.0" and "01" give "1".
 std::string key_of(std::string_view cell, char decimal = '.');
 
 /// The order of names for people: numbers by value, then "site 2" before "site 10".

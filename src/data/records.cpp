@@ -123,6 +123,19 @@ std::vector<int64_t> classes_of(const std::vector<Tags>& tags, Reading& reading)
   return std::move(labels.ids);
 }
 
+// A slip in one label would otherwise become a class without a word said.
+void warn_of_lone_labels(Records& records) {
+  constexpr size_t kRowsForEachClass = 5;
+  const std::vector<int64_t>& labels = records.data.labels;
+  const Names& classes = records.preparation.reading.classes;
+  std::vector<int64_t> counts(classes.size());
+  for (const int64_t label : labels) ++counts[label];
+  const auto lone = std::ranges::find(labels, 1, [&](int64_t label) { return counts[label]; });
+  if (lone == labels.end() || labels.size() < kRowsForEachClass * classes.size()) return;
+  records.warnings.push_back(fmt::format("{} is the only sample of the class \"{:.80}\". Is its label misspelt?",
+                                         records.tags[lone - labels.begin()].place.name(), classes[*lone]));
+}
+
 void drop_unlabelled(Records& records) {
   const auto unlabelled = [](const Tags& row) { return row.label.empty(); };
   const auto first = std::ranges::find_if(records.tags, unlabelled);
@@ -197,6 +210,7 @@ Corpus assemble(Records records) {
     drop_unlabelled(records);
     settle_sides(records.tags);
     data.labels = classes_of(records.tags, reading);
+    warn_of_lone_labels(records);
     data.official_test = std::ranges::count(records.tags, Side::kTest, &Tags::side);
     add_shares(records.tags, reading, corpus);
     corpus.uncut = data.official_test == 0;

@@ -29,7 +29,7 @@ std::string write_data(const test::Scratch& scratch, const std::string& kind) {
     subjects.push_back(row / 40);
     if (kind != "image") continue;
     scratch.write(fmt::format("image/{}/{}/{}.jpg", row / 40, label, row),
-                  encode_jpeg(Image(1, 16, 16, static_cast<float>(150 * label + stream.below(90))), 90));
+                  encode_jpeg(Image(1, 16, 16, static_cast<float>(220 * label + stream.below(30))), 90));
   }
   if (kind == "image") return kind;
   if (kind != "sensor") return scratch.write(kind + ".csv", table).filename();

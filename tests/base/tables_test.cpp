@@ -89,6 +89,7 @@ TEST_F(Tables, RespellingsReadAlike) {
                         replaced(kClean, "\\?,", "age,dose,ward,label\nN/A,"),
                         replaced(kClean, "age,dose,ward,label", "AGE, Dose ,Ward,LABEL"),
                         replaced(kClean, "3,Süd,ill", "3.0,SÜD ,Ill"),
+                        replaced(kClean, "3,Süd,ill", "3,Su\u0308d\u00A0,ｉｌｌ."),
                         "," + replaced(kClean, "\n(.)", "\n7,$1"),
                         kClean.substr(kClean.find('\n') + 1)};
   const Inputs clean = read(kClean);
@@ -123,6 +124,25 @@ TEST_F(Tables, WhatIsAmbiguousOrDamagedIsNamedWithItsLine) {
   EXPECT_THAT(reading(kClean, {"data.ignore=label", "data.label=label"}), refuses("another part"));
 }
 
+TEST_F(Tables, RespellingsOfItsConfigReadAlikeOrAreRefused) {
+  const std::string toml = "[data]\npath = \"t.csv\"\nclient = \"ward\"\nmerge = [\"sick = ill\"]\nmissing = [\"3\"]\n";
+  scratch.write("t.csv", kClean);
+  const auto load = [&](const std::string& text) {
+    Config config = test::data_config({});
+    config.read(scratch.write("c.toml", text));
+    const Corpus corpus = load_configured_data(config);
+    return std::tuple(corpus.shares, corpus.data->labels, Hasher().add(corpus.data->samples.bytes()).finish());
+  };
+  for (const std::string& text :
+       {"\xEF\xBB\xBF" + replaced(toml, "\n", "\r\n"), replaced(toml, "\"", "'"), replaced(toml, "ward", " ｗａｒｄ"),
+        replaced(toml, "sick = ill", "sick=ILL"), replaced(toml, R"(\["3"\])", "\"3.0\"")}) {
+    EXPECT_EQ(load(text), load(toml)) << text;
+  }
+  EXPECT_THAT([&] { load(replaced(toml, "ward", "ward.")); }, refuses("data.client", "did you mean \"ward\""));
+  EXPECT_THAT([&] { load(replaced(toml, "\"3\"", "3")); }, refuses("c.toml:5", "data.missing"));
+  EXPECT_THAT([&] { load(replaced(toml, "\"ward\"", "“ward”")); }, refuses("c.toml:3", "straight quotes"));
+}
+
 TEST_F(Tables, LimitsAreHeld) {
   std::string wide = "0";
   for (int i = 0; i < 10'000; ++i) wide += ",0";
@@ -145,6 +165,9 @@ TEST_F(Tables, LabelsAreMergedAndOrdered) {
   EXPECT_THAT(read(grades, {"data.classes=4,2", "data.max_classes=5"}).corpus.data->class_names,
               ElementsAre("4", "2", "0", "1", "10"));
   EXPECT_THAT(reading(grades, {R"(data.merge=["a = 1-2", "b = 2"])"}), refuses("2 in two classes"));
+  std::string slip = "a,label\n1,il\n";
+  for (int i = 0; i < 10; ++i) slip += "1,ill\n2,well\n";
+  EXPECT_THAT(read(slip).corpus.warnings, ElementsAre(mentions("t.csv:2", "\"il\"", "misspelt")));
   EXPECT_THAT(reading(grades, {"data.merge=ill"}), refuses("should read like"));
 }
 
