@@ -25,6 +25,24 @@ void export_command(const Arguments& arguments, const Methods& methods) {
                                          said("model"), said("predictor"), fs::absolute(out).string())));
 }
 
+// A category that training never saw leaves all of its column's inputs at 0. A misspelt one would pass unnoticed.
+void warn_of_new_categories(const Json& preprocessing, const NewData& data) {
+  if (preprocessing.at("kind") != "table" || !preprocessing.contains("fit")) return;
+  const Json& fit = preprocessing.at("fit");
+  const Tensor inputs = to_host_tensor(data.data->samples);
+  int64_t first = std::ssize(fit.at("mean")) + std::ssize(fit.at("gaps"));
+  for (size_t column = 0; column < fit.at("categories").size(); ++column) {
+    const int64_t known = std::ssize(fit.at("categories").at(column).at("buckets"));
+    const Tensor rows = inputs.narrow(1, first, known).sum(1).eq(0).nonzero();
+    first += known;
+    if (known == 0 || rows.size(0) == 0) continue;
+    const auto name = preprocessing.at("reading").at("table").at("categorical").at(column).get<std::string>();
+    fmt::print(stderr,
+               "warning: in {} of the rows, first at {}, the column \"{}\" has a value that the model does not know\n",
+               with_commas(rows.size(0)), printable(data.rows[rows[0].item<int64_t>()]), printable(name));
+  }
+}
+
 // A row for each sample, and how many are right.
 class Predictions {
  public:
@@ -58,6 +76,11 @@ class Predictions {
                  with_commas(unscored_));
     }
     if (labelled_ == 0) return;
+    if (labelled_ < done_) {
+      fmt::print(stderr,
+                 "warning: the accuracy leaves out {} of the samples, whose label is missing or unknown to the model\n",
+                 with_commas(done_ - labelled_));
+    }
     fmt::print(stderr, "accuracy {:.2f}%: {} of {} labelled samples\n",
                100 * static_cast<double>(right_) / static_cast<double>(labelled_), with_commas(right_),
                with_commas(labelled_));
@@ -91,6 +114,7 @@ void predict_command(const Arguments& arguments, const Methods& /*methods*/) {
                      arguments.text("MODEL"));
   }
   for (const std::string& warning : data.warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  warn_of_new_categories(exported.preprocessing, data);
 
   Rows all(data.data->size());
   std::iota(all.begin(), all.end(), 0);

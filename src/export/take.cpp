@@ -25,20 +25,19 @@ int find_client(const Census& census, const std::string& word) {
                    names.empty() ? "" : ", or a name; " + suggest(word, names));
 }
 
-Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,
-                        Moment moment) {
+Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
+                       const std::string& predictor) {
   const std::string& method = experiment.method.name;
   const Names& declared = experiment.protocol.predictors;
   const std::string name = predictor.empty() ? declared.front() : lower_case(predictor);
   if (std::ranges::find(declared, name) == declared.end()) {
     throw InputError("{} has no predictor \"{}\"; {}", method, predictor, suggest(name, declared));
   }
-  const Trained trained = trained_predictors(experiment, folder, client, moment);
-  const auto found = std::ranges::find(trained.predictors, name, &Predictor::name);
-  if (found == trained.predictors.end()) {
+  const auto found = std::ranges::find(predictors, name, &Predictor::name);
+  if (found == predictors.end()) {
     throw InputError(
         "client {} cannot yet predict by {} after round {}. Run more rounds, or choose another --predictor", client,
-        name, trained.round);
+        name, round);
   }
   const Rule* rule = found->rule();
   if (rule == nullptr)
@@ -58,7 +57,7 @@ Exported take_predictor(const Experiment& experiment, const RunFolder& folder, i
   return {.origin = {{"medley", version()},
                      {"method", method},
                      {"predictor", name},
-                     {"round", trained.round},
+                     {"round", round},
                      {"client", client},
                      {"client_name", own_name.empty() ? std::to_string(client) : own_name},
                      {"model", graph.name()}},
@@ -66,6 +65,12 @@ Exported take_predictor(const Experiment& experiment, const RunFolder& folder, i
           .preprocessing = std::move(preprocessing),
           .model = found->model,
           .rule = *rule};
+}
+
+Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,
+                        Moment moment) {
+  const Trained trained = trained_predictors(experiment, folder, client, moment);
+  return exported_from(experiment, client, trained.round, trained.predictors, predictor);
 }
 
 }  // namespace medley

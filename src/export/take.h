@@ -10,6 +10,10 @@ namespace medley {
 int find_client(const Census& census, const std::string& word);
 
 /// A client's predictor of this name, or with an empty name the method's own. Throws InputError if it has no such one.
+Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
+                       const std::string& predictor = "");
+
+/// The same from a run's checkpoint.
 Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,
                         Moment moment);
 

@@ -67,12 +67,19 @@ TEST_F(Export, PredictsWithoutTheRunAndKeepsNamesAsText) {
   const test::Outcome labelled = expect({"predict", "model", "new.csv"}, 0);
   EXPECT_THAT(labelled.out, testing::StartsWith("sample,predicted,label,p(=1+1),\"p(ill, badly)\"\n"));
   EXPECT_THAT(labelled.out, mentions("new.csv:2,'=1+1,'=1+1,", "new.csv:4,\"ill, badly\",'=1+1,", "new.csv:5,'=1+1,,"));
-  EXPECT_THAT(labelled.err, mentions("accuracy 66.67%: 2 of 3"));
+  EXPECT_THAT(labelled.err, mentions("accuracy 66.67%: 2 of 3", "leaves out 1 of the samples"));
 
   scratch.write("bare.csv", "Age\n32\n");
   const test::Outcome bare = expect({"predict", "model/model.onnx", "bare.csv"}, 0);
   EXPECT_THAT(bare.out, mentions("sample,predicted,p(", "bare.csv:2,'=1+1,"));
   EXPECT_EQ(bare.err, "");
+}
+
+TEST_F(Export, WarnsOfACategoryThatTrainingNeverSaw) {
+  expect({"run", "my.toml", "--out", "wards", "--set", "data.categorical=age", "--set", "rounds=1"}, 0);
+  expect({"export", "wards", "--client", "0", "--out", "model"}, 0);
+  scratch.write("ages.csv", "age\n32\n99\n75\n98\n");
+  EXPECT_THAT(expect({"predict", "model", "ages.csv"}, 0).err, mentions("in 2 of the rows", "ages.csv:3", "\"age\""));
 }
 
 TEST_F(Export, TakesAnotherPredictorOfTheBestRound) {
