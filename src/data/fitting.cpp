@@ -133,7 +133,7 @@ InputFit shared_fit(const Layout& layout, const Arrays& total, const Config& con
              fit);
   }
   for (int64_t column = 0; column < layout.numbers && layout.modality == Modality::kTable; ++column) {
-    if (total.at("missing").values<int64_t>()[column] > 0) fit.gaps.push_back(column);
+    if (!total.contains("missing") || total.at("missing").values<int64_t>()[column] > 0) fit.gaps.push_back(column);
   }
   constexpr int64_t kEach = kCategoryHashes * kCategoryBuckets;
   for (int64_t column = 0; column < layout.categories; ++column)
@@ -189,6 +189,7 @@ Dataset encoded_public(const Dataset& raw, InputFit fit, bool own_scale, const C
 }  // namespace
 
 Schema survey_schema(const Corpus& corpus, const Config& config) {
+  if (!config[options::kSendsSurvey]) return {};
   const Layout layout = layout_of(corpus);
   Schema schema;
   if (layout.numbers > 0 && config[kScaling] == Scope::kShared) {
@@ -206,6 +207,7 @@ Schema survey_schema(const Corpus& corpus, const Config& config) {
 }
 
 Arrays survey(const Corpus& corpus, const Share& share, const Config& config) {
+  if (!config[options::kSendsSurvey]) return {};
   const Layout layout = layout_of(corpus);
   const Dataset& data = *corpus.data;
   Arrays arrays;

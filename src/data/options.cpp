@@ -27,6 +27,7 @@ Declarations of_data() {
           &kWindow,
           &kWindowStep,
           &kScaling,
+          &kSendsSurvey,
           &kImageSize,
           &kChannels,
           &kCache,

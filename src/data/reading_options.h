@@ -65,6 +65,10 @@ inline const Choice<Scope> kScaling{
     {{"shared", Scope::kShared}, {"client", Scope::kClient}, {"none", Scope::kNone}},
     "Numeric columns and sensor channels are standardised by the sums of all clients' training rows, by each client's "
     "own, or not at all."};
+inline const Option<bool> kSendsSurvey{
+    "data.survey", true,
+    "Whether clients send summed statistics before round 1. With false, `data.scaling` defaults to client, and a table "
+    "can have only numeric columns."};
 inline const Option<Numbers> kImageSize{
     "data.image_size", std::nullopt,
     "A side, or [height, width], to resize images to. By default a folder's images keep a common size of up to 256, "

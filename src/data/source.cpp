@@ -7,6 +7,7 @@
 #include "data/fitting.h"
 #include "data/load.h"
 #include "data/options.h"
+#include "data/reading_options.h"
 
 namespace medley {
 namespace {
@@ -50,6 +51,19 @@ std::shared_ptr<const Dataset> with_scaling(Dataset data, const Config& config, 
   return std::make_shared<Dataset>(std::move(data));
 }
 
+// Clients cannot agree on categories, words or a common scale without one.
+void do_without_survey(const Corpus& corpus, Config& config) {
+  using namespace options;
+  const Reading& reading = corpus.preparation->reading;
+  if (corpus.data->modality == Modality::kText) config.refuse(kSendsSurvey, "text needs it for the vocabulary");
+  if (const Names names = reading.categorical.value_or(Names()); !names.empty()) {
+    config.refuse(kSendsSurvey, fmt::format("categories need it; list {} in data.numeric or data.ignore instead",
+                                            fmt::join(names, ", ")));
+  }
+  config.set_default(kScaling, "client");
+  if (config[kScaling] == Scope::kShared) config.refuse(kScaling, R"(it needs data.survey. Use "client" or "none")");
+}
+
 // Public rows must mean what the clients' rows mean. Images need only be images.
 Corpus read_public(Config& config, Reading reading, const SampleType& type) {
   using namespace options;
@@ -69,6 +83,7 @@ Corpus load_configured_data(Config& config) {
   const fs::path path = locate(config, kDataPath);
   Corpus corpus = load_data(path, Reading::from(config));
   corpus.preparation->reading.pin(config);
+  if (corpus.preparation->raw && !config[kSendsSurvey]) do_without_survey(corpus, config);
   const int64_t channels = corpus.data->sample_shape().front();
   corpus.data = with_scaling(*corpus.data, config, kMean, kDeviation, channels);
   if (config.given(kMostClasses) && corpus.data->classes > config[kMostClasses]) {

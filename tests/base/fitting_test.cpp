@@ -110,6 +110,20 @@ TEST_F(Fitting, AClientsOwnScalingSendsNoSums) {
               refuses("data.scaling", "shared"));
 }
 
+TEST_F(Fitting, WithoutASurveyNothingIsSent) {
+  const Names settings{"data.client=site", "data.numeric=a,b", "data.survey=false"};
+  const Inputs found(wards(), settings);
+  EXPECT_TRUE(found.total.empty());
+  EXPECT_TRUE(survey_schema(found.raw, found.config).empty());
+  EXPECT_EQ(found.corpus.data->sample_shape(), Shape{4});
+  EXPECT_NE(preprocessing_of(found.corpus, 0)["fit"]["mean"], preprocessing_of(found.corpus, 1)["fit"]["mean"]);
+  EXPECT_THAT([&] { Inputs(wards(), table_and({"data.survey=false"})); },
+              refuses("data.survey", "kind", "data.ignore"));
+  EXPECT_THAT([&] { Inputs(wards(), {"data.text=note", "data.survey=false"}); }, refuses("vocabulary"));
+  EXPECT_THAT([&] { Inputs(wards(), {"data.numeric=a", "data.survey=false", "data.scaling=shared"}); },
+              refuses("data.scaling"));
+}
+
 TEST_F(Fitting, PublicRowsTakeTheClientsFit) {
   const Inputs found(wards(), table_and({"data.public=" + scratch.write("open.csv", test::read(wards())).string()}));
   EXPECT_EQ(inputs_of(found.corpus.public_data), inputs_of(found.corpus.data));
