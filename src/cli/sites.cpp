@@ -116,6 +116,7 @@ void check_site(const sites::Joining& joining, const Methods& methods) {
   const Kit& kit = joining.kit;
   fmt::print("Certificate: {}, valid until {:%FT%TZ}\n", printable(kit.subject_of(kit.party).name),
              kit.credentials().expires);
+  std::fflush(stdout);
   const Policy policy(kit.folder / Kit::kPolicy);
   sites::Holding holding(joining.config, methods, kit, joining.rehearsal);
   const Experiment experiment = holding.experiment(holding.presumed_agreement());

@@ -1,5 +1,6 @@
 #include "sites/server.h"
 
+#include "core/memory.h"
 #include "core/safetensors.h"
 #include "data/options.h"
 #include "data/scenario_options.h"
@@ -41,11 +42,16 @@ class Herald : public Observer {
     if (const auto accuracy = record.evaluation ? record.evaluation->accuracy() : std::nullopt) {
       hub_.publish({{"accuracy", *accuracy}});
     }
+    // Refreshing the report reads every round so far, and the allocator would keep that memory for good.
+    if (LinkClock::now() < next_release_) return;
+    release_free_memory();
+    next_release_ = after(1);
   }
 
  private:
   Console& console_;
   Hub& hub_;
+  LinkClock::time_point next_release_;
 };
 
 class Service {

@@ -59,9 +59,9 @@ void Authority::provision(const fs::path& folder, const Provisioning& what) {
       if (what.keyless.contains(kit.party)) continue;
       const fs::path request = kit.request_certificate();
       if (!authority) continue;
-      authority->sign(kit.name(), request, pki::Period::of_days(what.days));
+      const fs::path certificate = authority->sign(kit.name(), request, pki::Period::of_days(what.days));
       fs::remove(request);
-      kit.credentials();  // An authority that nobody could verify is found out now.
+      pki::verify(read_pem(certificate), kit.trust(), "", "a certificate from this authority");
     }
     fs::rename(draft, target);
   } catch (...) {

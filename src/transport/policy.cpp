@@ -100,7 +100,13 @@ std::string Policy::first_draft(const std::string& method) {
   return text;
 }
 
-Policy::Policy(const std::filesystem::path& file) : rules_(all_rules()) { rules_.read(file); }
+Policy::Policy(const std::filesystem::path& file) : rules_(all_rules()) {
+  rules_.read(file);
+  // A copy that failed must not pass for permission.
+  if (std::ranges::none_of(all_rules(), [&](const Declaration& rule) { return rules_.given(rule); })) {
+    throw InputError("{} sets nothing. A policy must say at least something, such as its methods", file.string());
+  }
+}
 
 void Policy::check_method(const std::string& method) const {
   if (!rules_.given(kMethods)) return;

@@ -187,6 +187,7 @@ TEST_F(SitePolicy, RefusesMethodsKindsAndBytesByKey) {
               refuses("max_message_bytes", "400"));
   EXPECT_NO_THROW(policy("max_total_bytes = 100").check_bytes("it", 40, 60));
   EXPECT_THAT([&] { policy("max_total_bytes = 100").check_bytes("it", 41, 60); }, refuses("max_total_bytes"));
+  EXPECT_THAT([&] { policy(""); }, refuses("sets nothing"));
   EXPECT_THAT([&] { policy("may_sent = []"); }, refuses("may_send"));
   EXPECT_THAT([&] { policy("may_send = ['wieghts']"); }, refuses("weights"));
   const Schema each_sample{{"r", Content::kRepresentations, DType::kFloat32, {up_to(50), 8}}};

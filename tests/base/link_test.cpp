@@ -110,7 +110,8 @@ class Proxy {
 // A site that sends whatever frames the test writes.
 class FaultySite : Reader {
  public:
-  FaultySite(const Credentials& credentials, const Address& server) : pipe_(dial(credentials, {server}, *this)) {}
+  FaultySite(const Credentials& credentials, const Address& server, const std::string& proxy = "")
+      : pipe_(dial(credentials, {server, proxy}, *this)) {}
 
   void send(std::vector<Piece> pieces) { pipe_->send(std::move(pieces)); }
   void hello() { send(cut_json(Kind::kHello, {{"instance", "faulty"}, {"epoch", ""}, {"position", 0}})); }
@@ -229,15 +230,30 @@ TEST_F(Link, AMessagePastTheLimitIsRefusedByBothSenderAndReceiver) {
   EXPECT_THAT(log(), mentions("rejected an upload from site-1"));
 }
 
-TEST_F(Link, AFrameLargerThanAChunkEndsTheConnection) {
+TEST_F(Link, AFrameLargerThanAChunkEndsTheStreamBeforeItHasCome) {
+  constexpr int64_t kSize = 512 << 20;
+  limits.connections = 8;
   start();
-  FaultySite faulty(kits.site(0).credentials(), port.address());
+  Proxy meter(port.address().port);
+  meter.bytes_until_cut = 2 * kSize;
+  FaultySite faulty(kits.site(0).credentials(), port.address(), meter.url());
   faulty.hello();
   hub->post(0, Parcel("small", "x"));
-  faulty.send(
-      cut({Kind::kReply, faulty.next_request()}, std::make_shared<const std::string>(patterned(1 << 20)), 1 << 20));
+  faulty.send(cut({Kind::kReply, faulty.next_request()}, std::make_shared<const std::string>(kSize, 'x'), kSize));
   faulty.ending();
   EXPECT_FALSE(hub->take(0));
+  EXPECT_LT(2 * kSize - meter.bytes_until_cut, kSize / 2);
+}
+
+TEST_F(Link, AMessageMayBeLargerThanTheQuotaOnBuffers) {
+  limits.connections = 8;
+  start();
+  const auto site = join(kits.site(0));
+  await_connected(0);
+  hub->post(0, Parcel("huge", std::string(200 << 20, 'x')));
+  echo(*site);
+  EXPECT_EQ(answer_of(0).bytes.size(), 200U << 20U);
+  EXPECT_THAT(log(), testing::Not(mentions("lost")));
 }
 
 TEST_F(Link, ARepeatedReplyOrOneForAnotherRoundIsNamedAndNotCounted) {

@@ -342,7 +342,7 @@ TEST_F(Sites, AMaskedSumIsExactWhenASiteDiesAfterDealingItsShares) {
   Methods methods = built_in_methods();
   methods.push_back(summing.method());
   const test::ReservedPort port;
-  const test::Kits kits({.sites = 4, .address = port.address()});
+  const test::Kits kits({.sites = 4, .address = port.address(), .policy = "require_secure_aggregation = true"});
   const Config config = load_config(federation.scratch() / "tiny.toml",
                                     {"method.name=summing", "rounds=1", "privacy.secure_aggregation=true",
                                      "sites.quorum=3", "sites.deadline_seconds=15", "sites.reconnect_seconds=60"},

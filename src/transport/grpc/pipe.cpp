@@ -27,6 +27,12 @@ constexpr const char* kMethod = "/medley.Federation/Link";
 constexpr int kHandshakeMilliseconds = 20'000;
 constexpr int kIdleMilliseconds = 10'000;  // for which a connection may stay open with no stream
 
+// gRPC holds a frame to its limit only once all of it has come. What stops one that claims gigabytes is this quota on
+// its buffers, past which it ends streams.
+constexpr size_t kBaseQuota = size_t{64} << 20U;
+// How far a sender may be ahead of its reader. Left to itself, gRPC would let that grow past the quota.
+constexpr int kWindowBytes = 2 << 20;
+
 // gRPC stays initialised for good, or each redial would stop and start its threads. Its own log would break ours.
 void start_grpc() {
   static std::once_flag once;
@@ -209,15 +215,18 @@ class GrpcListener : public Listener, grpc::CallbackGenericService {
     require_tls13(*options);
 
     constexpr int kStreamsAConnection = 4;
-    constexpr size_t kBaseQuota = size_t{256} << 20U;
+
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     builder.AddListeningPort(address.text(), tls::TlsServerCredentials(*options), &port_)
         .RegisterCallbackGenericService(this)
         .SetMaxReceiveMessageSize(static_cast<int>(limits.frame_bytes))
-        .SetResourceQuota(grpc::ResourceQuota().Resize(kBaseQuota + 2 * limits.frame_bytes * limits.connections))
+        .SetResourceQuota(
+            grpc::ResourceQuota().Resize(kBaseQuota + (kWindowBytes + 2 * limits.frame_bytes) * limits.connections))
         .SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false)
         .SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false)
+        .AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0)
+        .AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes)
         .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
         .AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0)
         .AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, limits.connections)
@@ -309,6 +318,9 @@ std::shared_ptr<grpc::Channel> channel_to(const Route& route, const Credentials&
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMostChunkBytes + kMostHeadBytes);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // A redial must not find the dead connection.
+  arguments.SetResourceQuota(grpc::ResourceQuota().Resize(kBaseQuota));
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
