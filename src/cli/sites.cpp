@@ -153,9 +153,8 @@ void join_command(const Arguments& arguments, const Methods& methods) {
              printable(result.at("digest").get<std::string>()));
   if (!result.at("accuracy").is_null())
     fmt::print("Accuracy at {}: {:.2f}%\n", kit.name(), 100 * result.at("accuracy").get<double>());
-  if (!result.at("state").is_null()) {
-    fmt::print("Its model: {}\n",
-               printable((fs::absolute(joining.out) / result.at("state").get<std::string>()).string()));
+  if (const fs::path model = fs::absolute(joining.out) / sites::kModelFolder; fs::exists(model)) {
+    fmt::print("Its model, for `medley predict`: {}\n", printable(model.string()));
   }
   print_ledger(joining.out);
 }

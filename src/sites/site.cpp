@@ -1,6 +1,7 @@
 #include "sites/site.h"
 
 #include "core/text.h"
+#include "export/take.h"
 #include "runtime/evaluation.h"
 #include "runtime/host.h"
 #include "runtime/options.h"
@@ -132,6 +133,7 @@ class Site {
     } else if (request.step == kSave) {
       reply.facts = save(request.round, memo.facts.at("keep"));
     } else if (request.step == kFinish) {
+      export_model(request.round, memo.arrays);
       finish(request.round, memo.facts);
     } else {
       throw RunError("the server asked for \"{}\", which is no step", request.step);
@@ -176,6 +178,23 @@ class Site {
     state_ = saved;
     console_.tell({.name = "round", .text = fmt::format("{} has saved round {}", joining_.kit.name(), round)});
     return {{"state", states_.token_of(saved)}, {"samples", discreet_ ? 0 : train_samples()}};
+  }
+
+  // A model that cannot be exported, as one that has diverged, is still in the state file.
+  void export_model(int rounds, const Arrays& down) {
+    ClientStore& store = host().store();
+    const Plan& plan = *experiment_;
+    check_message(down, schema_for(plan.protocol.for_evaluation, plan.setup.network_of(index_).name()), "the server");
+    const fs::path path = folder_.path() / kModelFolder;
+    fs::remove_all(path);
+    try {
+      store.use(index_, ClientStore::Use::kRead, [&](const Member& self) {
+        write_export(exported_from(*experiment_, index_, rounds, self.half->predictors(Message(down), self.model)),
+                     path);
+      });
+    } catch (const InputError& error) {
+      console_.warning(fmt::format("the site's model was not exported: {}", error.what()));
+    }
   }
 
   void finish(int rounds, const Json& facts) {

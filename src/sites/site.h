@@ -5,6 +5,9 @@
 
 namespace medley::sites {
 
+/// In a site's folder, its finished predictor as `medley export` would write it.
+inline constexpr const char* kModelFolder = "model";
+
 /// What `medley join` was told.
 struct Joining {
   Kit kit;
@@ -24,7 +27,7 @@ struct Disclosure {
 std::vector<Disclosure> disclosures(const Plan& plan, int site);
 
 /// Takes part until the federation has finished, and returns what the site should know of the result: `rounds`,
-/// `digest`, its own `accuracy`, and the `state` file with its model. Whatever it throws, it can be run again.
+/// `digest`, its own `accuracy`, and the `state` file that it ended with. Whatever it throws, it can be run again.
 Json join(const Joining& joining, const Methods& methods, Console& console);
 
 }  // namespace medley::sites

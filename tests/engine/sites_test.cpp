@@ -43,6 +43,7 @@ TEST_P(EveryMethodAtSites, GivesTheSimulationsDigestAndScores) {
     for (const char* key : {"model", "train_samples", "accuracy"})
       EXPECT_EQ(served["clients"][site].at(key), simulated["clients"][site].at(key));
     EXPECT_EQ(test::summary_in(deployment.out(site))["digest"], simulated["digest"]);
+    EXPECT_TRUE(fs::exists(deployment.out(site) / sites::kModelFolder));
   }
 }
 
@@ -206,6 +207,9 @@ TEST_F(Sites, EachBringsItsOwnDataAndOneThatDoesNotFitIsToldWhy) {
   EXPECT_EQ(summary["clients"][0]["train_samples"], 30);
   EXPECT_EQ(summary["clients"][1]["train_samples"], 90);
   EXPECT_GT(summary["accuracy"], 0.6);
+  const Outcome predicted = deployment.run({"predict", "site-0/model", "two-classes"});
+  EXPECT_EQ(predicted.status, 0) << predicted.err;
+  EXPECT_THAT(predicted.err, mentions("of 40 labelled samples"));
 
   deployment.arguments[1] = deployment.arguments[0];
   refused = deployment.start(1).finish();
