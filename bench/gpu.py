@@ -5,7 +5,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from timing import BUILD, HERE, Result, scratch_folder, time_medley, watch
+from timing import BUILD, HERE, Command, Result, scratch_folder, time_medley, watch
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
 
     for workers in map(str, arguments.workers):
         with scratch_folder() as scratch:
-            medley = [BUILD / "cuda/bin/medley", "run", "--device", "cuda", "--workers", workers]
+            medley: Command = [BUILD / "cuda/bin/medley", "run", "--device", "cuda", "--workers", workers]
             for precision in ("bf16", "fp32"):
                 run = Path(scratch) / precision
                 settings = [
@@ -34,7 +34,7 @@ def main() -> None:
                     f"runtime.precision={precision}",
                 ]
                 show(time_medley(f"medley, {precision}, {workers} workers", medley, arguments.workload, run, *settings))
-            baseline = [
+            baseline: Command = [
                 sys.executable,
                 HERE / "baseline.py",
                 run,

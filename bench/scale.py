@@ -5,9 +5,9 @@ import json
 import shutil
 from pathlib import Path
 
-from timing import BIN, scratch_folder, time_medley
+from timing import BIN, Command, scratch_folder, time_medley
 
-MEDLEY = [BIN / "medley", "run"]
+MEDLEY: Command = [BIN / "medley", "run"]
 
 
 def crowd(scratch: Path) -> None:

@@ -8,6 +8,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "image/sheet.h"
+#include "methods/fedre.h"
 #include "privacy/options.h"
 #include "runtime/checkpoints.h"
 #include "runtime/driver.h"
@@ -60,6 +61,11 @@ Names kinds_sent(const Experiment& experiment) {
       if (field.content == Content::kPredictions)
         kinds.insert(step.losses.empty() && experiment.setup.public_data.size() > 0 ? "predictions" : "logits");
     }
+  }
+  if (kinds.contains("entangled")) {  // These two mix nothing.
+    const fedre::Mechanism mechanism = fedre::configured_mechanism(experiment.config());
+    if (mechanism == fedre::Mechanism::kRsr) return {"representation"};
+    if (mechanism == fedre::Mechanism::kRsp) return {"prototypes"};
   }
   return {kinds.begin(), kinds.end()};
 }
@@ -165,6 +171,7 @@ Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effo
               {"images", experiment.setup.images},
               {"public_data", experiment.setup.public_data.size() > 0},
               {"noise", has_noise(config) ? Json(config.name_of(options::kNoiseAtServer)) : Json()},
+              {"damaged", experiment.scene.data != experiment.corpus.data},
               {"masked", config[options::kSecureSum]},
               {"sent", kinds_sent(experiment)},
               {"reconstruction", reconstruction_figures(findings, out)},

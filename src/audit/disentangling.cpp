@@ -28,7 +28,7 @@ std::vector<double> disentangle(const Setup& setup, const Subject& subject) {
   std::vector<Tensor> labels;
   for (int round = 0; round < kRoundsSolved.back(); ++round) {
     train(model, subject.members, TrainSettings::from(setup.config), stream.fork(round));
-    const Message up = Uploads(setup, model, subject.members, stream).entangled(round);
+    const Message up = Uploads(setup, model, subject.members, stream, 1).entangled(round);
     features.insert(features.begin(), up["features"]);  // the latest first
     labels.insert(labels.begin(), up["labels"]);
   }

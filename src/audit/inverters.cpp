@@ -1,5 +1,7 @@
 #include "audit/inverters.h"
 
+#include <ATen/ops/linalg_cholesky.h>
+
 #include "audit/subject.h"
 #include "core/stop.h"
 #include "train/optimizer.h"
@@ -28,10 +30,19 @@ std::shared_ptr<const Graph> hourglasses(int64_t count, const Shape& image) {
     block(name, 1);
   }
   graph->add("out", layer::Conv{.channels = count * image[0], .window = {{1, 1}}, .groups = count});
+  for (const size_t which : {0, 1}) graph->start_last(which, Parameter::Start::kConstant, 0);
   return graph;
 }
 
 Tensor by_channel(const std::vector<double>& values) { return tensor_of(values).to(at::kFloat).view({-1, 1, 1}); }
+
+// W such that the rows of features · W vary about alike in every direction that they use more than the mean.
+Tensor whitening_of(const Tensor& features) {
+  const Tensor spread = (features - features.mean(0)).to(at::kDouble).nan_to_num(0, 0, 0);
+  const Tensor covariance = spread.t().mm(spread) / spread.size(0);
+  covariance.diagonal().add_(covariance.diagonal().mean() + 1e-12);
+  return at::linalg_cholesky(covariance).inverse().t().to(at::kFloat);
+}
 
 // Takes Adam's steps on loss(pass).
 void minimise(const Model& model, double rate, int64_t steps, const Stream& stream,
@@ -54,8 +65,8 @@ Tensor pixels_of(const View& data) {
   return to_tensor(pixels);
 }
 
-Tensor invert_by_prior(const Model& model, const Scaling& scaling, const Tensor& targets, int64_t steps,
-                       const Stream& stream) {
+Tensor invert_by_prior(const Model& model, const Scaling& scaling, const View& known, const Tensor& targets,
+                       int64_t steps, const Stream& stream) {
   const Shape& image = model.graph().nodes()[0].shape;
   const Model prior(hourglasses(targets.size(0), image), Executor::kTorch, stream.fork("weights"));
   const Parameter code{
@@ -63,15 +74,17 @@ Tensor invert_by_prior(const Model& model, const Scaling& scaling, const Tensor&
   const Tensor noise = (initial_value(code, stream) + 0.05).unsqueeze(0);  // U[0, 0.1)
   const Tensor mean = by_channel(scaling.mean);
   const Tensor deviation = by_channel(scaling.deviation);
+  const Tensor whitening = whitening_of(outputs_for(model, known).features);
+  const Tensor start = (pixels_of(known).mean(0) / kWhite).logit(0.02);
   Tensor images;
   minimise(prior, 0.01, steps, stream, [&](Pass& pass) {
-    images = pass.forward(noise)
-                 .logits[0]
-                 .unflatten(0, {-1, image[0]})
-                 .narrow(2, 0, image[1])
-                 .narrow(3, 0, image[2])
+    images = (start +
+              pass.forward(noise).logits[0].unflatten(0, {-1, image[0]}).narrow(2, 0, image[1]).narrow(3, 0, image[2]))
                  .sigmoid();
-    return (model.apply(model.tensors(), (images - mean) / deviation, {}).features - targets).square().sum();
+    return (model.apply(model.tensors(), (images - mean) / deviation, {}).features - targets)
+        .mm(whitening)
+        .square()
+        .sum();
   });
   return kWhite * images.detach().nan_to_num(0.5);
 }

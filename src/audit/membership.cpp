@@ -109,7 +109,7 @@ struct Evidence {
 };
 
 Evidence gather_evidence(const Setup& setup, const Subject& subject, const View& candidates, const Stream& stream) {
-  const Uploads uploads(setup, subject.model, subject.members, stream);
+  const Uploads uploads(setup, subject.model, subject.members, stream, subject.rounds);
   const Output reference = outputs_for(subject.model, subject.reference);
   const Output own = outputs_for(subject.model, candidates);
   const Tensor labels = labels_of(candidates);

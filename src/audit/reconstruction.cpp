@@ -38,7 +38,7 @@ std::vector<Reconstruction> reconstruct(const Setup& setup, const Subject& subje
   constexpr int64_t kMostTruths = 500;
   Stream stream(setup.seed, subject.client, 0, "audit/reconstruction");
   const View& members = subject.members;
-  const Uploads uploads(setup, subject.model, members, stream);
+  const Uploads uploads(setup, subject.model, members, stream, subject.rounds);
   const Tensor prototypes = uploads.prototypes()["means"];
 
   std::vector<Tensor> targets;  // in kTargets' order, `each` times over
@@ -51,7 +51,7 @@ std::vector<Reconstruction> reconstruct(const Setup& setup, const Subject& subje
     sources.insert(sources.end(), {members.part(position), of_class(members, label), members});
   }
   const Tensor by_prior =
-      invert_by_prior(subject.model, members.scaling(), at::cat(targets), steps, stream.fork("prior"));
+      invert_by_prior(subject.model, members.scaling(), known, at::cat(targets), steps, stream.fork("prior"));
   const Tensor by_decoder = invert_by_decoder(subject.model, known, at::cat(targets), steps, stream.fork("decoder"));
   const Tensor mean_image = pixels_of(known).mean(0);
   const Tensor grey = zeros(members.sample_shape()) + kWhite / 2;

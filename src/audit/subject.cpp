@@ -48,6 +48,7 @@ Subject Subject::of(const Experiment& experiment, const Trained& trained, int cl
     return &predictor.model.graph() == &model.graph() && !predictor.model.tensors()[0].is_same(model.tensors()[0]);
   });
   return {.client = client,
+          .rounds = trained.round,
           .model = model,
           .received = shared == trained.predictors.end() ? experiment.setup.initial_model(client) : shared->model,
           .members = experiment.training_data(client, stage, stage),
@@ -77,8 +78,9 @@ View sample_of(const View& data, int64_t most, Stream stream) {
   return data.part(std::span(order).first(std::min(most, data.size())));
 }
 
-Uploads::Uploads(const Setup& setup, Model model, const View& data, const Stream& stream)
+Uploads::Uploads(const Setup& setup, Model model, const View& data, const Stream& stream, int64_t averaged)
     : setup_(setup),
+      averaged_(averaged),
       model_(std::move(model)),
       outputs_(outputs_for(model_, data)),
       labels_(labels_of(data)),
@@ -94,7 +96,7 @@ Message Uploads::observed(const Message& up, const Message& down, const Stream& 
   Tensors sealed = envelope.seal(up, down, "");
   privacy::Entropy entropy(config, stream);
   if (!config[options::kNoiseAtServer])
-    privacy::add_noise(sealed, config[options::kNoise] * config[options::kClip], entropy);
+    privacy::add_noise(sealed, config[options::kNoise] * config[options::kClip] / std::sqrt(averaged_), entropy);
   return envelope.open(Message(sealed), down, "").value_or(Message());
 }
 
@@ -110,11 +112,10 @@ Message Uploads::class_means(const Tensor& values, std::string_view purpose) con
 }
 
 Message Uploads::entangled(int round) const {
-  Stream draws = stream_.fork("entangle").fork(round);
+  const Stream draws = stream_.fork("entangle").fork(round);
   const Array labels = to_array(labels_);
-  const std::vector<double> weights = fedre::weights_of(
-      fedre::Mechanism::kRap, {labels.values<int64_t>().begin(), labels.values<int64_t>().end()},
-      [&] { return fedre::draw(fedre::Distribution::kUniform, draws); }, draws);
+  const std::vector<double> weights = fedre::configured_weights(
+      setup_.config, {labels.values<int64_t>().begin(), labels.values<int64_t>().end()}, draws, stream_.fork("fixed"));
   fedre::Entangler mix(weights, setup_.classes, outputs_.features.size(1));
   mix.add(outputs_.features, labels_);
   return observed({{"features", mix.representation()}, {"labels", mix.soft_label()}}, {}, draws.fork("noise"));

@@ -7,6 +7,7 @@ namespace medley::audit {
 
 struct Subject {
   int client;
+  int rounds;      ///< That the run had.
   Model model;     ///< As the run left it.
   Model received;  ///< What the server last sent of it, or else its first weights.
   View members;    ///< Its training samples.
@@ -27,7 +28,8 @@ View sample_of(const View& data, int64_t most, Stream stream);
 /// site.
 class Uploads {
  public:
-  Uploads(const Setup& setup, Model model, const View& data, const Stream& stream);
+  /// The noise is that of the mean of `averaged` such uploads.
+  Uploads(const Setup& setup, Model model, const View& data, const Stream& stream, int64_t averaged);
 
   /// "features": one sample's representation [1, features].
   Message representation(int64_t position) const;
@@ -45,6 +47,7 @@ class Uploads {
   Message observed(const Message& up, const Message& down, const Stream& stream) const;
 
   const Setup& setup_;
+  int64_t averaged_;
   Model model_;
   Output outputs_;
   Tensor labels_;

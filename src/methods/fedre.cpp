@@ -143,11 +143,9 @@ class FedReClient : public SharedHeadClient {
   }
 
   Message entangled(const Context& context, const std::vector<int64_t>& labels) const {
-    const Config& config = setup_.config;
-    Stream stream = config[kResample] ? context.stream("entangle") : context.fixed_stream("entangle");
-    const auto next_draw = [&] { return fedre::draw(config[kDistribution], stream); };
-    fedre::Entangler mix(fedre::weights_of(config[kMechanism], labels, next_draw, stream), setup_.classes,
-                         setup_.features);
+    fedre::Entangler mix(
+        fedre::configured_weights(setup_.config, labels, context.stream("entangle"), context.fixed_stream("entangle")),
+        setup_.classes, setup_.features);
     for_each_output(context.model(), context.data(),
                     [&](const Output& output, const Tensor& batch) { mix.add(output.features, batch); });
     return {{"features", mix.representation()}, {"labels", mix.soft_label()}};
@@ -164,6 +162,14 @@ class FedReClient : public SharedHeadClient {
 };
 
 }  // namespace
+
+std::vector<double> fedre::configured_weights(const Config& config, const std::vector<int64_t>& labels,
+                                              const Stream& fresh, const Stream& fixed) {
+  Stream stream = config[kResample] ? fresh : fixed;
+  return weights_of(config[kMechanism], labels, [&] { return draw(config[kDistribution], stream); }, stream);
+}
+
+Mechanism fedre::configured_mechanism(const Config& config) { return config[kMechanism]; }
 
 Method fedre_method() {
   return {.name = "fedre",

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "core/config.h"
 #include "core/random.h"
 #include "model/tensor.h"
 
@@ -21,6 +22,11 @@ double draw(Distribution distribution, Stream& stream);
 /// their u from `next_draw`, for each sample or for each held class in order. The selecting ones use `stream`.
 std::vector<double> weights_of(Mechanism mechanism, const std::vector<int64_t>& labels,
                                const std::function<double()>& next_draw, Stream& stream);
+
+/// The weights that a run gives, drawn from `fresh`, or from `fixed` if the config does not draw anew in each round.
+std::vector<double> configured_weights(const Config& config, const std::vector<int64_t>& labels, const Stream& fresh,
+                                       const Stream& fixed);
+Mechanism configured_mechanism(const Config& config);
 
 /// Accumulates r̃ = Σ wᵢ·rᵢ and ỹ = Σ wᵢ·onehot(yᵢ) over batches that come in the order of the weights.
 class Entangler {

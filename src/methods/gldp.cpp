@@ -13,33 +13,36 @@ namespace medley {
 namespace gldp {
 namespace {
 
-// The classes of the batch that the bank knows, and their mean features, which keep their gradient.
+// For each sample, its class's mean features in the batch, which keep their gradient, and a weight such that each class
+// that the bank knows has 1 in all. Picking those classes out would make the host wait for a GPU.
 std::pair<Tensor, Tensor> live_means(const Tensor& features, const Tensor& labels, const Bank& bank) {
-  const Tensor classes = (labels.bincount({}, bank.known.size(0)) > 0).logical_and(bank.known).nonzero().flatten();
-  const Tensor members = classes.unsqueeze(1).eq(labels).to(at::kFloat);
-  return {classes, (members / members.sum(1, true)).mm(features)};
+  const int64_t classes = bank.known.size(0);
+  const Tensor counts =
+      zeros({classes}).index_add_(0, labels, features.new_ones(labels.sizes())).index_select(0, labels);
+  const Tensor sums = zeros({classes, features.size(1)}).index_add(0, labels, features).index_select(0, labels);
+  return {sums / counts.unsqueeze(1), bank.known.index_select(0, labels) / counts};
 }
 
-// A mean over nothing is 0.
-Tensor mean_or_zero(const Tensor& values) { return values.sum() / std::max<int64_t>(values.numel(), 1); }
+// The weights add up to a whole number, and a mean over nothing is 0.
+Tensor weighted_mean(const Tensor& values, const Tensor& weights) {
+  return (values * weights).sum() / weights.sum().round().clamp_min(1);
+}
 
 }  // namespace
 
 Tensor temporal_loss(const Tensor& features, const Tensor& labels, const Bank& teacher,
                      const std::function<Tensor(const Tensor&)>& through) {
-  const auto [classes, means] = live_means(features, labels, teacher);
+  const auto [means, weights] = live_means(features, labels, teacher);
   // Softmaxes of features are often so alike that float32 would round their divergence away.
   const auto log_p = [&](const Tensor& rows) { return through(rows).log_softmax(1, at::kDouble); };
-  return mean_or_zero(divergences(log_p(teacher.prototypes.index_select(0, classes)), log_p(means))).to(at::kFloat);
+  return weighted_mean(divergences(log_p(teacher.prototypes.index_select(0, labels)), log_p(means)), weights)
+      .to(at::kFloat);
 }
 
 Tensor global_loss(const Tensor& features, const Tensor& labels, const Bank& global, bool by_class) {
-  if (by_class) {
-    const auto [classes, means] = live_means(features, labels, global);
-    return mean_or_zero((means - global.prototypes.index_select(0, classes)).square());
-  }
-  const Tensor rows = global.known.index_select(0, labels).nonzero().flatten();
-  return mean_or_zero((features - global.prototypes.index_select(0, labels)).index_select(0, rows).square());
+  const auto [rows, weights] = by_class ? live_means(features, labels, global)
+                                        : std::pair(features, global.known.index_select(0, labels).to(at::kFloat));
+  return weighted_mean((rows - global.prototypes.index_select(0, labels)).square().mean(1), weights);
 }
 
 }  // namespace gldp

@@ -48,7 +48,8 @@ Finding assumptions(const Json& audit) {
                     "taken to be the whole model's."}};
   if (audit.at("noise") == "site")
     finding.sentences.emplace_back(
-        "The uploads were clipped and given noise as in the run. The network that the observer has was not.");
+        "The uploads were clipped and given noise as in the run, and the observer averages those of all its rounds, as "
+        "if they had never changed. The network that it has is free of noise.");
   if (audit.at("noise") == "server")
     finding.sentences.emplace_back("The uploads were clipped and have no noise, which is how the server gets them.");
   if (audit.at("masked").get<bool>())
@@ -119,6 +120,11 @@ Finding membership(const Json& audit) {
                                      "is far off, training and test samples differ "
                                      "in some other way, and these figures overstate the leak.",
                                      list_of(doubtful))};
+  if (audit.at("damaged").get<bool>()) {
+    finding.sentences.emplace_back(
+        "The scenario damaged training samples and not test samples, so these figures partly tell damage and not "
+        "membership.");
+  }
   finding.tables.push_back(table);
   return finding;
 }

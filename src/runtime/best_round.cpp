@@ -7,7 +7,15 @@ namespace medley {
 BestRound::BestRound(const Plan& plan)
     : by_(plan.config()[options::kBestBy]),
       patience_(plan.config()[options::kPatience]),
-      inherited_(plan.schedule.past().rounds) {}
+      passed_over_(plan.schedule.past().rounds) {
+  const Schedule& schedule = plan.schedule;
+  if (schedule.most_stages() <= schedule.passes()) return;
+  const int last = static_cast<int>(plan.config()[options::kRounds]);
+  for (int client = 0; client < plan.setup.clients; ++client) {
+    while (passed_over_ < last && schedule.stage(client, passed_over_ + 1, 0) != schedule.stage(client, last, 0))
+      ++passed_over_;
+  }
+}
 
 std::optional<int> BestRound::round() const {
   return best_.is_null() ? std::nullopt : std::optional(best_.at("round").get<int>());
@@ -16,7 +24,7 @@ std::optional<int> BestRound::round() const {
 void BestRound::observe(const Json& line) {
   const int number = line.at("round");
   const Json::json_pointer key(by_ == "accuracy" ? "/validation_accuracy" : "/validation_measures/" + by_);
-  if (number <= inherited_ || !line.contains(key) || !line.at(key).is_number()) return;
+  if (number <= passed_over_ || !line.contains(key) || !line.at(key).is_number()) return;
   if (best_.is_null() || line.at(key) > best_.at("validation")) {
     best_ = {{"round", number},
              {"by", by_},

@@ -9,7 +9,8 @@
 namespace medley {
 
 /// Follows the best round on validation data, the earliest winning a tie. It reads lines of metrics.jsonl, so a resumed
-/// run can catch up. Rounds that `medley extend` brought along were validated on other data, and do not count.
+/// run can catch up. Rounds of earlier stages, and those that `medley extend` brought along, were validated on other
+/// data, and do not count.
 class BestRound {
  public:
   explicit BestRound(const Plan& plan);
@@ -25,7 +26,7 @@ class BestRound {
  private:
   std::string by_;
   int64_t patience_;
-  int inherited_;
+  int passed_over_;
   Json best_;
   int since_ = 0;  // rounds from the best to the latest evaluation
 };

@@ -10,6 +10,7 @@
 #include "report/run_report.h"
 #include "report/tensorboard.h"
 #include "runtime/best_round.h"
+#include "runtime/budgets.h"
 #include "runtime/checkpoints.h"
 #include "runtime/coordinator.h"
 #include "runtime/divergence.h"
@@ -73,7 +74,7 @@ class Driver {
     epsilon_ = line.at("server").value("epsilon", epsilon_);
   }
 
-  bool all_spent() const { return std::ssize(spent_) == plan_.setup.clients; }
+  bool all_spent() const { return !spent_.empty() && std::ssize(spent_) >= clients_with_a_budget(plan_); }
   bool time_to_stop() const { return best_.time_to_stop() || all_spent(); }
 
   // The clients' own counts are exact, and include rounds that a crash undid. Real sites keep theirs.
@@ -118,6 +119,9 @@ class Driver {
     const std::optional<Manifest> found = checkpoints_.recover([&](const std::string& text) { warn(text); });
     check_fits(found);
     if (found) saved_ = *found;
+    // A run that a crash cut short may still come to its end.
+    if (saved_.round < rounds_ && fs::exists(folder_.path() / "summary.json"))
+      require_budget_left(plan_, folder_.path());
     const std::vector<Json> lines = folder_.rewind_metrics(saved_.metrics_bytes);
     folder_.write_config(plan_.config());  // `rounds` may have changed
     checkpoints_.sweep();
@@ -127,10 +131,6 @@ class Driver {
     for (const Json& line : lines) {
       watch_.observe(line);
       observe(line);
-    }
-    if (all_spent() && saved_.round < rounds_ && fs::exists(folder_.path() / "summary.json")) {
-      throw InputError("every client of {} has spent its privacy budget, so the run cannot go on",
-                       folder_.path().string());
     }
     State state = State::restoring(checkpoints_.read(saved_.parties[0]));
     server_->state(state);
@@ -236,7 +236,7 @@ class Driver {
 
   Json finish() {
     if (all_spent()) {
-      note(fmt::format("stopping after round {}: every client has spent its privacy budget", saved_.round));
+      warn(fmt::format("stopping after round {}: every client has spent its privacy budget", saved_.round));
     } else if (saved_.round < rounds_) {
       note(fmt::format("stopping after round {}: the best on validation data was round {}", saved_.round,
                        best_.round().value_or(0)));

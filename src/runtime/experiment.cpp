@@ -106,7 +106,7 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
       std::move(split),
       std::move(scene),
       {std::move(as_read), std::move(public_as_read), std::move(schema), std::move(*surveyed)}};
-  experiment.warnings = experiment.corpus.warnings;
+  std::ranges::copy(experiment.corpus.warnings, std::back_inserter(experiment.warnings));
   if (has_noise(experiment.config()) && !experiment.fit.schema.empty()) {
     throw InputError(
         "the sites would share \"{}\" to fit their data, and noise does not cover that set-up step. See "

@@ -6,6 +6,7 @@
 #include "data/scenario_options.h"
 #include "data/source.h"
 #include "privacy/spending.h"
+#include "runtime/budgets.h"
 #include "runtime/checkpoints.h"
 #include "runtime/options.h"
 
@@ -94,6 +95,7 @@ std::pair<Experiment, RunFolder> extend(const RunFolder& earlier, const Extensio
       prepare(std::move(config), methods, std::move(corpus), std::move(split), past, earlier.survey_total());
   require_same_shape(experiment.config(), experiment.census.type.shape);
   origin.require_same_files(experiment);
+  require_budget_left(experiment, earlier.path());
 
   const std::string history = read_file(earlier.metrics(), kMaxDataBytes).substr(0, manifest.metrics_bytes);
   RunFolder folder = RunFolder::create(path, experiment, [&](const RunFolder& made) {

@@ -60,6 +60,20 @@ int64_t data_bytes(const Experiment& experiment) {
   return bytes;
 }
 
+// What the server holds of one step's uploads.
+int64_t held_at_once(const Step& step, const Experiment& experiment) {
+  const int64_t largest = bytes_of(step.up.schema);
+  if (step.up.kind != Upload::Kind::kIndividual) return 2 * largest;  // sums in float64
+  const auto for_each_sample = [](const Field& field) {
+    return field.content == Content::kRepresentations && field.shape.at(0).bounded;
+  };
+  if (std::ranges::none_of(step.up.schema, for_each_sample)) return largest * experiment.cohort_size();
+  int64_t samples = 0;
+  for (const Enrolment& client : experiment.census.clients) samples += client.train_samples;
+  return largest / std::max<int64_t>(experiment.setup.most_samples, 1) *
+         std::min(samples, experiment.cohort_size() * experiment.setup.most_samples);
+}
+
 // The share of the clients that are drawn at least once.
 double share_drawn(const Experiment& experiment, int64_t rounds) {
   const double drawn = static_cast<double>(experiment.cohort_size()) / experiment.setup.clients;
@@ -79,8 +93,7 @@ Footprint Footprint::of(const Experiment& experiment) {
     const int64_t up = bytes_of(step.up.schema);
     down = std::max(down, bytes_of(step.down));
     footprint.upload = std::max(footprint.upload, up);
-    held = std::max(held,
-                    up * (step.up.kind == Upload::Kind::kIndividual ? experiment.cohort_size() : 2));  // float64 sums
+    held = std::max(held, held_at_once(step, experiment));
   }
   // An evaluation's marks, and then the summary, are held for every client.
   constexpr int64_t kForEachClient = int64_t{12} << 10U;

@@ -32,6 +32,33 @@ void check_networks(const Setup& setup, const Method& method, const Methods& met
   }
 }
 
+void check_patience(const Setup& setup, const Schedule& schedule) {
+  const Config& config = setup.config;
+  if (config[options::kPatience] == 0) return;
+  const auto refuse_if = [&](bool unfit, std::string_view why) {
+    if (unfit) config.refuse(options::kPatience, why);
+  };
+  refuse_if(!setup.has_held_out, "stopping early needs validation data. Set split.validation_fraction, say to 0.1");
+  refuse_if(has_noise(config), "scores on validation data are not covered by the noise, so they may not steer the run");
+  refuse_if(schedule.most_stages() > schedule.passes(),
+            "scores fall when a new stage begins, so the run would stop before its last");
+  refuse_if(config[options::kEvaluateClients] != Evaluated::kAll && cohort_of(setup.clients, config) < setup.clients,
+            R"(scores of different clients do not compare. Set evaluate.clients to "all")");
+}
+
+// A budget is spread over one upload a round, unless the config says otherwise.
+Names privacy_warnings(const Protocol& protocol, bool spread_by_default) {
+  const auto for_each_batch = [](const Step& step) {
+    return privacy::is_release(step) && std::ranges::any_of(step.up.schema.front().shape, &Extent::bounded);
+  };
+  if (!spread_by_default || (std::ranges::count_if(protocol.steps, privacy::is_release) < 2 &&
+                             std::ranges::none_of(protocol.steps, for_each_batch)))
+    return {};
+  return {
+      "this method uploads more often than once a round, so the privacy budget will run out early. Set "
+      "privacy.releases to the number of uploads that it should last for"};
+}
+
 Executor choose_executor(Config& config, const Networks& networks) {
   std::optional<std::string> why_not;
   if (config[options::kPrecision] != Precision::kFloat32) why_not = "it computes in float32 alone";
@@ -83,11 +110,9 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
               const Past& past) {
   kernels::active_isa();  // A bad MEDLEY_ISA is bad input too, and a good one must hold before any vector code runs.
   const int clients = static_cast<int>(census.clients.size());
+  const bool spread_by_default =
+      config.given(options::kEpsilon) && !has_noise(config) && !config.given(options::kReleases);
   privacy::resolve(config, method_of(config, methods), config[options::kRounds], cohort_of(clients, config));
-  if (has_noise(config) && config[options::kPatience] > 0) {
-    config.refuse(options::kPatience,
-                  "scores on validation data are not covered by the noise, so they may not steer the run");
-  }
   check_aggregation(config);
   const Method method = privacy::protect(method_of(config, methods), config);
   Setup setup{.config = std::move(config), .clients = clients};
@@ -100,10 +125,6 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
     setup.most_samples = std::max(setup.most_samples, client.train_samples);
     setup.has_held_out |= client.validation_samples > 0;
   }
-  if (setup.config[options::kPatience] > 0 && !setup.has_held_out) {
-    setup.config.refuse(options::kPatience,
-                        "stopping early needs validation data. Set split.validation_fraction, say to 0.1");
-  }
   setup.networks = configured_networks(setup.config, setup.type, setup.classes, setup.clients);
   setup.pretrained = load_pretrained(setup.config, setup.networks);
   if (!networks.empty()) setup.networks = std::move(networks);
@@ -111,16 +132,19 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
   setup.features = common_width(setup, method);
   check_networks(setup, method, methods);
   Schedule schedule(setup.config, setup.clients, setup.config[options::kRounds], past);
+  check_patience(setup, schedule);
   if (method.generator) setup.generator = method.generator(setup);
 
   Protocol protocol = with_training(method.protocol(setup), setup.config);
   std::vector<Exam> exams = exams_for(census, schedule, setup.config);
+  Names warnings = privacy_warnings(protocol, spread_by_default);
   return {.setup = std::move(setup),
           .method = method,
           .protocol = std::move(protocol),
           .census = std::move(census),
           .schedule = std::move(schedule),
-          .exams = std::move(exams)};
+          .exams = std::move(exams),
+          .warnings = std::move(warnings)};
 }
 
 }  // namespace medley

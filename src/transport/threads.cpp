@@ -62,17 +62,34 @@ void ThreadTransport::exchange(std::span<const Call> calls, const Receiver& rece
     lookahead.emplace(calls.size(), workers_, [&](size_t turn) { pacing_.fetch(calls[order[turn]].client); });
 
   std::mutex mutex;
+  std::condition_variable advanced;
   std::map<size_t, std::string> early;  // replies that wait for those of earlier calls
   size_t due = 0;
-  parallel_for(calls.size(), workers_, [&](size_t turn) {
+  bool failed = false;
+  const auto serve = [&](size_t turn) {
+    std::unique_lock lock(mutex);
+    advanced.wait(lock, [&] { return failed || order[turn] / pacing_.window <= due / pacing_.window + 1; });
+    if (failed) return;
+    lock.unlock();
     if (lookahead) lookahead->begin(turn);
     const Call& call = calls[order[turn]];
     std::string reply = handler_(call.client, *call.request);
-    const std::scoped_lock lock(mutex);
+    lock.lock();
     early.emplace(order[turn], std::move(reply));
     while (auto next = early.extract(due)) {
       receive(due, std::move(next.mapped()));
       ++due;
+      advanced.notify_all();
+    }
+  };
+  parallel_for(calls.size(), workers_, [&](size_t turn) {
+    try {
+      serve(turn);
+    } catch (...) {
+      const std::scoped_lock lock(mutex);
+      failed = true;
+      advanced.notify_all();
+      throw;
     }
   });
 }

@@ -19,7 +19,7 @@ class ThreadTransport : public Transport {
 
   /// What bounds the memory of a large exchange.
   struct Pacing {
-    /// Calls are reordered only within runs of this many, so about as many replies wait for an earlier one.
+    /// Calls are reordered only within runs of this many, and at most two runs' replies wait for an earlier one.
     size_t window = std::numeric_limits<size_t>::max();
     /// If set, it is called on a thread of its own for the clients that are next, while the current ones work.
     std::function<void(int client)> fetch;

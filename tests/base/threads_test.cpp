@@ -61,6 +61,23 @@ TEST(ThreadTransport, ReordersOnlyWithinAWindow) {
   EXPECT_THAT(served, ElementsAre(1, 0, 3, 2, 4));
 }
 
+TEST(ThreadTransport, RunsNoMoreThanAWindowAheadOfASlowClientThatThenFails) {
+  std::atomic<int> served = 0;
+  const auto serve = [&](int client, std::string_view) {
+    if (client > 0) {
+      ++served;
+      served.notify_all();
+      return std::string();
+    }
+    served.wait(0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));  // Time for the other worker to go too far.
+    throw RunError("slow and broken");
+  };
+  ThreadTransport transport(2, serve, [](int) { return 1; }, {.window = 1});
+  EXPECT_THROW(transport.exchange(calls_to({0, 1, 2, 3}), [](size_t, const std::string&) {}), RunError);
+  EXPECT_EQ(served, 1);
+}
+
 TEST(ThreadTransport, FetchesTheNextClientWhileThisOneWorks) {
   std::atomic<int> fetched = 0;
   const auto serve = [&](int client, std::string_view) {

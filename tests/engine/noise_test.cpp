@@ -132,11 +132,16 @@ TEST_F(Noise, WhatWasSpentSurvivesTheLossOfItsRound) {
 }
 
 TEST_F(Noise, WhatWasSpentGoesWithARunThatIsExtended) {
-  const Finished begun = federation.run({"privacy.epsilon=2", "rounds=2"});
-  const auto [experiment, folder] = extend(RunFolder::open(begun.folder), {federation.scratch() / "data", 2},
-                                           federation.scratch() / "later", built_in_methods());
-  Observer quiet;
-  EXPECT_EQ(medley::run(experiment, folder, {}, quiet)["scalars_up"], 0);
+  const auto extended = [&](const fs::path& run, const char* out) {
+    const auto [experiment, folder] = extend(RunFolder::open(run), {federation.scratch() / "data", 1},
+                                             federation.scratch() / out, built_in_methods());
+    Observer quiet;
+    return medley::run(experiment, folder, {}, quiet);
+  };
+  const Finished begun = federation.run({"privacy.epsilon=2", "privacy.releases=3", "rounds=2"});
+  EXPECT_NEAR(extended(begun.folder, "second")["privacy"]["epsilon"], 2, 1e-4);
+  EXPECT_THAT([&] { extended(federation.scratch() / "second", "third"); }, refuses("spent its privacy budget"));
+  EXPECT_FALSE(fs::exists(federation.scratch() / "third"));
 }
 
 TEST_F(Noise, SettingsThatCannotBeKeptAreRefused) {
