@@ -109,8 +109,7 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
   std::ranges::copy(experiment.corpus.warnings, std::back_inserter(experiment.warnings));
   if (has_noise(experiment.config()) && !experiment.fit.schema.empty()) {
     throw InputError(
-        "the sites would share \"{}\" to fit their data, and noise does not cover that set-up step. See "
-        "docs/privacy.md for settings that share nothing",
+        "the sites would share \"{}\" to fit their data, and noise does not cover that. Set data.survey = false",
         experiment.fit.schema.front().name);
   }
   check_clients(experiment);
