@@ -22,7 +22,7 @@ double worst_gap(const Tensor& a, const Tensor& b) { return (a.flatten() - b.fla
 // The float32 arrays of an npz file, each as four rows.
 Tensors references_in(const fs::path& file) {
   Tensors arrays;
-  for_each_member(file, [&](const Member& member) {
+  for_each_member(file, [&](const StoredFile& member) {
     const std::string npy = member.read(1 << 20);
     const size_t start = npy.find('\n') + 1;
     std::vector<float> values((npy.size() - start) / sizeof(float));
