@@ -17,20 +17,11 @@ inline bool tested_thoroughly(const std::string& method) {
 
 /// Mixed architectures where the method allows them, else one with batch norm. Not all clients are in every round.
 inline Names suite_settings(const TinyFederation& federation, const std::string& method) {
-  Names all{"method.name=" + method,
-            "train.participation=0.75",
-            "split.validation_fraction=0.1",
-            "data.public=" + (federation.scratch() / "public").string(),
-            "train.batch=10",
-            "train.pretrain_epochs=1",
-            "method.fedktl.generator=small",
-            "method.fedktl.small_steps=10",
-            "method.fedktl.server_epochs=5",
-            "method.fedgen.server_steps=5",
-            "method.fedgen.hidden=32",
-            "method.fedtgp.server_epochs=10",
-            "method.fedl2g-feat.warm_up=1",
-            "method.fedl2g-logit.warm_up=1",
+  Names all{"method.name=" + method, "train.participation=0.75", "split.validation_fraction=0.1",
+            "data.public=" + (federation.scratch() / "public").string(), "train.batch=10", "train.pretrain_epochs=1",
+            "method.fedktl.generator=small", "method.fedktl.small_steps=10", "method.fedktl.server_epochs=5",
+            "method.fedgen.server_steps=5", "method.fedgen.hidden=32", "method.fedtgp.server_epochs=10",
+            "method.fedl2g-feat.warm_up=1", "method.fedl2g-logit.warm_up=1",
             // Among four classes its random guides outweigh the labels for longer than these runs last.
             "method.fedl2g-logit.weight=0.1"};
   try {
