@@ -150,7 +150,7 @@ Array as_images(const Npy& x) {
   const Shape& s = x.shape;
   const auto is_depth = [](int64_t side) { return side == 1 || side == 3; };
   const bool last = s.size() == 4 && !is_depth(s[1]) && is_depth(s[3]);
-  if (s.size() != 3 && !last && (s.size() != 4 || !(is_depth(s[1]) || s[1] <= std::min(s[2], s[3]))))
+  if (s.size() != 3 && !last && (s.size() != 4 || (!is_depth(s[1]) && s[1] > std::min(s[2], s[3]))))
     throw InputError("its shape {} is not that of images: [n, height, width], with channels second or last", s);
   const std::vector<size_t> axes = last ? std::vector<size_t>{0, 3, 1, 2} : std::vector<size_t>();
   Array images;

@@ -106,9 +106,9 @@ std::shared_ptr<std::byte> mapped(const fs::path& file, int64_t size, std::strin
   const int error = errno;
   if (descriptor >= 0) ::close(descriptor);
   if (start == MAP_FAILED) throw RunError("cannot map {}: {}", file.string(), std::generic_category().message(error));
-  const std::shared_ptr<std::byte> whole(static_cast<std::byte*>(start), [size](std::byte* at) { ::munmap(at, size); });
+  std::shared_ptr<std::byte> whole(static_cast<std::byte*>(start), [size](std::byte* at) { ::munmap(at, size); });
   if (std::string_view(static_cast<const char*>(start), header.size()) != header) return nullptr;
-  return {whole, whole.get() + header.size()};
+  return {std::move(whole), static_cast<std::byte*>(start) + header.size()};
 }
 
 }  // namespace

@@ -243,8 +243,8 @@ class Settler {
 
 void settle_columns(const std::vector<TableFile>& tables, Records& records) { Settler(tables, records).settle(); }
 
-Gaps::Gaps(const Names& further) : keys_(further) {
-  for (std::string& key : keys_) key = key_of(key);
+Gaps::Gaps(const Names& further) {
+  for (const std::string& word : further) keys_.push_back(key_of(word));
 }
 
 bool Gaps::among_numbers(std::string_view cell, char decimal) const {

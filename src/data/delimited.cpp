@@ -81,10 +81,11 @@ class Scanner {
     while (at_ < text_.size() && text_[at_] != delimiter_ && text_[at_] != '\n') ++at_;
     if (quoted && !trimmed(text_.substr(rest, at_ - rest)).empty())
       record.fault = R"(text follows a closing quote; a quote inside a cell is written "")";
-    std::string_view cell = trimmed(text_.substr(begin, at_ - begin));
+    const std::string_view cell = trimmed(text_.substr(begin, at_ - begin));
     if (!quoted && cell.starts_with('"')) record.fault = "a tab or a no-break space stands before an opening quote";
     if (std::ssize(record.cells) <= kMaxColumns) record.cells.push_back(cell);
-    return at_ < text_.size() && text_[at_++] == delimiter_;
+    if (at_ >= text_.size()) return false;
+    return text_[at_++] == delimiter_;
   }
 
   void pass_quotes(Record& record) {

@@ -47,7 +47,7 @@ void list_under(const fs::path& folder, Names& folders, std::vector<Entry>& entr
 
 // A file's name without its format, its compression, and a shard's number as in train-00000-of-00002.
 std::string stem_of(const fs::path& file) {
-  std::string stem = file.filename().string().substr(0, fs::path(plain_name(file)).stem().string().size());
+  const std::string stem = file.filename().string().substr(0, fs::path(plain_name(file)).stem().string().size());
   const size_t of = stem.find("-of-0");
   return of == std::string::npos || of == 0 ? stem : stem.substr(0, stem.rfind('-', of - 1));
 }

@@ -126,7 +126,7 @@ int64_t vocabulary_of(const Array& tokens, const Reading& reading, const fs::pat
   const int64_t most = std::max(reading.vocabulary, kWordBuckets);
   int64_t size = reading.vocabulary;
   for (const float id : tokens.values<float>()) {
-    if (!(id >= 0 && id < static_cast<float>(most)) || id != std::floor(id))
+    if (id < 0 || id >= static_cast<float>(most) || id != std::floor(id))
       throw InputError("{} holds {}, and token ids run from 0 to {}", path.string(), id, most - 1);
     size = std::max(size, static_cast<int64_t>(id) + 1);
   }

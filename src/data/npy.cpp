@@ -154,7 +154,7 @@ Names Npy::texts() const {
     if (is_text()) {
       all[i] = kind == 'U' ? from_utf32(value, big_endian) : decode_text(value.substr(0, value.find('\0')));
     } else if (kind == 'i' || kind == 'u') {
-      const uint64_t bits = bits_at(value.data(), item, big_endian);
+      const uint64_t bits = bits_at(&value.front(), item, big_endian);
       all[i] = kind == 'i' ? fmt::to_string(signed_from(bits, item)) : fmt::to_string(bits);
     } else {
       const double number = value_at(*this, i);

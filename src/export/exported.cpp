@@ -163,7 +163,7 @@ Exported read_export(const fs::path& path) {
   std::optional<Exported> exported;
   read_versioned(folder / kManifest, kFormat,
                  [&](const Json& manifest) { exported = Reader(folder, manifest).read(); });
-  return std::move(exported).value();
+  return std::move(*exported);  // NOLINT(bugprone-unchecked-optional-access): the reader has run, or thrown
 }
 
 }  // namespace medley

@@ -123,7 +123,7 @@ class Judge {
     if (gains.size() < 2) return "";
     const auto [least, who] = std::ranges::min(gains);
     const std::string beyond_noise = fmt::format(", {} of them clearly", clearly == 0 ? "none" : with_commas(clearly));
-    const std::string text =
+    std::string text =
         fmt::format("With {}, {} of {} clients come out ahead{}.", best.arm->label(), with_commas(ahead),
                     with_commas(std::ssize(gains)), ahead > 0 && best.gain.trials > 1 ? beyond_noise : "");
     if (least >= 0) return text;

@@ -82,7 +82,7 @@ Credentials Kit::credentials() const {
   const pki::Subject subject = subject_of(party);
   const pki::Identity identity = pki::verify(found.certificate, found.trust, subject.host, "the certificate " + path);
   if (identity.name != subject.name) {
-    throw InputError("the certificate {} has the name \"{}\", and this kit needs \"{}\"", path, identity.name,
+    throw InputError(R"(the certificate {} has the name "{}", and this kit needs "{}")", path, identity.name,
                      subject.name);
   }
   if (pki::public_key_of_certificate(found.certificate, path) !=

@@ -44,7 +44,7 @@ struct Kit {
   static std::string name_of(int party);
   std::string name() const { return name_of(party); }
   /// What a party's certificate must say.
-  pki::Subject subject_of(int party) const;
+  pki::Subject subject_of(int other) const;
   /// Whose certificate has this name, if it is one of this federation's.
   std::optional<int> party_certified_as(const std::string& name) const;
 

@@ -47,7 +47,7 @@ LinkClock::time_point after(double seconds) {
 }
 
 std::optional<std::string> LinkLimits::why_too_large(uint64_t bytes) const {
-  if (bytes <= static_cast<uint64_t>(message_bytes)) return std::nullopt;
+  if (std::cmp_less_equal(bytes, message_bytes)) return std::nullopt;
   return fmt::format("a message of {} bytes is past the limit of {}, which sites.max_message_mib sets", bytes,
                      human_bytes(message_bytes));
 }
