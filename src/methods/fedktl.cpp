@@ -80,6 +80,8 @@ std::shared_ptr<const Generator> generator(const Setup& setup) {
 Protocol protocol(const Setup& s) {
   const Extent rows = up_to(s.classes);
   const Shape& image = s.network_of(0).nodes().front().shape;
+  if (image.size() != 3)
+    throw InputError("fedktl needs networks that take images, and {} does not", s.network_of(0).name());
   const Field classes = labels("labels", DType::kInt64, {rows});
   const Schema pairs{{"images", Content::kImages, DType::kFloat32, {rows, image[0], image[1], image[2]}},
                      s.config[kCentroids] ? representations("latents", {rows, s.generator->latent_width()}) : classes};

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "data/options.h"
+#include "graph/file.h"
 #include "runtime/experiment.h"
 #include "runtime/site_options.h"
 
@@ -10,16 +12,25 @@ namespace {
 
 using Take = std::function<void(int site, const Memo& memo)>;
 
-// Asks until all of `waiting` have given an answer that `take` accepts, or a quorum has and `grace` seconds have
-// passed since. Returns those that have.
-std::set<int> ask(Hub& hub, const Parcel& request, std::set<int> waiting, int quorum, double grace, const Take& take) {
+std::set<int> all_of(int count) {
+  std::set<int> all;
+  for (int site = 0; site < count; ++site) all.insert(site);
+  return all;
+}
+
+// Asks everybody, until a quorum has given an answer that `take` accepts, and either so have all those `expected` or
+// `grace` seconds have passed since. Returns those that have.
+std::set<int> ask(Hub& hub, const Parcel& request, int count, const std::set<int>& expected, int quorum, double grace,
+                  const Take& take) {
+  std::set<int> waiting = all_of(count);
   for (const int site : waiting) hub.post(site, request);
   std::set<int> accepted;
   LinkClock::time_point deadline = LinkClock::time_point::max();
   const auto any_answer = [&](std::span<const Hub::Standing> sites) {
     return std::ranges::any_of(waiting, [&](int site) { return !sites[site].awaited; });
   };
-  while (!waiting.empty() && hub.wait(any_answer, deadline)) {
+  const auto done = [&] { return std::ssize(accepted) >= quorum && std::ranges::includes(accepted, expected); };
+  while (!done() && hub.wait(any_answer, deadline)) {
     for (const int site : std::set(waiting)) {
       const std::optional<Hub::Answer> answer = hub.take(site);
       if (!answer) continue;
@@ -48,20 +59,29 @@ void require_alike(const Arrays& survey, const Arrays& other) {
   throw InputError("its data is of another kind, or has other channels or data.scaling, than the federation's");
 }
 
+void require_fit(const Graph& network, const std::vector<std::optional<Description>>& others, int64_t classes) {
+  if (network.nodes().back().shape != Shape{classes})
+    throw InputError("its network does not predict the federation's {} classes", classes);
+  for (const std::optional<Description>& other : others) {
+    if (other && other->network->name() == network.name() && graph_to_json(*other->network) != graph_to_json(network)) {
+      throw InputError("another site has a different network called {}", network.name());
+    }
+  }
+}
+
 }  // namespace
 
 Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
   const int quorum = quorum_of(config, sites);
   const std::string settings = shared_settings(config);
-  std::set<int> present;
-  for (int site = 0; site < sites; ++site) present.insert(site);
+  std::set<int> present = all_of(sites);
   console.note(
       fmt::format("waiting for {} sites{}", sites, quorum < sites ? fmt::format(", or at least {}", quorum) : ""));
 
   Names classes;
   Names columns;
   std::map<int, Arrays> surveys;
-  present = ask(hub, Memo{.facts = {{"settings", settings}}}.as_request(kSurvey), present, quorum,
+  present = ask(hub, Memo{.facts = {{"settings", settings}}}.as_request(kSurvey), sites, present, quorum,
                 config[options::kJoinSeconds], [&](int site, const Memo& memo) {
                   if (surveys.empty()) columns = memo.facts.at("columns");
                   require_columns(memo.facts.at("columns"), columns);
@@ -75,10 +95,12 @@ Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
 
   std::vector<std::optional<Description>> descriptions(sites);
   std::optional<SampleType> type;
-  present = ask(hub, Memo{.facts = {{"classes", classes}}, .arrays = total}.as_request(kEnrol), present, quorum,
+  present = ask(hub, Memo{.facts = {{"classes", classes}}, .arrays = total}.as_request(kEnrol), sites, present, quorum,
                 config[options::kDeadlineSeconds], [&](int site, const Memo& memo) {
                   Description description = Description::from(memo.facts, classes);
                   description.require_type(type.value_or(description.census.type));
+                  require_fit(*description.network, descriptions,
+                              std::max(std::ssize(classes), config[options::kMostClasses]));
                   type = description.census.type;
                   descriptions[site] = std::move(description);
                 });

@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "export/take.h"
+#include "privacy/options.h"
 #include "runtime/evaluation.h"
 #include "runtime/host.h"
 #include "runtime/options.h"
@@ -166,9 +167,18 @@ class Site {
 
   int64_t train_samples() const { return experiment_->training_data(index_).size(); }
 
+  // A server that could go back to the middle of a masked sum could ask for both of a site's secrets.
+  void forget_masks() {
+    Arrays state = host().state_of(index_);
+    if (std::erase_if(state, [](const auto& entry) { return entry.first.starts_with("method/masking/"); }) == 0) return;
+    host().store().use(index_, ClientStore::Use::kChange,
+                       [&](Member& self) { self = Member::restored(*experiment_, index_, state); });
+  }
+
   // `keep` are the states that the server's checkpoints name, and to which it may go back.
   Json save(int round, Names keep) {
     fs::remove(folder_.path() / kSummary);
+    if (joining_.config[options::kSecureSum]) forget_masks();
     host().store().set_saved_round(round - 1);
     const SavedState saved = host().store().save(index_);
     if (saved != state_) states_.make_durable(saved);

@@ -65,7 +65,11 @@ std::optional<int> Kit::party_certified_as(const std::string& name) const {
 
 pki::Trust Kit::trust() const {
   pki::Trust trust{.authority = read_pem(folder / kAuthority)};
-  if (fs::exists(folder / kRevoked)) trust.revoked = read_pem(folder / kRevoked);
+  if (const fs::path list = folder / kRevoked; fs::exists(list)) {
+    trust.revoked = read_pem(list);
+    if (trust.revoked.empty())
+      throw InputError("{} is empty, which would let revoked parties back in. Copy it again", list.string());
+  }
   trust.check(folder.string());
   return trust;
 }

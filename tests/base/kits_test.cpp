@@ -110,6 +110,8 @@ TEST(Kits, ARevokedKeyStaysRevokedAndANewOneCanBeSigned) {
   const std::string list = test::read(kit.folder / Kit::kRevoked);
   write_atomically(kit.folder / Kit::kRevoked, list.substr(0, list.size() / 2));
   EXPECT_THAT([&] { kit.credentials(); }, refuses("revocation list is damaged"));
+  write_atomically(kit.folder / Kit::kRevoked, "");
+  EXPECT_THAT([&] { kit.credentials(); }, refuses("is empty"));
   write_atomically(kit.folder / Kit::kRevoked, pki::revocation_list(pki::new_authority("other", kMonth), {}));
   EXPECT_THAT([&] { kit.credentials(); }, refuses("not signed by this federation's authority"));
 }

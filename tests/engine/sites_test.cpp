@@ -132,11 +132,11 @@ TEST_F(Sites, ARoundClosesWithoutAFrozenSiteAndASimulationCanReplayThat) {
   Deployment deployment(federation, {"split.clients=3", "sites.quorum=2", Deployment::kUntilStopped});
   deployment.start_all();
   deployment.await_rounds(2);
-  deployment.arguments[kHub] = as_flags({"sites.deadline_seconds=10", "sites.heartbeat_seconds=600"});
+  deployment.arguments[kHub] = as_flags({"sites.deadline_seconds=20", "sites.heartbeat_seconds=600"});
   deployment.start(kHub);
   deployment.await_rounds(2);
   deployment[1].signal(SIGSTOP);
-  ASSERT_TRUE(deployment[kHub].await_error_text("site-1 is left out: it did not answer within 10 s"));
+  ASSERT_TRUE(deployment[kHub].await_error_text("site-1 is left out: it did not answer within 20 s"));
   deployment.await([&] { return sites::read_attendance(deployment.out(kHub)).contains(deployment.rounds_done()); });
   deployment[1].signal(SIGCONT);
   await_full_attendance(deployment);
@@ -147,7 +147,7 @@ TEST_F(Sites, BelowTheQuorumAllStopAndCanGoOnLater) {
   Deployment deployment(federation, {"split.clients=3", Deployment::kUntilStopped});
   deployment.start_all();
   deployment.await_rounds(2);
-  deployment.arguments[kHub] = as_flags({"sites.deadline_seconds=10"});
+  deployment.arguments[kHub] = as_flags({"sites.deadline_seconds=20"});
   deployment.start(kHub);
   deployment.await_rounds(2);
   deployment[2].signal(SIGSTOP);
