@@ -89,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench privacy", description=__doc__)
     parser.add_argument("--data", default="cifar10", help="CIFAR-10, as a name or an absolute path")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--steps", type=int, default=1000, help="of each reconstruction")
+    parser.add_argument("--steps", type=int, default=300, help="of each reconstruction")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once")
     arguments = parser.parse_args()
     with scratch_folder() as scratch, ThreadPoolExecutor(arguments.jobs) as pool:

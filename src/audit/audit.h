@@ -8,9 +8,9 @@
 namespace medley::audit {
 
 struct Effort {
-  int64_t clients = 8;   ///< Drawn from those that have trained.
-  int64_t targets = 1;   ///< Of each kind, for each client. With 0, nothing is reconstructed.
-  int64_t steps = 1000;  ///< Of each reconstruction.
+  int64_t clients = 8;  ///< Drawn from those that have trained.
+  int64_t targets = 1;  ///< Of each kind, for each client. With 0, nothing is reconstructed.
+  int64_t steps = 300;  ///< Of each reconstruction.
   int workers = 1;
 };
 

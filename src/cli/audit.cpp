@@ -40,7 +40,7 @@ Commands audit_commands() {
          .value = "N",
          .range = {{0, 64}}},
         {.name = "--steps",
-         .help = "Steps of each reconstruction; by default 1000",
+         .help = "Steps of each reconstruction; by default 300",
          .value = "N",
          .range = {{1, 1'000'000}}},
         workers_flag(),

@@ -17,7 +17,7 @@ namespace {
 // These are set before any worker starts.
 c10::Device device = at::kCPU;
 std::vector<c10::Stream> lanes;
-Precision precision = Precision::kFloat32;
+Precision chosen_precision = Precision::kFloat32;
 
 class Autocast {
  public:
@@ -71,10 +71,10 @@ bool on_gpu() { return device.is_cuda(); }
 
 c10::Device compute_device() { return device; }
 
-void set_precision(Precision wanted) { precision = wanted; }
+void set_precision(Precision precision) { chosen_precision = precision; }
 
 std::unique_ptr<Pass> in_precision(std::unique_ptr<Pass> pass) {
-  if (precision == Precision::kFloat32) return pass;
+  if (chosen_precision == Precision::kFloat32) return pass;
   return std::make_unique<Bfloat16Pass>(std::move(pass));
 }
 

@@ -18,7 +18,7 @@ constexpr std::array kScalarTypes{at::kBool, at::kByte, at::kLong, at::kFloat, a
 }  // namespace
 
 Tensor to_tensor(const Array& array) {
-  const Tensor host = to_host_tensor(array);
+  Tensor host = to_host_tensor(array);
   if (!on_gpu()) return host;
   // A copy from pinned memory does not make the host wait. Pinning is not worth it for what is large and rare.
   constexpr size_t kMostPinned = size_t{32} << 20U;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <utility>
 
 namespace medley::privacy {
 namespace {
@@ -25,7 +26,7 @@ double delta_of(double epsilon, double mu) {
 double least(const std::function<bool(double)>& enough, double margin) {
   double low = 0;
   double high = 1;
-  for (; !enough(high) && std::isfinite(high); high *= 2) low = high;
+  while (!enough(high) && std::isfinite(high)) low = std::exchange(high, 2 * high);
   for (int step = 0; step < 100; ++step) {
     const double middle = (low + high) / 2;
     (enough(middle) ? high : low) = middle;

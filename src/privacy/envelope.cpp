@@ -41,14 +41,10 @@ Envelope::Envelope(const Step& step, int64_t classes, double clip) {
   int64_t marks = 0;
   for (const Field& field : fields) {
     Part part{.field = field,
-              .role = Role::kValue,
+              .role = role_of(field, step),
               .name = "noisy/" + field.name,
               .shape = largest_shape(field),
               .by_class = is_bounded(field) && !labels_.empty()};
-    if (was_sent_down(field, step.down)) part.role = Role::kChange;
-    if (field.dtype == DType::kBool || field.content == Content::kLabels) part.role = Role::kMark;
-    if (field.dtype == DType::kInt64 || field.name == step.up.weight)
-      part.role = field.name == labels_ ? Role::kClass : Role::kWithheld;
     // Predictions have a row for each public sample, and weights are sent whole.
     const bool public_rows = is_bounded(field) && !part.by_class && field.content == Content::kPredictions;
     const bool fits = part.by_class ? field.shape[0].bounded && part.shape[0] <= classes
@@ -66,6 +62,13 @@ Envelope::Envelope(const Step& step, int64_t classes, double clip) {
   clip *= 1 - 1e-6;  // Rounding to float32 must not pass it.
   value_length_ = marks == 0 ? clip : clip * std::sqrt(1 - kShareOfMarks);
   if (marks > 0) mark_scale_ = 2 * clip * std::sqrt(kShareOfMarks / static_cast<double>(marks));
+}
+
+Envelope::Role Envelope::role_of(const Field& field, const Step& step) const {
+  if (field.name == labels_) return Role::kClass;
+  if (field.dtype == DType::kInt64 || field.name == step.up.weight) return Role::kWithheld;
+  if (field.dtype == DType::kBool || field.content == Content::kLabels) return Role::kMark;
+  return was_sent_down(field, step.down) ? Role::kChange : Role::kValue;
 }
 
 Schema Envelope::schema() const {
@@ -88,7 +91,7 @@ Tensor Envelope::laid_out(const Part& part, const Message& up, const Message& do
   Tensor nothing = zeros(part.shape, DType::kFloat64);
   if (up.fields().empty()) return nothing;
   if (part.role == Role::kClass) return nothing.index_fill(0, up[labels_], 1);
-  const Tensor value = up[part.field.name].detach().to(at::kDouble);
+  Tensor value = up[part.field.name].detach().to(at::kDouble);
   if (part.by_class) return nothing.index_add(0, up[labels_], value);
   if (public_rows_ && part.field.content == Content::kPredictions) return value;
   if (value.sizes() != nothing.sizes()) return nothing;

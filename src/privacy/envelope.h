@@ -44,6 +44,7 @@ class Envelope {
   static bool is_for(const Part& part, const std::string& architecture) {
     return part.field.architecture.empty() || part.field.architecture == architecture;
   }
+  Role role_of(const Field& field, const Step& step) const;
   Tensor laid_out(const Part& part, const Message& up, const Message& down) const;
   Tensor restored(const Part& part, const Tensor& sum, double uploads, const Message& down) const;
 

@@ -36,6 +36,7 @@ class MaskedSum {
     go_on_with(published);
     const std::vector<int64_t> began = senders_of(published);
     std::vector<PublicKeys> keys;
+    keys.reserve(published.size());
     for (const Reply& reply : published)
       keys.push_back(keys_[reply.client] = unpack<PublicKeys>(reply.message[kKeys]).front());
 

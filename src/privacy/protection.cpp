@@ -256,7 +256,7 @@ void resolve_noise(Config& config, int64_t rounds) {
 
 // The ranks of FedKD's factors would follow the data, and so would the length of its upload.
 void send_fedkd_whole(Config& config) {
-  const Names whole{"method.fedkd.first_energy = 1.0", "method.fedkd.last_energy = 1.0"};
+  const Names whole{"method.fedkd.first_energy=1.0", "method.fedkd.last_energy=1.0"};
   for (const std::string& setting : whole) config.fill(setting, "privacy");
   Config wanted = config;
   for (const std::string& setting : whole) wanted.assign(setting);

@@ -25,6 +25,14 @@ double weight_of(const Arrays& upload, const Step& step) {
   return step.up.weight.empty() ? 1 : to_host_tensor(upload.at(step.up.weight)).item<double>();
 }
 
+// Labelled rows, of which there are none: the client has done its work and has nothing to add.
+bool has_no_rows(const Arrays& upload, const Step& step) {
+  return step.up.kind == Upload::Kind::kIndividual && std::ranges::any_of(step.up.schema, [&](const Field& field) {
+           return field.content == Content::kLabels && upload.contains(field.name) &&
+                  upload.at(field.name).count() == 0;
+         });
+}
+
 // A message without the fields that the schema declares for other architectures.
 Arrays addressed_to(const std::string& architecture, const Message& message, const Schema& schema) {
   Arrays arrays = message.arrays();
@@ -171,7 +179,7 @@ void Coordinator::exchange_usable(const Step& step, const Cohort& cohort, const 
   exchange(step, cohort, down, record_.traffic, [&](const Call& call, wire::Response response) {
     if (!admit(call.client, step, response)) return;
     record_.empty = false;
-    take(call, std::move(response));
+    if (!has_no_rows(response.up, step)) take(call, std::move(response));
   });
   ++exchanges_;
 }

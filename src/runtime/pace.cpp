@@ -58,7 +58,7 @@ double estimate_round_seconds(const Experiment& experiment, int workers) {
   const double drawn = static_cast<double>(experiment.cohort_size()) / setup.clients;
   const double evaluated = (config[options::kEvaluateClients] == Evaluated::kAll ? 1 : drawn) /
                            static_cast<double>(config[options::kEvaluateEvery]);
-  const double epochs = static_cast<double>(config[options::kEpochs] * experiment.schedule.passes());
+  const auto epochs = static_cast<double>(config[options::kEpochs] * experiment.schedule.passes());
 
   std::vector<std::optional<Pace>> paces(setup.networks.size());
   double all = 0;

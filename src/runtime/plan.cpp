@@ -67,7 +67,7 @@ Executor choose_executor(Config& config, const Networks& networks) {
   }
   if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, why_not ? "torch" : "cpu");
   if (why_not && config[options::kExecutor] == Executor::kCpu) {
-    config.refuse(options::kExecutor, *why_not + ". Use \"auto\" or \"torch\"");
+    config.refuse(options::kExecutor, *why_not + R"(. Use "auto" or "torch")");
   }
   return config[options::kExecutor];
 }

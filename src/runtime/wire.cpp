@@ -47,7 +47,6 @@ void check_values(const Arrays& upload, const Step& step, int64_t classes) {
     const Array& array = found->second;
     const bool labels = field.content == Content::kLabels;
     if (labels && field.dtype == DType::kInt64 && field.shape.size() == 1 && field.shape.front().bounded) {
-      if (array.count() == 0) throw RunError("it sent no labels in \"{}\"", field.name);
       for (const int64_t label : array.values<int64_t>()) {
         if (label >= 0 && label < classes) continue;
         throw RunError("it sent the label {} in \"{}\", and there are {} classes", label, field.name, classes);

@@ -7,7 +7,7 @@ constexpr int kFormat = 1;
 constexpr const char* kLock = ".lock";
 constexpr const char* kOwner = "party.json";
 
-const fs::path& made(const fs::path& path) {
+fs::path made(const fs::path& path) {
   const auto is_ours = [](const fs::path& entry) { return entry.filename() == kLock || entry.stem() == kOwner; };
   if (fs::exists(path) && !fs::exists(path / kOwner) &&
       !(fs::is_directory(path) && std::ranges::all_of(fs::directory_iterator(path), is_ours))) {

@@ -122,7 +122,7 @@ TEST_F(Cli, BadUsageIsRefused) {
   EXPECT_THAT(refusal_of({}), mentions("resume"));
   EXPECT_THAT(refusal_of({"rnu"}), mentions("mean \"run\""));
   EXPECT_THAT(refusal_of({"run", "tiny.toml", "--workers", "0"}), mentions("--workers"));
-  EXPECT_THAT(refusal_of({"run", "tiny.toml", "--device", "cuda"}), mentions("CPU only"));
+  EXPECT_THAT(refusal_of({"run", "tiny.toml", "--device", "tpu"}), mentions("--device", "cuda"));
   EXPECT_THAT(refusal_of({"list", "model"}), mentions("mean \"models\""));
   EXPECT_THAT(refusal_of({"data", "get", "cifar1"}), mentions("mean \"cifar10\""));
   EXPECT_THAT(refusal_of({"resume", "data"}), mentions("holds no run"));

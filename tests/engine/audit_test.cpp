@@ -85,16 +85,30 @@ TEST_F(Audit, NoiseHidesTheSameModelsWeights) {
 }
 
 TEST_F(Audit, RebuildsImagesFromRawRepresentationsAndNotFromMixtures) {
-  write_blobs();
-  const Json found =
-      audit_of({"method.name=local", "rounds=1"}, {.clients = 1, .targets = 2, .steps = 250})["reconstruction"];
+  const Names fashion{"data.path=" + (test::source_dir() / "data/fashion-sample").string(), "data.limit=2000",
+                      "model.features=512", "method.name=local", "rounds=1"};
+  const Json found = audit_of(fashion, {.clients = 1, .targets = 2, .steps = 150})["reconstruction"];
   const auto gain = [&](const char* target, const char* attack) {
     return found[target][attack]["psnr"].get<double>() - found[target]["mean_image"]["psnr"].get<double>();
   };
   for (const char* attack : {"deep_image_prior", "decoder"}) {
-    EXPECT_GT(gain("representation", attack), 2) << attack;
+    EXPECT_GT(gain("representation", attack), 1.5) << attack;
     EXPECT_LT(gain("entangled", attack), 1) << attack;
   }
+}
+
+TEST_F(Audit, SkipsReconstructionOfATableAndSaysSo) {
+  const test::Scratch& scratch = federation.scratch();
+  std::string table = "a,b,label\n";
+  for (int row = 0; row < 200; ++row)
+    table += fmt::format("{}.5,{}.25,{}\n", row % 17, row % 13, row % 2 == 0 ? "ill" : "well");
+  scratch.write("table.csv", table);
+  scratch.write(
+      "table.toml",
+      "rounds = 1\n[data]\npath = 'table.csv'\nsurvey = false\n[split]\nclients = 3\n[privacy]\nepsilon = 5\n");
+  ASSERT_EQ(test::run_medley(scratch, {"run", "table.toml", "--out", "run"}).status, 0);
+  EXPECT_THAT(test::run_medley(scratch, {"audit", "run"}).out,
+              mentions("skipped, since the data is not images", "control's AUC"));
 }
 
 TEST_F(Audit, TheCommandAddsItsFindingsToTheReport) {

@@ -95,7 +95,7 @@ TEST_F(ClassVectors, FedTgpSeparatesWhatWasSentAndLeavesOutLabelsThatAreNoClass)
     if (client == 1) return {{"means", zeros({0, 32})}, {"labels", zeros({0}, DType::kInt64)}};
     return {{"means", uploads}, {"labels", integers({client == 2 ? -1 : 0, client == 3 ? 4 : 2})}};
   });
-  EXPECT_THAT(record.warnings, testing::ElementsAre(test::mentions("client 1"), test::mentions("client 2"), test::mentions("client 3")));
+  EXPECT_THAT(record.warnings, testing::ElementsAre(test::mentions("client 2"), test::mentions("client 3")));
   const Message down = server->for_evaluation();
   EXPECT_THAT(values_of(down["known"]), near({1, 0, 1, 0}));
   EXPECT_THAT(values_of(nearest_prototype(uploads, down["global"], down["known"])), near({0, 2}));

@@ -87,8 +87,7 @@ TEST_F(FaultyClient, CannotSendALabelThatIsNoClassOrAFalseScore) {
   Coordinator round(planned, clients, 1);
   EXPECT_THAT(round.gather("pairs", {0, 1, 2, 3}, Message{}), ElementsAre(testing::Field(&Reply::client, 0)));
   EXPECT_THAT(round.record().warnings,
-              ElementsAre(mentions("client 1", "label 4", "4 classes"), mentions("client 2", "label -1"),
-                          mentions("client 3", "no labels")));
+              ElementsAre(mentions("client 1", "label 4", "4 classes"), mentions("client 2", "label -1")));
 
   RawClients mute({bytes_of({})});
   Plan local = plan({"method.name=local"});

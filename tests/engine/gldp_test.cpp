@@ -208,11 +208,11 @@ TEST_F(GldpRounds, AnUnsampledClientDoesNotChange) {
   const Finished first = run("gldp", {settings[0], settings[1], "rounds=3"});
   const Finished second = run("gldp", settings);
   const auto sampled = second.rounds[3]["participants"].get<std::set<int>>();
-  for (int k = 0; k < 4; ++k) {
-    for (const char* name : {"model/head.weight", "method/local"}) {
-      EXPECT_EQ(saved(first, k + 1)[name].equal(saved(second, k + 1)[name]), !sampled.contains(k));
-    }
-  }
+  const auto parties = [](const Finished& finished) {
+    return Checkpoints(finished.folder / "checkpoints").recover({})->parties;
+  };
+  for (int k = 0; k < 4; ++k)
+    EXPECT_EQ(parties(first)[k + 1].sha256 == parties(second)[k + 1].sha256, !sampled.contains(k));
 }
 
 TEST_F(GldpRounds, WithoutItsTermsItTrainsAsFedRep) {
