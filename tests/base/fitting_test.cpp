@@ -20,7 +20,7 @@ class Fitting : public testing::Test {
     std::string text = "site,patient,a,b,kind,note,label\n";
     Stream stream(1, 0, 0, "wards");
     for (int row = 0; row < 120; ++row) {
-      const int site = row / 40;
+      const int64_t site = row / 40;
       std::string cells = fmt::format("{},{},k{},w{} w{}", stream.below(50) + 100 * site, stream.below(9),
                                       stream.below(2) + site, stream.below(9), stream.below(30));
       if (std::ranges::find(spoilt, row) != spoilt.end()) cells = "99999,,strange,strange words";
@@ -87,7 +87,7 @@ TEST_F(Fitting, ASiteWithItsOwnFileReachesTheSameInputs) {
     const Corpus own = fitted(sites[site], {.shares = sites[site].shares}, total, all.config);
     const auto third = std::span(expected).subspan(site * expected.size() / 3, expected.size() / 3);
     EXPECT_THAT(inputs_of(own.data), testing::ElementsAreArray(third));
-    EXPECT_EQ(own.data->labels[0], all.corpus.data->labels[40 * site]);
+    EXPECT_EQ(own.data->labels[0], all.corpus.data->labels[size_t{40} * site]);
   }
 }
 

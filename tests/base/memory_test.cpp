@@ -67,7 +67,7 @@ TEST_F(Budgets, OnlyClientsThatHaveTakenPartHaveFilesAndOldOnesGo) {
   }
   const Json parties = last_manifest("run", 6)["parties"];
   for (int client = 0; client < 40; ++client)
-    EXPECT_EQ(parties[client + 1]["file"] != "", drawn.contains(client)) << client;
+    EXPECT_EQ(!parties[client + 1]["file"].get<std::string>().empty(), drawn.contains(client)) << client;
 
   std::set<std::string> named{"round-0000005.json", "round-0000006.json"};
   for (const int round : {5, 6}) {

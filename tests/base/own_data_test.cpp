@@ -18,7 +18,7 @@ std::string write_data(const test::Scratch& scratch, const std::string& kind) {
   Rows labels;
   Rows subjects;
   for (int row = 0; row < 120; ++row) {
-    const int label = row % 2;
+    const int64_t label = row % 2;
     const auto word = [&] { return fmt::format("w{}", stream.below(6) + 6 * label); };
     table += kind == "text"
                  ? fmt::format("{},{} {} {} {} {},{}\n", row / 40, word(), word(), word(), word(), word(), label)

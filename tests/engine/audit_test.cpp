@@ -11,7 +11,6 @@ namespace {
 
 using test::floats;
 using test::mentions;
-using test::operator+;
 
 // fedre.md, check 5.
 TEST(Likeness, IsTakenImageByImage) {

@@ -103,7 +103,7 @@ TEST_F(Baselines, FedGhLeavesOutLabelsThatAreNoClass) {
   const RoundRecord record = play(experiment, *server, [](int client, const Message&) -> Message {
     return {{"features", zeros({client, 32})}, {"labels", zeros({client}, DType::kInt64) + 4}};
   });
-  EXPECT_THAT(record.warnings, testing::ElementsAre(test::mentions("client 1", "outside 0 to 3")));
+  EXPECT_THAT(record.warnings, testing::ElementsAre(test::mentions("client 1", "label 4", "4 classes")));
   EXPECT_TRUE(server->for_evaluation()[Graph::kHeadBias].equal(bias));
 }
 

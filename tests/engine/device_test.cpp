@@ -10,7 +10,6 @@ namespace medley {
 namespace {
 
 using test::Finished;
-using test::operator+;
 
 // The settings under which every method learns the tiny task.
 Names learning(const test::TinyFederation& federation, const std::string& method) {

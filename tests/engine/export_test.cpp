@@ -7,7 +7,6 @@ namespace {
 
 using test::mentions;
 using test::refuses;
-using test::operator+;
 
 class EveryMethodsExport : public testing::TestWithParam<std::string> {};
 

@@ -9,7 +9,6 @@ using test::floats;
 using test::mentions;
 using test::near;
 using test::values_of;
-using test::operator+;  // NOLINT(misc-unused-using-decls)
 using testing::ElementsAre;
 
 // Clients whose bytes the test writes.
@@ -90,7 +89,7 @@ TEST_F(FaultyClient, CannotSendALabelThatIsNoClassOrAFalseScore) {
               ElementsAre(mentions("client 1", "label 4", "4 classes"), mentions("client 2", "label -1")));
 
   RawClients mute({bytes_of({})});
-  Plan local = plan({"method.name=local"});
+  const Plan local = plan({"method.name=local"});
   Coordinator scored(local, mute, 1);
   scored.evaluate({0}, {});
   EXPECT_THAT(scored.record().warnings, ElementsAre(mentions("evaluate", "client 0", "no scores")));

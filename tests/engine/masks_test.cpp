@@ -12,7 +12,6 @@ namespace {
 
 using test::refuses;
 using test::values_of;
-using test::operator+;
 
 TEST(SecretSharing, AnyThresholdOfSharesGivesTheSecretAndFewerDoNot) {
   privacy::Entropy entropy;

@@ -9,7 +9,6 @@ namespace {
 
 using test::Finished;
 using test::refuses;
-using test::operator+;
 
 TEST(Measures, OfTwoClassesTakeTheSecondAsPositive) {
   const Measures measures = Measures::of({.confusion = {{{0, 0}, 81}, {{0, 1}, 9}, {{1, 0}, 4}, {{1, 1}, 6}}}, 2);

@@ -9,7 +9,6 @@ namespace medley {
 namespace {
 
 using test::Finished;
-using test::operator+;
 
 // A setting that turns off each loss term other than cross-entropy, where {} stands for the method.
 const std::map<std::string, std::string> kWithout{{"prototype", "method.{}.lambda=0"},

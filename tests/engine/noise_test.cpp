@@ -14,7 +14,6 @@ using test::floats;
 using test::near;
 using test::refuses;
 using test::values_of;
-using test::operator+;
 
 double length_of(const Tensors& fields) {
   double squares = 0;

@@ -13,7 +13,6 @@ namespace {
 using test::mentions;
 using test::Outcome;
 using test::Process;
-using test::operator+;
 
 #ifdef MEDLEY_MPIRUN
 constexpr std::string_view kMpirun = MEDLEY_MPIRUN;

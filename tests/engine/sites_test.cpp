@@ -14,7 +14,6 @@ using test::as_flags;
 using test::Deployment;
 using test::mentions;
 using test::Outcome;
-using test::operator+;  // NOLINT(misc-unused-using-decls)
 
 constexpr int kHub = Deployment::kServer;
 
@@ -353,6 +352,7 @@ TEST_F(Sites, AMaskedSumIsExactWhenASiteDiesAfterDealingItsShares) {
                                     methods);
   sites::Console console(false);
   std::vector<std::future<Json>> joined;
+  joined.reserve(4);
   for (int site = 0; site < 4; ++site) {
     joined.push_back(std::async(std::launch::async, [&, kit = kits.site(site)] {
       return sites::join({.kit = kit, .config = config, .route = {kit.address}, .out = kit.folder / "run"}, methods,

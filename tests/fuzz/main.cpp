@@ -71,6 +71,7 @@ Target::Target(const std::string& name, std::function<Seeds()> make_seeds, std::
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   static std::vector<std::string> words = medley::fuzz::fuzzer_arguments(std::span(*argv, *argc));
   static std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
   for (std::string& word : words) pointers.push_back(word.data());
   pointers.push_back(nullptr);
   *argc = static_cast<int>(words.size());

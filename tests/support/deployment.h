@@ -85,10 +85,13 @@ class Deployment {
     return summary_in(out(kServer));
   }
 
-  /// Restarts the server with an end two rounds away.
+  /// Restarts the server with an end two rounds away. It requires every site, since one that missed the end would go
+  /// on dialling.
   Json finish_soon() {
     processes_.erase(kServer);
-    arguments[kServer] = arguments[kServer] + as_flags({fmt::format("rounds={}", rounds_done() + 2)});
+    arguments[kServer] =
+        arguments[kServer] + as_flags({fmt::format("rounds={}", rounds_done() + 2),
+                                       fmt::format("sites.quorum={}", sites_), "sites.deadline_seconds=600"});
     start(kServer);
     return finish();
   }

@@ -3,12 +3,16 @@
 
 #include "support/federation.h"
 
-namespace medley::test {
+namespace medley {
 
 inline Names operator+(Names first, const Names& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
+
+}  // namespace medley
+
+namespace medley::test {
 
 /// Whether a method gets the slow tests, with several processes, in this run of the suite.
 inline bool tested_thoroughly(const std::string& method) {
