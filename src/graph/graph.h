@@ -105,7 +105,7 @@ struct Bins {
   bool maximum = false;
 };
 
-// The rest make or take sequences, and only the torch executor runs them. A graph that begins with an Embedding reads
+// The rest make or take sequences, and most need the torch executor. A graph that begins with an Embedding reads
 // text. A sample's length is then the number of its ids that are not 0, or 1 if there are none, and the positions from
 // there on are padding: no output depends on them. In other graphs every position counts.
 

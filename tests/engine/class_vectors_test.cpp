@@ -209,7 +209,8 @@ TEST_F(ClassVectors, FedL2gStepsOnEachRowsMeanAtItsVariantsRateAfterClipping) {
         if (client == 1) return {{"gradient", zeros({1, 4}) + 5 * scale}, {"labels", integers({0})}};
         return {{"gradient", scale * floats({1, 4}, {2, 1}).repeat({1, 4})}, {"labels", integers({0, 2})}};
       });
-      return values_of((before - test::state_of(*server).at("guides")).select(1, 0).div(rate));
+      // NOLINTNEXTLINE(modernize-type-traits): it takes the captured binding for a trait
+      return values_of((before - test::state_of(*server).at("guides")).select(1, 0) / rate);
     };
     EXPECT_THAT(step_after(1), near({3, 0, 4, 0}, 1e-4));
     EXPECT_THAT(step_after(1000), near({30, 0, 40, 0}, 1e-4));
