@@ -10,6 +10,7 @@
 #include <string>
 
 #include "core/control_group.h"
+#include "core/pages.h"
 #include "core/text.h"
 
 namespace medley {
@@ -32,7 +33,16 @@ int64_t resident_memory() {
   return (resident - of_files) * ::sysconf(_SC_PAGESIZE);
 }
 
-void release_free_memory() { ::malloc_trim(0); }
+void release_free_memory() {
+  release_spare_pages();
+  ::malloc_trim(0);
+}
+
+void keep_free_memory() {
+  constexpr int kLargestKept = 32 << 20;  // the most that glibc allows
+  ::mallopt(M_MMAP_THRESHOLD, kLargestKept);
+  ::mallopt(M_TRIM_THRESHOLD, 2 * kLargestKept);
+}
 
 std::optional<int64_t> parse_size(std::string_view text) {
   std::string word = lower_case(text);

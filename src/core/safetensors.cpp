@@ -55,7 +55,21 @@ void widen(const char* from, Half half, std::span<float> to) {
   }
 }
 
-Bundle parse(std::string_view bytes) {
+// `owner`, if there is one, holds the bytes.
+Array array_at(const char* from, const Entry& entry, const std::shared_ptr<std::string>& owner) {
+  if (owner && entry.half == Half::kNo && reinterpret_cast<uintptr_t>(from) % bytes_per_value(entry.dtype) == 0) {
+    return {entry.dtype, entry.shape, {owner, reinterpret_cast<std::byte*>(owner->data() + (from - owner->data()))}};
+  }
+  Array array(entry.dtype, entry.shape);
+  if (entry.half == Half::kNo) {
+    std::memcpy(array.bytes().data(), from, array.bytes().size());
+  } else {
+    widen(from, entry.half, array.values<float>());
+  }
+  return array;
+}
+
+Bundle parse(std::string_view bytes, const std::shared_ptr<std::string>& owner) {
   uint64_t length = 0;
   if (bytes.size() < kLengthBytes) throw Error("it is cut off");
   std::memcpy(&length, bytes.data(), kLengthBytes);
@@ -82,12 +96,7 @@ Bundle parse(std::string_view bytes) {
         static_cast<uint64_t>(count_of(entry.shape) * (entry.half == Half::kNo ? bytes_per_value(entry.dtype) : 2));
     if (entry.range != std::pair(at, at + size)) throw Error("the offsets of \"{}\" do not fit its shape", entry.name);
     if (at + size > bytes.size()) throw Error("it is cut off inside \"{}\"", entry.name);
-    const Array array(entry.dtype, entry.shape);
-    if (entry.half == Half::kNo) {
-      std::memcpy(array.bytes().data(), bytes.data() + at, size);
-    } else {
-      widen(bytes.data() + at, entry.half, array.values<float>());
-    }
+    const Array array = array_at(bytes.data() + at, entry, owner);
     if (entry.dtype == DType::kBool && std::ranges::any_of(array.bytes(), [](auto b) { return b > std::byte{1}; })) {
       throw Error("\"{}\" holds a boolean that is neither 0 nor 1", entry.name);
     }
@@ -96,6 +105,16 @@ Bundle parse(std::string_view bytes) {
   }
   if (at != bytes.size()) throw Error("{} bytes follow its last array", bytes.size() - at);
   return bundle;
+}
+
+Bundle parse_named(std::string_view bytes, const std::shared_ptr<std::string>& owner, std::string_view source) {
+  try {
+    return parse(bytes, owner);
+  } catch (const Error& error) {
+    throw InputError("{} is not valid safetensors: {}", source, error.what());
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{} is not valid safetensors: its header is malformed ({})", source, error.what());
+  }
 }
 
 }  // namespace
@@ -140,13 +159,12 @@ std::string Safetensors::joined() const {
 }
 
 Bundle parse_safetensors(std::string_view bytes, std::string_view source) {
-  try {
-    return parse(bytes);
-  } catch (const Error& error) {
-    throw InputError("{} is not valid safetensors: {}", source, error.what());
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError("{} is not valid safetensors: its header is malformed ({})", source, error.what());
-  }
+  return parse_named(bytes, nullptr, source);
+}
+
+Bundle view_safetensors(std::string bytes, std::string_view source) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return parse_named(*owner, owner, source);
 }
 
 }  // namespace medley

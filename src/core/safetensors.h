@@ -34,4 +34,8 @@ class Safetensors {
 /// `source`, if they are malformed.
 Bundle parse_safetensors(std::string_view bytes, std::string_view source);
 
+/// The same without copying: the arrays lie in `bytes`, and keep them alive. They are aligned for their type, but not
+/// for vector code.
+Bundle view_safetensors(std::string bytes, std::string_view source);
+
 }  // namespace medley

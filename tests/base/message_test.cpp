@@ -37,6 +37,21 @@ TEST(Safetensors, ScalarsAndEmptyArraysComeBackUnchanged) {
   }
 }
 
+TEST(Safetensors, AViewKeepsItsBytesAndCopiesOnlyWhatIsMisaligned) {
+  std::string bytes = Safetensors(sample()).joined();
+  const auto* last = reinterpret_cast<const std::byte*>(&bytes.back());
+  const Bundle viewed = view_safetensors(std::move(bytes), "f");
+  EXPECT_EQ(&viewed.arrays.at("bytes").bytes().back(), last);
+  EXPECT_EQ(Safetensors(viewed).joined(), Safetensors(sample()).joined());
+
+  const std::string odd = R"({"x":{"dtype":"I64","shape":[],"data_offsets":[0,8]}})";
+  ASSERT_NE(odd.size() % 8, 0U);
+  const Array moved = view_safetensors(with_header(odd, 8), "f").arrays.at("x");
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(moved.bytes().data()) % 8, 0U);
+  EXPECT_EQ(moved.values<int64_t>()[0], 0x0202020202020202);
+  EXPECT_THAT([&] { view_safetensors(with_header(odd, 7), "f"); }, refuses("cut off"));
+}
+
 TEST(Safetensors, WritesTheDocumentedLayout) {
   EXPECT_EQ(Safetensors({.arrays = {{"a", Array::from<uint8_t>({2, 2})}}}).joined(),
             with_header(R"({"a":{"data_offsets":[0,2],"dtype":"U8","shape":[2]}}   )", 2));
