@@ -1,6 +1,7 @@
 #include "transport/threads.h"
 
 #include <algorithm>
+#include <cmath>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -46,16 +47,29 @@ class Lookahead {
   std::jthread thread_;
 };
 
+// Longest first. Calls that cost within about a tenth of each other keep their order, so that among like clients no
+// reply waits in memory for an earlier one.
+std::vector<size_t> serving_order(std::span<const Call> calls, const ThreadTransport::Cost& cost, size_t window) {
+  constexpr double kGradesForFactorE = 10;
+  std::vector<double> grades(calls.size());
+  std::ranges::transform(calls, grades.begin(), [&](const Call& call) { return cost(call.client); });
+  const double most = grades.empty() ? 0 : std::ranges::max(grades);
+  for (double& grade : grades)
+    grade =
+        grade > 0 ? std::floor(kGradesForFactorE * std::log(most / grade)) : std::numeric_limits<double>::infinity();
+  std::vector<size_t> order(calls.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t call) { return std::pair(call / window, grades[call]); });
+  return order;
+}
+
 }  // namespace
 
 ThreadTransport::ThreadTransport(int workers, Handler handler, Cost cost, Pacing pacing)
     : workers_(workers), handler_(std::move(handler)), cost_(std::move(cost)), pacing_(std::move(pacing)) {}
 
 void ThreadTransport::exchange(std::span<const Call> calls, const Receiver& receive) {
-  std::vector<size_t> order(calls.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](size_t call) { return std::pair(call / pacing_.window, -cost_(calls[call].client)); });
+  const std::vector<size_t> order = serving_order(calls, cost_, pacing_.window);
 
   std::optional<Lookahead> lookahead;
   if (pacing_.fetch)
@@ -76,8 +90,11 @@ void ThreadTransport::exchange(std::span<const Call> calls, const Receiver& rece
     std::string reply = handler_(call.client, *call.request);
     lock.lock();
     early.emplace(order[turn], std::move(reply));
+    // Only one thread can find the reply that is due, so the others may go on while it is received.
     while (auto next = early.extract(due)) {
-      receive(due, std::move(next.mapped()));
+      lock.unlock();
+      receive(next.key(), std::move(next.mapped()));
+      lock.lock();
       ++due;
       advanced.notify_all();
     }

@@ -38,6 +38,35 @@ TEST(ThreadTransport, ServesTheLongestFirstAndRepliesInOrder) {
   EXPECT_THAT(replies, ElementsAre("to 0", "to 1", "to 2", "to 4"));
 }
 
+TEST(ThreadTransport, ServesClientsOfNearlyOneCostInOrder) {
+  std::vector<int> served;
+  const auto serve = [&](int client, std::string_view) {
+    served.push_back(client);
+    return std::string();
+  };
+  ThreadTransport(1, serve, [](int client) {
+    return client;
+  }).exchange(calls_to({20, 52, 53, 54}), [](size_t, const std::string&) {});
+  EXPECT_THAT(served, ElementsAre(52, 53, 54, 20));
+}
+
+TEST(ThreadTransport, GoesOnServingWhileAReplyIsReceived) {
+  std::latch receiving(1);
+  std::latch last_served(1);
+  const auto serve = [&](int client, std::string_view) {
+    if (client == 1) receiving.wait();
+    if (client == 2) last_served.count_down();
+    return std::string();
+  };
+  std::vector<size_t> received;
+  ThreadTransport(2, serve, [](int) { return 1; }).exchange(calls_to({0, 1, 2}), [&](size_t call, const std::string&) {
+    if (call == 0) receiving.count_down();
+    last_served.wait();
+    received.push_back(call);
+  });
+  EXPECT_THAT(received, ElementsAre(0, 1, 2));
+}
+
 TEST(ThreadTransport, RunsClientsAtOnceAndPassesOnAFailure) {
   std::latch all_started(3);
   const auto serve = [&](int client, std::string_view) {
