@@ -39,8 +39,8 @@ std::vector<int> chosen_clients(const Experiment& experiment, const Manifest& ma
   std::vector<int> clients;
   for (int client = 0; client < experiment.setup.clients; ++client) {
     const int stage = experiment.schedule.stage(client, manifest.round, experiment.schedule.passes() - 1);
-    if (!manifest.parties.at(client + 1).file.empty() && !experiment.why_untrainable(client, stage))
-      clients.push_back(client);
+    const bool has_model = experiment.method.stateless || !manifest.parties.at(client + 1).file.empty();
+    if (has_model && !experiment.why_untrainable(client, stage)) clients.push_back(client);
   }
   if (clients.empty()) throw InputError("no client of this run has trained, so there is nothing to audit");
   Stream(experiment.setup.seed, kServer, 0, "audit/clients").shuffle(clients);
@@ -156,7 +156,8 @@ Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effo
   parallel_for(clients.size(), effort.workers, [&](size_t i) {
     adopt_operator_threads();
     const ClientLane lane(static_cast<int>(i));
-    const Trained trained = trained_predictors(experiment, folder, manifest, clients[i]);
+    Trained trained = trained_predictors(experiment, folder, manifest, clients[i]);
+    if (experiment.method.stateless) train_next_round(experiment, folder, manifest, clients[i], trained.member);
     findings[i] = examine(experiment, Subject::of(experiment, trained, clients[i]), effort);
     const std::scoped_lock lock(mutex);
     progress(++done, clients.size());

@@ -3,11 +3,13 @@
 #include <ctime>
 
 #include "cli/commands.h"
+#include "cli/profile_tables.h"
 #include "cli/terminal.h"
 #include "core/text.h"
 #include "report/results.h"
 #include "runtime/extension.h"
 #include "runtime/options.h"
+#include "runtime/profile_summary.h"
 
 namespace medley::cli {
 namespace {
@@ -27,8 +29,13 @@ fs::path new_folder(const std::string& method) {
 }
 
 void finish(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments) {
+  const bool profiled = arguments.has("--profile");
+  if (profiled) profile::start();
   const Json summary = run_on_terminal(experiment, folder, arguments);
-  fmt::print("{}Run folder: {}\n", describe_run(summary), printable(fs::absolute(folder.path()).string()));
+  std::string text = describe_run(summary);
+  if (profiled)
+    read_versioned(folder.path() / kProfileFile, 1, [&](const Json& json) { text += '\n' + describe_profile(json); });
+  fmt::print("{}Run folder: {}\n", text, printable(fs::absolute(folder.path()).string()));
 }
 
 void run_command(const Arguments& arguments, const Methods& methods) {
@@ -52,6 +59,8 @@ void extend_command(const Arguments& arguments, const Methods& methods) {
   finish(experiment, folder, arguments);
 }
 
+Flag profile_flag() { return {.name = "--profile", .help = "Show where the rounds' time went, by phase and by layer"}; }
+
 Flag rounds_flag(const std::string& help) {
   return {.name = "--rounds", .help = help, .value = "N", .range = {{1, 1'000'000}}};
 }
@@ -65,14 +74,16 @@ Commands run_commands() {
             set_flag(),
             {"--out", "A new run folder; by default one under runs/", "DIR"},
             workers_flag(),
-            device_flag()},
+            device_flag(),
+            profile_flag()},
            run_command},
           {"resume",
            "Continue a run from its last checkpoint",
            {{.name = "DIR", .help = "The run folder", .required = true},
             rounds_flag("End after this round instead"),
             workers_flag(),
-            device_flag()},
+            device_flag(),
+            profile_flag()},
            resume_command},
           {"extend",
            "Take a finished run on to new data, as a further stage",
@@ -82,7 +93,8 @@ Commands run_commands() {
             rounds_flag("Rounds to add; by default as many as a stage had"),
             set_flag(),
             workers_flag(),
-            device_flag()},
+            device_flag(),
+            profile_flag()},
            extend_command}};
 }
 

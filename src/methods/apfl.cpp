@@ -5,6 +5,7 @@
 #include "methods/shared_weights.h"
 #include "methods/table.h"
 #include "train/optimizer.h"
+#include "train/passes.h"
 
 namespace medley {
 namespace {
@@ -35,17 +36,17 @@ class ApflClient : public Client {
     Tensors memory;
     Optimizer optimizer(shared, settings, memory);
     Model mixed = shared.with(mixture(shared));
-    const std::unique_ptr<Pass> shared_pass = shared.begin(optimizer.phase(context.stream("shared")));
-    const std::unique_ptr<Pass> mixed_pass = mixed.begin({.training = true, .stream = context.stream("mixed")});
+    const std::unique_ptr<Pass> shared_pass = timed_begin(shared, optimizer.phase(context.stream("shared")));
+    const std::unique_ptr<Pass> mixed_pass = timed_begin(mixed, {.training = true, .stream = context.stream("mixed")});
 
     context.report(for_each_batch(context.data(), settings, context.stream("shuffle"), [&](const Batch& batch) {
       mixed.load(mixture(shared));
-      const Tensor personal = total_of(objective_terms(mixed_pass->forward(batch.inputs), batch, settings));
-      std::vector<Term> terms = objective_terms(shared_pass->forward(batch.inputs), batch, settings);
+      const Tensor personal = total_of(objective_terms(timed_forward(*mixed_pass, batch.inputs), batch, settings));
+      std::vector<Term> terms = objective_terms(timed_forward(*shared_pass, batch.inputs), batch, settings);
       const Tensor loss = total_of(terms);
       if (may_step_on(personal + loss)) {
-        step_private(shared, mixed_pass->backward(personal), settings.rate);
-        optimizer.step(shared_pass->backward(loss));
+        step_private(shared, timed_backward(*mixed_pass, personal), settings.rate);
+        optimizer.step(timed_backward(*shared_pass, loss));
       }
       terms.push_back({kPersonal, personal});
       return terms;

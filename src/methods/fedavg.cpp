@@ -60,7 +60,8 @@ Method fedavg_method() {
           .resolve = without_pretraining,
           .protocol = [](const Setup& s) { return protocol(s, "fedavg", {kCrossEntropy}); },
           .server = server,
-          .client = make<FedAvgClient>};
+          .client = make<FedAvgClient>,
+          .stateless = true};
 }
 
 Method fedprox_method() {
@@ -70,7 +71,8 @@ Method fedprox_method() {
           .resolve = without_pretraining,
           .protocol = [](const Setup& s) { return protocol(s, "fedprox", {kCrossEntropy, kProximal}); },
           .server = server,
-          .client = [](const Setup& s) { return std::make_unique<FedAvgClient>(s, s.config[kMu]); }};
+          .client = [](const Setup& s) { return std::make_unique<FedAvgClient>(s, s.config[kMu]); },
+          .stateless = true};
 }
 
 }  // namespace medley

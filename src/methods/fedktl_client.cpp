@@ -8,6 +8,7 @@
 #include "methods/fedktl.h"
 #include "train/losses.h"
 #include "train/optimizer.h"
+#include "train/passes.h"
 #include "train/prototypes.h"
 
 namespace medley::fedktl {
@@ -104,31 +105,32 @@ class FedKtlClient : public Client {
     Optimizer optimizer(model, settings, memory);
     const Auxiliary auxiliary(setup_);
     PairBatches batches(pairs, settings.batch, context.stream("pairs"));
-    const std::unique_ptr<Pass> pass = model.begin({.training = true, .stream = context.stream("dropout")});
+    const std::unique_ptr<Pass> pass = timed_begin(model, {.training = true, .stream = context.stream("dropout")});
     // Under batch norm the pairs need a pass of their own, whose statistics count unless μ = 0. Without it, one pass
     // for both batches gives the same gradient sooner.
     std::unique_ptr<Pass> second;
     if (pairs > 0 && model.graph().has_batch_norm())
-      second = (config_[kMu] > 0 ? model : model.with_spare_statistics())
-                   .begin({.training = true, .stream = context.stream("pairs' dropout")});
+      second = timed_begin(config_[kMu] > 0 ? model : model.with_spare_statistics(),
+                           {.training = true, .stream = context.stream("pairs' dropout")});
 
     context.report(for_each_batch(context.data(), settings, context.stream("shuffle"), [&](const Batch& batch) {
       const int64_t n = batch.inputs.size(0);
       const Tensor rows = pairs > 0 ? batches.next() : zeros({0}, DType::kInt64);
       const Tensor images = down["images"].index_select(0, rows);
-      const Output all = pass->forward(second ? batch.inputs : at::cat({batch.inputs, images}));
+      const Output all = timed_forward(*pass, second ? batch.inputs : at::cat({batch.inputs, images}));
       std::vector<Term> terms = objective_terms(
           {all.features.slice(0, 0, n), class_logits(all.logits.slice(0, 0, n), batch.labels)}, batch, settings);
       const Tensor own = total_of(terms);
       if (pairs > 0) {
-        const Output made = second ? second->forward(images) : Output{all.features.slice(0, n), all.logits.slice(0, n)};
+        const Output made =
+            second ? timed_forward(*second, images) : Output{all.features.slice(0, n), all.logits.slice(0, n)};
         terms.push_back(transfer(made, down, rows, auxiliary));
       }
       const Tensor loss = total_of(terms);
       if (!may_step_on(loss)) return terms;
 
-      const std::vector<Tensor> gradients = pass->backward(second ? own : loss);
-      if (second && terms.back().weight > 0) add_to(gradients, second->backward(total_of({terms.back()})));
+      const std::vector<Tensor> gradients = timed_backward(*pass, second ? own : loss);
+      if (second && terms.back().weight > 0) add_to(gradients, timed_backward(*second, total_of({terms.back()})));
       clip_gradients(gradients, kMostGradient);
       optimizer.step(gradients);
       auxiliary.step(settings.rate);

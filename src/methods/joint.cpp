@@ -1,5 +1,7 @@
 #include "methods/joint.h"
 
+#include "train/passes.h"
+
 namespace medley {
 
 Model linear_layer(const std::string& name, int64_t inputs, const layer::Linear& linear, const Stream& stream) {
@@ -28,8 +30,8 @@ JointTraining::Forward JointTraining::add(const Model& model, const Manner& mann
   Learner& learner = enrol(model, manner);
   Phase phase = learner.optimizer.phase(context_.stream("joint").fork(std::ssize(learners_)));
   if (manner.clip) phase.fused_rate.reset();
-  learner.pass = model.begin(phase);
-  return [&learner](const Tensor& inputs) { return learner.pass->forward(inputs); };
+  learner.pass = timed_begin(model, phase);
+  return [&learner](const Tensor& inputs) { return timed_forward(*learner.pass, inputs); };
 }
 
 JointTraining::Forward JointTraining::add_downstream(const Model& model, const Manner& manner) {
@@ -50,6 +52,7 @@ void JointTraining::run(const View& data, const std::function<std::vector<Term>(
     std::vector<Term> terms = terms_of(batch);
     const Tensor loss = total_of(terms);
     if (!may_step_on(loss)) return terms;
+    const profile::Scope scope(profile::Activity::kBackward);
     loss.backward();
     for (Learner& learner : learners_) learner.step();
     return terms;

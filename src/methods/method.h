@@ -164,7 +164,8 @@ class Client {
   /// Does a step's work and returns its upload. Returning an empty message abstains.
   virtual Message handle(const std::string& step, const Message& down, Context& context) = 0;
   virtual void state(State& /*state*/) {}
-  /// The protocol's predictors, or those of them that exist yet. Neither they nor this may change the model.
+  /// The protocol's predictors, or those of them that exist yet. Neither they nor this may change the model or
+  /// `down`, which clients may share.
   virtual std::vector<Predictor> predictors(const Message& down, const Model& model) const = 0;
 };
 
@@ -185,6 +186,9 @@ struct Method {
   std::function<std::shared_ptr<const Generator>(const Setup&)> generator;
   /// Other names for it in lower case, such as HtFLlib's, each with the KEY=VALUE settings that it stands for.
   std::map<std::string, Names> aliases;
+  /// Whether clients remember nothing between steps, because the server sends all of the model each time. They are then
+  /// neither kept nor saved, their model holds NaN until they load it, and their state() must list nothing.
+  bool stateless = false;
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

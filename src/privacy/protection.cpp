@@ -284,6 +284,7 @@ void resolve(Config& config, const Method& method, int64_t rounds, int cohort) {
 Method protect(Method method, const Config& config) {
   if (!has_noise(config) && !config[kSecureSum]) return method;
   const auto inner = std::make_shared<const Method>(method);
+  method.stateless = false;  // Masks are kept between steps, and the audit of noise takes the models that were sent.
   method.protocol = [inner](const Setup& setup) { return Terms(*inner, setup).protocol; };
   method.server = [inner](const Setup& setup) {
     return std::make_unique<ProtectedServer>(inner->server(setup), std::make_shared<Terms>(*inner, setup));

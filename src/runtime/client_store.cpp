@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "core/profile.h"
 #include "model/device.h"
 #include "runtime/state_files.h"
 
@@ -20,6 +21,17 @@ int64_t bytes_of(const Member& member) {
   member.half->state(own);
   for (const auto& [name, array] : own.arrays()) bytes += std::ssize(array.bytes());
   return bytes;
+}
+
+// NaN shows up a method that reads what it has not loaded.
+Model blank_model(const Setup& setup, int client) {
+  const std::shared_ptr<const Graph>& graph = setup.networks[client % setup.networks.size()];
+  Tensors tensors;
+  for (const Parameter& parameter : graph->parameters()) {
+    tensors[parameter.name] =
+        to_tensor(Array(DType::kFloat32, parameter.shape)).fill_(std::numeric_limits<float>::quiet_NaN());
+  }
+  return {graph, setup.executor, tensors};
 }
 
 }  // namespace
@@ -83,9 +95,29 @@ class ClientStore::Claim {
 };
 
 ClientStore::ClientStore(const Plan& plan, Keeping keeping)
-    : plan_(plan), keeping_(std::move(keeping)), slots_(plan.setup.clients) {}
+    : plan_(plan), keeping_(std::move(keeping)), slots_(plan.setup.clients), blanks_(plan.setup.networks.size()) {}
+
+void ClientStore::use_stateless(int client, Use use, const std::function<void(Member&)>& work) {
+  const auto shared_blank = [&] {
+    const std::scoped_lock lock(mutex_);
+    std::optional<Model>& blank = blanks_[client % blanks_.size()];
+    if (!blank) blank = blank_model(plan_.setup, client);
+    return *blank;
+  };
+  const ClientLane lane(client);
+  Member member{use == Use::kRead ? shared_blank() : blank_model(plan_.setup, client),
+                plan_.method.client(plan_.setup)};
+  work(member);
+  State own = State::saving();
+  member.half->state(own);
+  if (own.arrays().empty()) return;
+  throw RunError("{} is declared stateless, and its client lists the state \"{}\"", plan_.method.name,
+                 own.arrays().begin()->first);
+}
 
 void ClientStore::use(int client, Use use, const std::function<void(Member&)>& work) {
+  const profile::Scope scope(profile::Activity::kClients);
+  if (plan_.method.stateless) return use_stateless(client, use, work);
   {
     const Claim claim(*this, client);
     const ClientLane lane(client);
@@ -155,6 +187,7 @@ SavedState ClientStore::save(int client) {
 }
 
 void ClientStore::restore(int client, const SavedState& state) {
+  if (plan_.method.stateless) return;  // An earlier release may have saved what was never read again.
   const Claim claim(*this, client);
   Slot& slot = claim.slot();
   slot.member.reset();

@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "core/manifest.h"
@@ -32,7 +33,8 @@ struct Keeping {
 };
 
 /// Makes clients on first use, and moves those used longest ago to disk when memory is short. What it spills are a
-/// checkpoint's own files, so no state is written twice. Different clients may be used at once.
+/// checkpoint's own files, so no state is written twice. Different clients may be used at once. Those of a stateless
+/// method are made for each use, and never have a file.
 class ClientStore {
  public:
   enum class Use : uint8_t { kRead, kChange };
@@ -64,6 +66,7 @@ class ClientStore {
   };
   class Claim;
 
+  void use_stateless(int client, Use use, const std::function<void(Member&)>& work);
   void write(int client, Slot& slot) const;
   void make_room();
 
@@ -74,7 +77,8 @@ class ClientStore {
   std::mutex mutex_;
   std::condition_variable released_;
   std::vector<Slot> slots_;
-  std::list<int> idle_;  // longest unused first
+  std::vector<std::optional<Model>> blanks_;  // for each network, shared by stateless clients that are only read
+  std::list<int> idle_;                       // longest unused first
   int64_t idle_bytes_ = 0;
   int64_t freed_bytes_ = 0;
 };

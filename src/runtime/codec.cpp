@@ -13,6 +13,7 @@ namespace {
 using Notes = std::map<std::string, std::string>;
 
 constexpr const char* kRequest = "a request";
+constexpr const char* kReply = "its reply";
 
 // Parsed JSON takes many times the memory of its text, so a message's header has a lower limit than a file's.
 std::string_view header_of(std::string_view bytes, std::string_view what) {
@@ -40,6 +41,13 @@ Request heading_from(Notes notes) {
     return value;
   };
   return {.step = notes["step"], .round = number("round"), .exchange = number("exchange"), .pass = number("pass")};
+}
+
+Response response_from(Bundle bundle) {
+  constexpr size_t kLongestReason = 300;
+  Response response{.up = std::move(bundle.arrays), .skipped = bundle.notes["skipped"].substr(0, kLongestReason)};
+  response.report.insert(response.up.extract(kLosses));
+  return response;
 }
 
 }  // namespace
@@ -75,12 +83,11 @@ Request decode_heading(std::string_view bytes) {
   }
 }
 
-Response decode_response(std::string_view bytes) {
-  constexpr size_t kLongestReason = 300;
-  Bundle bundle = parse(bytes, "its reply");
-  Response response{.up = std::move(bundle.arrays), .skipped = bundle.notes["skipped"].substr(0, kLongestReason)};
-  response.report.insert(response.up.extract(kLosses));
-  return response;
+Response decode_response(std::string_view bytes) { return response_from(parse(bytes, kReply)); }
+
+Response view_response(std::string bytes) {
+  header_of(bytes, kReply);
+  return response_from(view_safetensors(std::move(bytes), kReply));
 }
 
 }  // namespace medley::wire

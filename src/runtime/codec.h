@@ -32,5 +32,7 @@ Request decode_request(std::string_view bytes);
 /// A request without its arrays, which are not read.
 Request decode_heading(std::string_view bytes);
 Response decode_response(std::string_view bytes);
+/// The same with arrays that lie in the bytes, as view_safetensors() gives them.
+Response view_response(std::string bytes);
 
 }  // namespace medley::wire

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/profile.h"
+#include "core/sweeps.h"
 #include "core/text.h"
 #include "runtime/aggregation.h"
 #include "runtime/evaluation.h"
@@ -11,6 +13,8 @@
 
 namespace medley {
 namespace {
+
+using profile::Activity;
 
 std::optional<std::string> first_not_finite(const Arrays& message) {
   const auto bad = std::ranges::find_if(message, [](const auto& field) { return !field.second.all_finite(); });
@@ -23,6 +27,17 @@ std::span<const double> losses_in(const wire::Response& response) {
 
 double weight_of(const Arrays& upload, const Step& step) {
   return step.up.weight.empty() ? 1 : to_host_tensor(upload.at(step.up.weight)).item<double>();
+}
+
+void add_to(Arrays& totals, const std::string& field, const Array& values, double weight) {
+  const auto [place, first] = totals.try_emplace(field);
+  Array& total = place->second;
+  if (first) std::ranges::fill((total = Array(DType::kFloat64, values.shape())).values<double>(), 0.0);
+  if (values.dtype() == DType::kFloat32 && values.shape() == total.shape()) {
+    sweeps::add_weighted(values.values<float>(), weight, total.values<double>().data());
+  } else {
+    to_host_tensor(total).add_(to_host_tensor(values).to(at::kDouble, false, true), weight);
+  }
 }
 
 // Labelled rows, of which there are none: the client has done its work and has nothing to add.
@@ -112,15 +127,20 @@ std::vector<Call> Coordinator::calls_for(const Step& step, const Cohort& cohort,
 }
 
 void Coordinator::exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take) {
+  const profile::Scope sending(Activity::kMessages);
   std::ranges::sort(cohort);
   std::vector<bool> answered(cohort.size());
   const std::vector<Call> calls = calls_for(step, cohort, down, traffic);
-  transport_.exchange(calls, [&](size_t call, const std::string& bytes) {
+  const profile::Scope waiting(Activity::kIdle);
+  transport_.exchange(calls, [&](size_t call, std::string bytes) {
+    const profile::Scope receiving(Activity::kMessages, profile::Scope::kWorker);
     answered[call] = true;
     traffic.bytes_up += std::ssize(bytes);
     wire::Response response;
     try {
-      response = wire::decode_response(bytes);
+      // What a method gets must be aligned, or libtorch's bits could depend on where it lies.
+      response =
+          step.up.kind == Upload::Kind::kSummed ? wire::view_response(std::move(bytes)) : wire::decode_response(bytes);
       wire::check_response(response, step, plan_.setup.network_of(cohort[call]).name(), "it");
       if (step.name != wire::kEvaluate) wire::check_values(response.up, step, plan_.setup.classes);
     } catch (const Error& fault) {
@@ -187,7 +207,7 @@ void Coordinator::exchange_usable(const Step& step, const Cohort& cohort, const 
 Sums Coordinator::sum(const std::string& name, const Cohort& cohort, const Down& down) {
   const Step& step = method_step(name, Upload::Kind::kSummed);
   Sums sums;
-  Tensors total;
+  Arrays total;
   const Config& config = plan_.config();
   std::optional<RobustSum> robust;
   if (RobustSum::is_wanted(config)) robust.emplace(step.up.schema, config, plan_.setup.classes);
@@ -197,17 +217,15 @@ Sums Coordinator::sum(const std::string& name, const Cohort& cohort, const Down&
       response.up = clipped(std::move(response.up), wire::decode_request(*call.request).down, step.up.schema, config);
     }
     if (robust) robust->add(response.up, weight);
-    const Message up(response.up);
-    for (const auto& [field, value] : up.fields()) {
-      if (!total.contains(field)) total[field] = zeros(value.sizes().vec(), DType::kFloat64);
-      total[field].add_(value, field == step.up.weight ? 1 : weight);
+    for (const auto& [field, values] : response.up) {
+      add_to(total, field, values, field == step.up.weight ? 1 : weight);
       sums.weights[field] += weight;
     }
     ++sums.clients;
   });
   if (robust) {
     for (const auto& [field, estimate] : robust->totals()) {
-      if (field != step.up.weight) total[field] = to_tensor(estimate);
+      if (field != step.up.weight) total[field] = estimate;
     }
   }
   sums.total = Message(total);

@@ -16,12 +16,14 @@
 #include "runtime/divergence.h"
 #include "runtime/metrics.h"
 #include "runtime/options.h"
+#include "runtime/profile_summary.h"
 #include "runtime/version.h"
 
 namespace medley {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using profile::Activity;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
@@ -46,7 +48,7 @@ class Driver {
       refresh_report();
       if (!restored) start();
       observer_.progress(saved_.round, rounds_);
-      for (int round = saved_.round + 1; round <= rounds_ && !time_to_stop(); ++round) play(round);
+      play_rounds();
       checkpoints_.wait();
       return finish();
     } catch (...) {
@@ -175,8 +177,20 @@ class Driver {
     return coordinator.record();
   }
 
+  void play_rounds() {
+    profile::reset();
+    played_ = {.first_round = saved_.round + 1};
+    const Clock::time_point began = Clock::now();
+    for (int round = played_.first_round; round <= rounds_ && !time_to_stop(); ++round, ++played_.rounds) play(round);
+    played_.seconds = seconds_since(began);
+    if (!profile::on()) return;
+    write_atomically(folder_.path() / kProfileFile,
+                     json_text(summarise_profile(plan_, played_, members_.threads(), profile::stop()), 1));
+  }
+
   void play(int round) {
     check_stop();
+    const profile::Scope scope(Activity::kServer, profile::Scope::kWorker);
     const Clock::time_point began = Clock::now();
     RoundRecord record = train_and_evaluate(round);
     Json line = metrics_line(record, plan_);
@@ -218,20 +232,28 @@ class Driver {
   }
 
   void stage(int round) {
+    const profile::Scope scope(Activity::kCheckpoint);
+    const Clock::time_point began = Clock::now();
     checkpoints_.wait();
     State server = State::saving();
     server_->state(server);
     saved_.parties[0] = write_state(checkpoints_.folder(), "server", round, server.arrays(), saved_.parties[0]);
-    std::ranges::move(members_.save(round), saved_.parties.begin() + 1);
+    std::ranges::move(profile::timed(Activity::kIdle, [&] { return members_.save(round); }),
+                      saved_.parties.begin() + 1);
     saved_.round = round;
     last_saved_ = Clock::now();
+    played_.checkpoint_seconds += seconds_since(began);
   }
 
   void commit() {
+    const profile::Scope scope(Activity::kCheckpoint);
+    const Clock::time_point began = Clock::now();
     checkpoints_.commit(saved_, folder_.metrics(), pinned());
-    if (!members_.keep_own_state()) return;
-    checkpoints_.wait();
-    members_.committed(saved_);
+    if (members_.keep_own_state()) {
+      checkpoints_.wait();
+      members_.committed(saved_);
+    }
+    played_.checkpoint_seconds += seconds_since(began);
   }
 
   Json finish() {
@@ -273,6 +295,7 @@ class Driver {
   Manifest saved_;  // what was last staged
   Clock::time_point last_saved_ = Clock::now();
   Clock::time_point report_due_;
+  Played played_;
   std::optional<EventLog> events_;
   std::set<int> spent_;  // the clients that have refused for lack of budget
   double epsilon_ = 0;

@@ -24,7 +24,8 @@ class Observer {
 void adopt_numerics(const Config& config);
 
 /// Plays the server's part in a folder, from the last checkpoint if there is one, and returns the summary. Whatever it
-/// throws, the folder can be resumed.
+/// throws, the folder can be resumed. A profile that has been started ends with the rounds, and is written to the
+/// folder.
 Json drive(const Plan& plan, const RunFolder& folder, Members& members, Observer& observer);
 
 }  // namespace medley

@@ -30,7 +30,7 @@ Array shaped(const std::vector<T>& values, Shape shape) {
 template <class T>
 std::vector<T> joined(const std::vector<Tensor>& parts) {
   if (parts.empty()) return {};
-  const Array array = to_array(at::cat(parts));
+  const Array array = to_array(parts.size() == 1 ? parts.front() : at::cat(parts));
   return {array.values<T>().begin(), array.values<T>().end()};
 }
 
@@ -38,11 +38,12 @@ std::vector<T> joined(const std::vector<Tensor>& parts) {
 class Script {
  public:
   // `measured` is the predictor whose probabilities are kept, if any.
-  Script(const std::vector<Predictor>& predictors, const View& data, const Predictor* measured)
+  Script(const std::vector<Predictor>& predictors, const View& data, const Predictor* measured, Inference& inference)
       : data_(data), predicted_(predictors.size()) {
+    if (data.size() == 0) return;
     for (int64_t i = 0; i < data.size(); ++i) present_.insert(data.label(i));
     const Tensor columns = tensor_of(std::vector(present_.begin(), present_.end()));
-    for_each_prediction(predictors, data, [&](size_t i, const Output& output, const Tensor& /*labels*/) {
+    for_each_prediction(predictors, data, inference, [&](size_t i, const Output& output, const Tensor& /*labels*/) {
       const Rule* rule = &predictors[i] == measured ? predictors[i].rule() : nullptr;
       if (rule == nullptr) return predicted_[i].push_back(predictors[i].decide(output).to(at::kLong));
       const Tensor scores = rule->scores(output);
@@ -180,7 +181,10 @@ Schema evaluation_schema(const Plan& plan) {
   return schema;
 }
 
-Arrays sit_exams(const Experiment& experiment, int client, int stage, const std::vector<Predictor>& predictors) {
+Arrays sit_exams(const Experiment& experiment, int client, int stage, const std::vector<Predictor>& predictors,
+                 Inference* kept) {
+  Inference fresh;
+  Inference& inference = kept != nullptr ? *kept : fresh;
   const int64_t declared = std::ssize(experiment.protocol.predictors);
   const std::vector<int64_t> places = places_of(predictors, experiment);
   const size_t own = std::ranges::find(places, 0) - places.begin();
@@ -194,7 +198,7 @@ Arrays sit_exams(const Experiment& experiment, int client, int stage, const std:
     const Exam& exam = experiment.exams[index];
     const Paper paper = experiment.paper(exam, client, stage);
     const bool measured = measures && index < tallies.size() && own < places.size();
-    const Script script(predictors, paper.data, measured ? &predictors[own] : nullptr);
+    const Script script(predictors, paper.data, measured ? &predictors[own] : nullptr, inference);
     std::vector<int64_t> samples(exam.parts.size());
     std::vector<int64_t> correct(declared * samples.size());
     for (const int64_t part : paper.parts) ++samples[part];

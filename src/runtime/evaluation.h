@@ -9,8 +9,9 @@ namespace medley {
 /// The fields of a client's answer.
 Schema evaluation_schema(const Plan& plan);
 
-/// Scores a client's predictors on each exam.
-Arrays sit_exams(const Experiment& experiment, int client, int stage, const std::vector<Predictor>& predictors);
+/// Scores a client's predictors on each exam, through `kept` if that is given.
+Arrays sit_exams(const Experiment& experiment, int client, int stage, const std::vector<Predictor>& predictors,
+                 Inference* kept = nullptr);
 
 /// Marks of zero.
 Marks no_marks(const Plan& plan);

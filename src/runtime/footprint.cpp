@@ -109,6 +109,10 @@ Footprint Footprint::of(const Experiment& experiment) {
     footprint.worker =
         std::max(footprint.worker, 3 * weights + activation_bytes(graph, experiment) + 2 * (down + footprint.upload));
   }
+  if (experiment.method.stateless) {
+    footprint.disk = 3 * down;  // the server's state alone
+    return footprint;
+  }
   const bool all = experiment.config()[options::kPretrainEpochs] > 0;
   footprint.clients = part(models, all ? 1 : share_drawn(experiment, experiment.config()[options::kRounds]));
   // Two checkpoints are kept while a third is written.

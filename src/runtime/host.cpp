@@ -1,7 +1,9 @@
 #include "runtime/host.h"
 
 #include "core/error.h"
+#include "core/profile.h"
 #include "core/stop.h"
+#include "model/device.h"
 #include "privacy/options.h"
 #include "privacy/protection.h"
 #include "runtime/evaluation.h"
@@ -51,18 +53,20 @@ double Host::cost(int client) const {
          static_cast<double>(experiment_.split.shares[client].train.size());
 }
 
-std::string Host::handle(int client, std::string_view bytes) {
+std::string Host::handle(int client, std::string_view bytes, ExchangeCache* cache) {
   check_stop();
   adopt_operator_threads();
   const std::string& method = experiment_.method.name;
-  const wire::Request request = wire::decode_request(bytes);
+  const auto decoded =
+      cache != nullptr ? cache->request(bytes) : std::make_shared<const wire::Request>(wire::decode_request(bytes));
+  const wire::Request& request = *decoded;
   const Step& step = wire::find_step(steps_, request.step, method);
   const std::string& architecture = experiment_.setup.network_of(client).name();
   check_message(request.down, schema_for(step.down, architecture), fmt::format("{}/{}: the server", method, step.name));
 
   const int stage = experiment_.schedule.stage(client, request.round, request.pass);
   const wire::Response response =
-      step.name == wire::kEvaluate ? evaluate(client, stage, request) : run_step(client, stage, step, request);
+      step.name == wire::kEvaluate ? evaluate(client, stage, request, cache) : run_step(client, stage, step, request);
   wire::check_response(response, step, architecture, fmt::format("{}/{}: client {}", method, step.name, client));
   return wire::encode(response);
 }
@@ -74,6 +78,7 @@ wire::Response Host::run_step(int client, int stage, const Step& step, const wir
   if (spending != nullptr && !spending->can_release(client)) return {.skipped = privacy::kBudgetSpent};
   wire::Response response;
   store_.use(client, ClientStore::Use::kChange, [&](Member& self) {
+    const profile::Scope scope(profile::Activity::kMethod);
     Context context(experiment_.setup, self.model,
                     {.client = client,
                      .data = experiment_.training_data(client, stage, stage),
@@ -94,11 +99,15 @@ wire::Response Host::run_step(int client, int stage, const Step& step, const wir
   return response;
 }
 
-wire::Response Host::evaluate(int client, int stage, const wire::Request& request) {
+wire::Response Host::evaluate(int client, int stage, const wire::Request& request, ExchangeCache* cache) {
   wire::Response response;
   store_.use(client, ClientStore::Use::kRead, [&](const Member& self) {
+    const profile::Scope scope(profile::Activity::kEvaluation);
     const Message down(request.down);
-    response.up = sit_exams(experiment_, client, stage, self.half->predictors(down, self.model));
+    // Stateless clients all predict with what the server sent, so one pass can serve them in turn.
+    const bool alike = cache != nullptr && experiment_.method.stateless && !on_gpu();
+    response.up = sit_exams(experiment_, client, stage, self.half->predictors(down, self.model),
+                            alike ? &cache->inference() : nullptr);
   });
   return response;
 }

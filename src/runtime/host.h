@@ -6,6 +6,7 @@
 
 #include "privacy/spending.h"
 #include "runtime/client_store.h"
+#include "runtime/exchange_cache.h"
 #include "runtime/experiment.h"
 #include "runtime/wire.h"
 
@@ -17,7 +18,7 @@ class Host {
   /// The budgets that are spent are kept beside `keeping.folder`.
   explicit Host(const Experiment& experiment, Keeping keeping = {});
 
-  std::string handle(int client, std::string_view bytes);
+  std::string handle(int client, std::string_view bytes, ExchangeCache* cache = nullptr);
   /// How long a client's training takes, compared with the others'.
   double cost(int client) const;
   /// The sum of that cost over all local training so far.
@@ -29,7 +30,7 @@ class Host {
 
  private:
   wire::Response run_step(int client, int stage, const Step& step, const wire::Request& request);
-  wire::Response evaluate(int client, int stage, const wire::Request& request);
+  wire::Response evaluate(int client, int stage, const wire::Request& request, ExchangeCache* cache);
 
   const Experiment& experiment_;
   std::vector<Step> steps_;

@@ -1,11 +1,14 @@
 #include "runtime/local_members.h"
 
+#include "core/memory.h"
 #include "core/parallel.h"
+#include "core/profile.h"
 
 namespace medley {
 
 LocalMembers::LocalMembers(const Experiment& experiment, const std::filesystem::path& folder, const Budget& budget)
     : clients_(experiment.setup.clients),
+      stateless_(experiment.method.stateless),
       workers_(budget.workers),
       host_(experiment, {.folder = folder, .capacity = budget.idle_bytes}),
       transport_(
@@ -13,7 +16,21 @@ LocalMembers::LocalMembers(const Experiment& experiment, const std::filesystem::
           [this](int client) { return host_.cost(client); }, {.window = budget.window, .fetch = [this](int client) {
                                                                 adopt_operator_threads();
                                                                 host_.store().fetch(client);
-                                                              }}) {}
+                                                              }}) {
+  keep_free_memory();
+}
+
+void LocalMembers::exchange(std::span<const Call> calls, const Receiver& receive) {
+  ExchangeCache cache(calls, stateless_);
+  cache_ = &cache;
+  try {
+    transport_.exchange(calls, receive);
+  } catch (...) {
+    cache_ = nullptr;
+    throw;
+  }
+  cache_ = nullptr;
+}
 
 std::string LocalMembers::describe() const { return fmt::format("{} worker{}", workers_, workers_ == 1 ? "" : "s"); }
 
@@ -24,8 +41,10 @@ void LocalMembers::restore(const Manifest& manifest) {
 
 std::vector<SavedState> LocalMembers::save(int round) {
   std::vector<SavedState> states(clients_);
-  parallel_for(states.size(), workers_,
-               [&](size_t client) { states[client] = host_.store().save(static_cast<int>(client)); });
+  parallel_for(states.size(), workers_, [&](size_t client) {
+    const profile::Scope scope(profile::Activity::kCheckpoint, profile::Scope::kWorker);
+    states[client] = host_.store().save(static_cast<int>(client));
+  });
   host_.store().set_saved_round(round);
   return states;
 }
@@ -39,7 +58,8 @@ void LocalMembers::begin_round(int /*round*/, const std::vector<int>& cohort, in
 }
 
 std::string LocalMembers::serve(int client, std::string_view request) {
-  std::string reply = host_.handle(client, request);
+  const profile::Scope scope(profile::Activity::kMessages, profile::Scope::kWorker);
+  std::string reply = host_.handle(client, request, cache_);
   const std::scoped_lock lock(progress_mutex_);
   if (work_due_ > 0) progress_(std::min((host_.trained() - work_before_) / work_due_, 1.0));
   return reply;

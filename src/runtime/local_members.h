@@ -15,8 +15,9 @@ class LocalMembers : public Members {
   /// `folder` holds the checkpoints.
   LocalMembers(const Experiment& experiment, const std::filesystem::path& folder, const Budget& budget);
 
-  void exchange(std::span<const Call> calls, const Receiver& receive) override { transport_.exchange(calls, receive); }
+  void exchange(std::span<const Call> calls, const Receiver& receive) override;
   std::string describe() const override;
+  int threads() const override { return workers_; }
   void restore(const Manifest& manifest) override;
   std::vector<SavedState> save(int round) override;
   void begin_round(int round, const std::vector<int>& cohort, int passes,
@@ -28,9 +29,11 @@ class LocalMembers : public Members {
   std::string serve(int client, std::string_view request);
 
   int clients_;
+  bool stateless_;
   int workers_;
   Host host_;
   ThreadTransport transport_;
+  ExchangeCache* cache_ = nullptr;  // during an exchange
 
   std::mutex progress_mutex_;
   std::function<void(double)> progress_;

@@ -14,6 +14,8 @@ class Members : public Transport {
  public:
   /// For the log: "2 workers".
   virtual std::string describe() const = 0;
+  /// The threads of this process that may be busy at once.
+  virtual int threads() const { return 1; }
   /// Brings every client to its state in a checkpoint. A new run does not call it.
   virtual void restore(const Manifest& manifest) = 0;
   /// Has every client write its state after a round, and returns that for each. Files that are named lie in the run's

@@ -82,6 +82,7 @@ class Hosted {
         saved_(experiment.setup.clients) {}
 
   LocalMembers& members() { return members_; }
+  int threads() const { return members_.threads(); }
   ReplyStream exchange(std::vector<Call> calls) { return {members_, std::move(calls), budget_.window}; }
 
   void restore(const Manifest& manifest) {
@@ -136,6 +137,9 @@ class RankMembers : public Members {
         fmt::format(" and different CPUs ({}), so bits depend on where clients lie", fmt::join(isas_, ", "));
     return fmt::format("{} ranks with {} each{}", size_, workers_, isas_.size() > 1 ? mixed : "");
   }
+
+  // The server has a thread of its own.
+  int threads() const override { return own_.threads() + 1; }
 
   void restore(const Manifest& manifest) override {
     saved_.assign(manifest.parties.begin() + 1, manifest.parties.end());

@@ -20,4 +20,9 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client
 /// The same from one of the folder's checkpoints.
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client);
 
+/// For a stateless method, whose checkpoints hold no client's model: gives `member` the model that the client would
+/// train in the round after this checkpoint, on the data that it had last.
+void train_next_round(const Experiment& experiment, const RunFolder& folder, const Manifest& manifest, int client,
+                      Member& member);
+
 }  // namespace medley

@@ -45,7 +45,8 @@ class ReplayedMembers : public LocalMembers {
   std::vector<SavedState> save(int round) override {
     std::vector<SavedState> states = LocalMembers::save(round);
     for (const auto& [site, left] : answers_left_) {
-      if (states.at(site) != saved_.parties[site + 1]) fs::remove(folder_ / states[site].file);
+      if (!states.at(site).file.empty() && states[site] != saved_.parties[site + 1])
+        fs::remove(folder_ / states[site].file);
       states[site] = saved_.parties[site + 1];
     }
     saved_.round = round;

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kFormat = 1;
 constexpr const char* kBegun = "begun.json";
+constexpr const char* kHasSaved = "has_saved";
 constexpr const char* kSummary = "summary.json";
 
 // An answer that fits a schema, and says nothing.
@@ -72,13 +73,14 @@ class Site {
   }
 
  private:
-  // Once the site has saved a state, `key` may not change. Until then its newest value is written down.
+  // Once the site has saved a state, or as a stateless one a round, `key` may not change. Until then its newest value
+  // is written down.
   bool stays(const char* key, const std::string& value) const {
     const fs::path path = folder_.path() / kBegun;
     Json begun{{"format", kFormat}};
     if (fs::exists(path)) read_versioned(path, kFormat, [&](const Json& json) { begun = json; });
-    if (begun[key] == value) return true;
-    if (!fs::is_empty(states_.folder())) return false;
+    if (begun.value(key, Json()) == value) return true;
+    if (!fs::is_empty(states_.folder()) || begun.contains(kHasSaved)) return false;
     begun[key] = value;
     write_atomically(path, json_text(begun, 1));
     return true;
@@ -185,6 +187,7 @@ class Site {
     folder_.ledger().sync();
     keep.insert(keep.end(), {states_.token_of(state_), states_.token_of(saved)});
     states_.keep_only(keep);
+    if (experiment_->method.stateless) stays(kHasSaved, "yes");
     state_ = saved;
     console_.tell({.name = "round", .text = fmt::format("{} has saved round {}", joining_.kit.name(), round)});
     return {{"state", states_.token_of(saved)}, {"samples", discreet_ ? 0 : train_samples()}};

@@ -3,8 +3,10 @@
 #include <mutex>
 #include <numeric>
 
+#include "core/profile.h"
 #include "core/stop.h"
 #include "model/device.h"
+#include "train/passes.h"
 #include "train/sizes.h"
 
 namespace medley {
@@ -47,6 +49,12 @@ Batch read_resident(const View& data, std::span<const int64_t> positions) {
           .labels = all.labels.index_select(0, rows)};
 }
 
+bool lie_in_same_memory(const Model& a, const Model& b) {
+  return &a.graph() == &b.graph() && std::ranges::equal(a.tensors(), b.tensors(), [](const Tensor& x, const Tensor& y) {
+    return x.const_data_ptr() == y.const_data_ptr();
+  });
+}
+
 }  // namespace
 
 Array room_for(const View& data, int64_t n) {
@@ -62,6 +70,7 @@ Tensor labels_at(const View& data, std::span<const int64_t> positions) {
 }
 
 Batch read_batch(const View& data, std::span<const int64_t> positions) {
+  const profile::Scope scope(profile::Activity::kBatches);
   if (on_gpu() && !data.dataset()->on_disk) return read_resident(data, positions);
   const Array inputs = room_for(data, std::ssize(positions));
   data.read(positions, inputs.values<float>().data());
@@ -81,15 +90,24 @@ std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last)
 
 void for_each_output(const Model& model, const View& data,
                      const std::function<void(const Output&, const Tensor&)>& visit) {
+  Inference().for_each_output(model, data, visit);
+}
+
+void Inference::for_each_output(const Model& model, const View& data,
+                                const std::function<void(const Output&, const Tensor&)>& visit) {
   if (data.size() == 0) return;
-  const std::unique_ptr<Pass> pass = model.begin({});
+  if (!pass_ || !model_ || !lie_in_same_memory(*model_, model)) {
+    pass_.reset();  // Two need not take memory at once.
+    model_ = model;
+    pass_ = timed_begin(model, {});
+  }
   const int64_t size = inference_batch(data.sample_shape());
   for (int64_t first = 0; first < data.size(); first += size) {
     check_stop();
     std::vector<int64_t> positions(std::min(size, data.size() - first));
     std::iota(positions.begin(), positions.end(), first);
     const Batch batch = read_batch(data, positions);
-    visit(pass->forward(batch.inputs), batch.labels);
+    visit(profile::timed(profile::Activity::kInference, [&] { return pass_->forward(batch.inputs); }), batch.labels);
   }
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,5 +29,17 @@ std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last)
 /// Runs a model in evaluation mode over all of `data`, in order and in large batches.
 void for_each_output(const Model& model, const View& data,
                      const std::function<void(const Output& output, const Tensor& labels)>& visit);
+
+/// Does the same, and keeps its pass for the next call with the same weights. No weights that it has run may change
+/// while it exists.
+class Inference {
+ public:
+  void for_each_output(const Model& model, const View& data,
+                       const std::function<void(const Output& output, const Tensor& labels)>& visit);
+
+ private:
+  std::optional<Model> model_;
+  std::unique_ptr<Pass> pass_;
+};
 
 }  // namespace medley

@@ -1,6 +1,5 @@
 #include "train/evaluate.h"
 
-#include "train/batches.h"
 #include "train/losses.h"
 
 namespace medley {
@@ -20,12 +19,12 @@ Tensor Rule::scores(const Output& output) const {
   return closeness.masked_fill(known.logical_not(), -std::numeric_limits<double>::infinity());
 }
 
-void for_each_prediction(const std::vector<Predictor>& predictors, const View& data,
+void for_each_prediction(const std::vector<Predictor>& predictors, const View& data, Inference& inference,
                          const std::function<void(size_t, const Output&, const Tensor&)>& visit) {
   for (auto first = predictors.begin(); first != predictors.end(); ++first) {
     const auto alike = [&](const Predictor& other) { return other.model.shares_weights_with(first->model); };
     if (std::any_of(predictors.begin(), first, alike)) continue;
-    for_each_output(first->model, data, [&](const Output& output, const Tensor& labels) {
+    inference.for_each_output(first->model, data, [&](const Output& output, const Tensor& labels) {
       for (size_t i = 0; i < predictors.size(); ++i) {
         if (alike(predictors[i])) visit(i, output, labels);
       }
@@ -36,7 +35,8 @@ void for_each_prediction(const std::vector<Predictor>& predictors, const View& d
 Tensor mark(const std::vector<Predictor>& predictors, const View& data) {
   Tensor right = zeros({std::ssize(predictors), data.size()}, DType::kBool);
   std::vector<int64_t> seen(predictors.size());
-  for_each_prediction(predictors, data, [&](size_t i, const Output& output, const Tensor& labels) {
+  Inference inference;
+  for_each_prediction(predictors, data, inference, [&](size_t i, const Output& output, const Tensor& labels) {
     right[static_cast<int64_t>(i)].narrow(0, seen[i], labels.size(0)).copy_(predictors[i].decide(output).eq(labels));
     seen[i] += labels.size(0);
   });

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
-#include "model/model.h"
+#include "train/batches.h"
 
 namespace medley {
 
@@ -52,7 +51,7 @@ struct Predictor {
 
 /// Runs predictors over all of `data`, in order. Those with the same weights share one pass.
 void for_each_prediction(
-    const std::vector<Predictor>& predictors, const View& data,
+    const std::vector<Predictor>& predictors, const View& data, Inference& inference,
     const std::function<void(size_t predictor, const Output& output, const Tensor& labels)>& visit);
 
 /// bool [predictors, samples]: whether each is right.

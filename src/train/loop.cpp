@@ -1,10 +1,16 @@
 #include "train/loop.h"
 
+#include <ATen/core/Reduction.h>
+#include <ATen/ops/_log_softmax_backward_data.h>
+#include <ATen/ops/nll_loss_backward.h>
+#include <ATen/ops/nll_loss_forward.h>
+
 #include <cmath>
 #include <numeric>
 
 #include "core/stop.h"
 #include "train/optimizer.h"
+#include "train/passes.h"
 
 namespace medley {
 namespace {
@@ -20,6 +26,20 @@ std::vector<Term> terms_of(const Batch& batch, const Output& output, const Train
       extra({original(batch.inputs), batch.labels}, {original(output.features), original(output.logits)});
   terms.insert(terms.end(), more.begin(), more.end());
   return terms;
+}
+
+// A step on the plain cross-entropy of logits that are a leaf. It calls the operators that autograd would, and so gives
+// the same bits, without the cost of building and running a graph.
+Tensor step_without_autograd(Pass& pass, Optimizer& optimizer, const Tensor& logits, const Tensor& labels) {
+  constexpr int64_t kIgnoredLabel = -100;  // libtorch's default
+  const Tensor log_p = logits.detach().log_softmax(1);
+  const auto [loss, count] = at::nll_loss_forward(log_p, labels, {}, at::Reduction::Mean, kIgnoredLabel);
+  if (!may_step_on(loss)) return loss;
+  const Tensor slope =
+      at::nll_loss_backward(loss.new_ones({}), log_p, labels, {}, at::Reduction::Mean, kIgnoredLabel, count);
+  logits.mutable_grad() = at::_log_softmax_backward_data(slope, log_p, 1, logits.scalar_type());
+  optimizer.step(profile::timed(profile::Activity::kBackward, [&] { return pass.propagate(); }));
+  return loss;
 }
 
 Tensor balancing_weights(const View& data) {
@@ -92,7 +112,9 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
       check_stop();
       Batch batch = read_views(data, rest.first(size), settings, augmentation);
       batch.class_weights = class_weights;
+      const profile::Scope scope(profile::Activity::kLoss);
       sums.add(step(batch), size);
+      profile::note_step();
       rest = rest.subspan(size);
       if (!sums.finite()) break;
     }
@@ -103,13 +125,19 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
 Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
   Tensors memory;
   Optimizer optimizer(model, settings, memory);
-  const std::unique_ptr<Pass> pass = model.begin(optimizer.phase(stream));
-  return for_each_batch(data, settings, stream, [&](const Batch& batch) {
-    std::vector<Term> terms = terms_of(batch, pass->forward(batch.inputs), settings, extra);
+  std::unique_ptr<Pass> pass = timed_begin(model, optimizer.phase(stream));
+  const bool plain = !extra && settings.objective == Objective::kPlain && !settings.balance_classes;
+  Losses losses = for_each_batch(data, settings, stream, [&](const Batch& batch) -> std::vector<Term> {
+    const Output output = timed_forward(*pass, batch.inputs);
+    if (plain && output.logits.requires_grad() && output.logits.is_leaf())
+      return {{kCrossEntropy, step_without_autograd(*pass, optimizer, output.logits, batch.labels)}};
+    std::vector<Term> terms = terms_of(batch, output, settings, extra);
     const Tensor loss = total_of(terms);
-    if (may_step_on(loss)) optimizer.step(pass->backward(loss));
+    if (may_step_on(loss)) optimizer.step(timed_backward(*pass, loss));
     return terms;
   });
+  profile::timed(profile::Activity::kPlanning, [&] { pass.reset(); });
+  return losses;
 }
 
 }  // namespace medley

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
 
+#include "core/profile.h"
 #include "image/views.h"
 #include "train/losses.h"
 #include "train/sizes.h"
@@ -51,6 +52,7 @@ Batch read_views(const View& data, std::span<const int64_t> positions, const Tra
   const int64_t views = view_count(settings);
   if (views == 1 && settings.augment == Augment::kNone) return read_batch(data, positions);
 
+  const profile::Scope scope(profile::Activity::kBatches);
   const int64_t n = std::ssize(positions);
   const Array inputs = room_for(data, views * n);
   const Border border = settings.augment == Augment::kCrop ? Border::kBlack : Border::kMirror;

@@ -1,4 +1,4 @@
-// Each operation takes all of a model's tensors at once, which on a GPU is one launch.
+// On the CPU a step sweeps memory once. On a GPU each operation takes all of a model's tensors, and is one launch.
 #include "train/optimizer.h"
 
 #include <ATen/ops/_foreach_add.h>
@@ -15,10 +15,26 @@
 
 #include <cmath>
 
+#include "core/error.h"
+#include "core/profile.h"
+#include "core/sweeps.h"
+
 namespace medley {
 namespace {
 
 constexpr const char* kSteps = "steps";
+constexpr double kBeta1 = 0.9;
+constexpr double kBeta2 = 0.999;
+constexpr double kEpsilon = 1e-8;
+
+bool can_be_swept(const Tensor& weight) {
+  return weight.is_cpu() && weight.scalar_type() == at::kFloat && weight.is_contiguous();
+}
+
+void require_size_of(const Tensor& weight, const Tensor& other) {
+  if (other.numel() != weight.numel())
+    throw RunError("an optimiser cannot step weights of {} by {}", weight.sizes().vec(), other.sizes().vec());
+}
 
 }  // namespace
 
@@ -51,6 +67,7 @@ std::vector<Tensor> Optimizer::remembered(const char* what, const std::vector<si
 
 void Optimizer::step(const std::vector<Tensor>& gradients) {
   if (gradients.empty()) return;
+  const profile::Scope scope(profile::Activity::kOptimiser);
   steps_ = memory_.contains(kSteps) ? steps_ + 1 : 1;  // The caller may have cleared it.
   memory_[kSteps] = scalar_of(steps_);
   std::vector<size_t> indices;
@@ -63,13 +80,15 @@ void Optimizer::step(const std::vector<Tensor>& gradients) {
     slopes.push_back(gradients[i]);
   }
   if (indices.empty()) return;
+  if (settings_.proximal != 0 && steps_ == 1) at::_foreach_copy_(remembered("anchor/", indices), weights);
+  if (std::ranges::all_of(weights, can_be_swept)) {
+    for (const size_t index : indices) sweep(index, gradients[index].contiguous());
+    return;
+  }
 
   if (settings_.weight_decay != 0) at::_foreach_add_(slopes, weights, settings_.weight_decay);
-  if (settings_.proximal != 0) {
-    const std::vector<Tensor> anchors = remembered("anchor/", indices);
-    if (steps_ == 1) at::_foreach_copy_(anchors, weights);
-    at::_foreach_add_(slopes, at::_foreach_sub(weights, anchors), settings_.proximal);
-  }
+  if (settings_.proximal != 0)
+    at::_foreach_add_(slopes, at::_foreach_sub(weights, remembered("anchor/", indices)), settings_.proximal);
   if (settings_.optimizer == OptimizerKind::kAdam) return step_adam(indices, weights, slopes);
   if (settings_.momentum != 0) {
     std::vector<Tensor> means = remembered("mean/", indices);
@@ -80,11 +99,29 @@ void Optimizer::step(const std::vector<Tensor>& gradients) {
   at::_foreach_sub_(weights, slopes, settings_.rate);
 }
 
+void Optimizer::sweep(size_t index, const Tensor& gradient) {
+  const Tensor& weight = model_.tensors()[index];
+  const auto kept = [&](const char* what) {
+    const Tensor tensor = remembered(what, {index}).front();
+    require_size_of(weight, tensor);
+    return tensor.data_ptr<float>();
+  };
+  require_size_of(weight, gradient);
+  const sweeps::Descent descent{.weights = {weight.data_ptr<float>(), static_cast<size_t>(weight.numel())},
+                                .gradient = gradient.const_data_ptr<float>(),
+                                .decay = static_cast<float>(settings_.weight_decay),
+                                .pull = static_cast<float>(settings_.proximal),
+                                .anchor = settings_.proximal != 0 ? kept("anchor/") : nullptr};
+  if (settings_.optimizer == OptimizerKind::kAdam) {
+    sweeps::step_adam(descent, {settings_.rate, kBeta1, kBeta2, kEpsilon, steps_}, kept("mean/"), kept("square/"));
+  } else {
+    sweeps::step_sgd(descent, static_cast<float>(settings_.rate), static_cast<float>(settings_.momentum),
+                     settings_.momentum != 0 ? kept("mean/") : nullptr);
+  }
+}
+
 void Optimizer::step_adam(const std::vector<size_t>& indices, const std::vector<Tensor>& weights,
                           const std::vector<Tensor>& gradients) {
-  constexpr double kBeta1 = 0.9;
-  constexpr double kBeta2 = 0.999;
-  constexpr double kEpsilon = 1e-8;
   const std::vector<Tensor> means = remembered("mean/", indices);
   const std::vector<Tensor> squares = remembered("square/", indices);
   at::_foreach_lerp_(means, gradients, 1 - kBeta1);

@@ -21,6 +21,7 @@ class Optimizer {
 
  private:
   std::vector<Tensor> remembered(const char* what, const std::vector<size_t>& indices);
+  void sweep(size_t index, const Tensor& gradient);
   void step_adam(const std::vector<size_t>& indices, const std::vector<Tensor>& weights,
                  const std::vector<Tensor>& gradients);
 

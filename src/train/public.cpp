@@ -4,6 +4,7 @@
 
 #include "core/stop.h"
 #include "image/views.h"
+#include "train/passes.h"
 
 namespace medley {
 
@@ -24,6 +25,7 @@ Tensor PublicPass::positions(int64_t batch) const {
 Tensor PublicPass::inputs(int64_t batch, const std::function<Image(const Image&)>& change) const {
   check_stop();
   if (!augment_ && !change) return read_batch(data_, span_of(batch)).inputs;
+  const profile::Scope scope(profile::Activity::kBatches);
   Stream draws = stream_.fork(batch);
   const Array inputs = room_for(data_, size(batch));
   float* out = inputs.values<float>().data();
@@ -38,15 +40,17 @@ Tensor PublicPass::inputs(int64_t batch, const std::function<Image(const Image&)
 }
 
 Student::Student(const Model& model, const Stream& stream)
-    : pass_(model.with_spare_statistics().begin({.training = true, .end = 0, .stream = stream})) {}
+    : pass_(timed_begin(model.with_spare_statistics(), {.training = true, .end = 0, .stream = stream})) {}
 
 Student::Student(const Model& model, const TrainSettings& settings, Tensors& memory, const Stream& stream)
     : optimizer_(std::make_unique<Optimizer>(model, settings, memory)),
-      pass_(model.with_spare_statistics().begin(optimizer_->phase(stream))) {}
+      pass_(timed_begin(model.with_spare_statistics(), optimizer_->phase(stream))) {}
 
 Tensor Student::learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor&)>& loss) {
-  const Tensor value = loss(pass_->forward(inputs).logits);
-  if (weight != 0 && may_step_on(value)) optimizer_->step(pass_->backward(weight * value));
+  const profile::Scope scope(profile::Activity::kLoss);
+  const Tensor value = loss(timed_forward(*pass_, inputs).logits);
+  if (weight != 0 && may_step_on(value)) optimizer_->step(timed_backward(*pass_, weight * value));
+  profile::note_step();
   return value.detach().to(at::kDouble);
 }
 

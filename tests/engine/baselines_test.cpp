@@ -30,7 +30,9 @@ TEST_F(Baselines, FedAvgWeighsWeightsAndRunningMeansBySamples) {
 
 TEST_F(Baselines, FedAvgWithOneClientIsLocal) {
   const auto run = [&](const std::string& method) {
-    return federation.run({"method.name=" + method, "split.clients=1"});
+    Experiment experiment = federation.prepare({"method.name=" + method, "split.clients=1"});
+    experiment.method.stateless = false;  // so that the client's model is saved
+    return federation.run(experiment);
   };
   EXPECT_EQ(client_hashes(run("fedavg")), client_hashes(run("local")));
 }

@@ -96,6 +96,20 @@ TEST_F(Sites, RandomKillsOfAnyPartyEndInTheSimulationsDigest) {
     EXPECT_THAT(deployment.run({"ledger", party}).out, mentions("is whole"));
 }
 
+TEST_F(Sites, StatelessOnesKeepNoFileAndStillBelongToTheirRun) {
+  Deployment deployment(federation, {"method.name=fedavg", "model.group=resnet4", "split.clients=2"});
+  deployment.start_all();
+  const Json summary = deployment.finish();
+  EXPECT_EQ(summary["digest"], deployment.simulated_digest(summary));
+  EXPECT_TRUE(fs::is_empty(deployment.out(0) / "checkpoints"));
+  EXPECT_TRUE(fs::exists(deployment.out(0) / sites::kModelFolder));
+
+  fs::remove_all(deployment.out(kHub));
+  ASSERT_TRUE(deployment.start(kHub).await_error_text("listening"));
+  deployment.start(1);
+  EXPECT_THAT(deployment.start(0).finish().err, mentions("has begun a new run"));
+}
+
 TEST_F(Sites, AServerKilledInItsCheckpointTakesTheSitesBackARound) {
   Deployment deployment(federation, {"split.clients=2", Deployment::kUntilStopped});
   deployment.start_all();

@@ -91,6 +91,33 @@ TEST_F(Training, OptimisersFollowTheirFormulas) {
   EXPECT_NEAR(stepped({"train.optimizer=adam"}, {2, -4}), 0.9 - 0.1 * mean / std::sqrt(square), 1e-6);
 }
 
+TEST_F(Training, ThePlainStepGivesTheBitsOfAutograd) {
+  const Experiment experiment = federation.prepare({"runtime.executor=cpu"});
+  const auto trained = [&](const ExtraTerms& extra) {
+    Model model = experiment.setup.initial_model(0);
+    const Losses losses =
+        train(model, experiment.training_data(0), TrainSettings::from(experiment.config()), Stream(1, 0, 0, ""), extra);
+    return std::pair(losses, values_of(model.tensors()[0]));
+  };
+  EXPECT_EQ(trained({}), trained([](const Batch&, const Output&) { return std::vector<Term>(); }));
+}
+
+TEST_F(Training, AKeptPassServesOnlyItsOwnWeights) {
+  const Experiment experiment = federation.prepare({"model.group=resnet4"});
+  const auto logits = [&](Inference& inference, const Model& model, int client) {
+    std::vector<double> last;
+    inference.for_each_output(model, experiment.training_data(client),
+                              [&](const Output& output, const Tensor&) { last = values_of(output.logits); });
+    return last;
+  };
+  const std::vector<Model> models{experiment.setup.initial_model(0), experiment.setup.initial_model(1)};
+  Inference kept;
+  for (int client = 0; client < 4; ++client) {
+    Inference fresh;
+    EXPECT_EQ(logits(kept, models[client / 2], client), logits(fresh, models[client / 2], client)) << client;
+  }
+}
+
 TEST(Prototypes, AreClassMeansOverAllBatches) {
   ClassMeans means(3, 2);
   means.add(floats({1, 0, 5, 5}, {2, 2}), test::integers({0, 2}));
