@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <new>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -40,7 +41,7 @@ class Spares {
   // The newest of this size, which may still be in the caches, or an empty block.
   Block take(size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::find_if(blocks_.rbegin(), blocks_.rend(), [&](Block some) { return some.size() == bytes; });
+    const auto found = std::ranges::find(std::views::reverse(blocks_), bytes, &Block::size);
     if (found == blocks_.rend()) return {};
     const Block block = *found;
     blocks_.erase(std::next(found).base());

@@ -48,7 +48,7 @@ void read_stream(std::string_view stream) {
 }
 
 void read_reply(std::string_view bytes) {
-  const wire::Response response = wire::decode_response(bytes);
+  const wire::Response response = wire::view_response(std::string(bytes));
   if (response.up.empty()) return;
   for (const auto& [name, array] : response.up) array.all_finite();
   check_message(response.up,

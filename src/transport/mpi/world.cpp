@@ -67,7 +67,7 @@ World::World() {
   MEDLEY_MPI(MPI_Comm_rank)(MPI_COMM_WORLD, &place_.rank);
   MEDLEY_MPI(MPI_Comm_size)(MPI_COMM_WORLD, &place_.size);
 
-  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm node{};
   MEDLEY_MPI(MPI_Comm_split_type)(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, place_.rank, MPI_INFO_NULL, &node);
   MEDLEY_MPI(MPI_Comm_rank)(node, &place_.rank_on_node);
   MEDLEY_MPI(MPI_Comm_size)(node, &place_.size_on_node);
@@ -81,12 +81,13 @@ World::World() {
   MEDLEY_MPI(MPI_Comm_free)(&node);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the library is loaded, and every MPI has this function
 World::~World() { MEDLEY_MPI(MPI_Finalize)(); }
 
 // The length goes first, and only once it has been taken do both sides turn to the bytes.
 void World::send(int to, int number, std::string_view bytes) {
   const uint64_t size = bytes.size();
-  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Request request{};
   MEDLEY_MPI(MPI_Issend)(&size, 1, MPI_UINT64_T, to, number, MPI_COMM_WORLD, &request);
   doze_until([&] {
     int taken = 0;
