@@ -1,4 +1,4 @@
-"""Times medley and the PyTorch baseline on a GPU, on the same split. It needs PyTorch with CUDA, and torchvision."""
+"""Times medley and the PyTorch baseline on a GPU, on the same split. It needs PyTorch with CUDA."""
 
 import argparse
 import statistics
@@ -30,20 +30,11 @@ def main() -> None:
                 run = Path(scratch) / precision
                 settings = [
                     f"rounds={arguments.rounds}",
-                    f"data.path={arguments.data}",
+                    f"data.path={arguments.data.resolve()}",
                     f"runtime.precision={precision}",
                 ]
                 show(time_medley(f"medley, {precision}, {workers} workers", medley, arguments.workload, run, *settings))
-            baseline: Command = [
-                sys.executable,
-                HERE / "baseline.py",
-                run,
-                arguments.data,
-                "--device",
-                "cuda",
-                "--workers",
-                workers,
-            ]
+            baseline: Command = [sys.executable, HERE / "baseline.py", run, "--device", "cuda", "--workers", workers]
             show(Result.of_lines(f"PyTorch, fp32, {workers} processes", *watch(baseline)))
 
 

@@ -1,92 +1,118 @@
-"""A workload as the peers see it: the data, medley's split of it, and the shapes of HtCNN8."""
+"""A workload as the peers see it: what a medley run folder says was done, and the data that it was done on."""
 
 import gzip
+import json
 import tomllib
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from safetensors.numpy import load_file
+from torch import Tensor
 
 CLASSES = 10
-FEATURES = 512
-LINEAR_WIDTHS = ([512], [512, 512], [1024, 512], [1024, 512, 512])
+CIFAR_SHAPE = (3, 32, 32)
 
 
-@dataclass(frozen=True)
-class Architecture:
-    """Blocks of 5x5 convolution, ReLU and 2x2 pooling on a 28x28 image, then linear layers with ReLU."""
+class Samples(NamedTuple):
+    pixels: Tensor  # bytes
+    labels: Tensor
 
-    channels: list[int]
-    widths: list[int]
+    def at(self, rows: np.ndarray | slice, device: str = "cpu") -> "Samples":
+        return Samples(self.pixels[rows].to(device), self.labels[rows].to(device))
 
-    @property
-    def flat_width(self) -> int:
-        side = 28
-        for _ in self.channels:
-            side = (side - 4) // 2
-        return self.channels[-1] * side * side
-
-    def layer_flops(self) -> list[int]:
-        """The forward pass of one sample, layer by layer, with the head."""
-        flops, side, depth = [], 28, 1
-        for channels in self.channels:
-            flops.append(2 * (side - 4) ** 2 * channels * depth * 25)
-            side, depth = (side - 4) // 2, channels
-        sizes = [self.flat_width, *self.widths, CLASSES]
-        return flops + [2 * a * b for a, b in zip(sizes, sizes[1:], strict=False)]
+    def inputs(self) -> Tensor:
+        return scaled(self.pixels)
 
 
-def htcnn8(client: int) -> Architecture:
-    return Architecture([32, 64][: 1 + client % 2], LINEAR_WIDTHS[client % 8 // 2])
+def scaled(pixels: Tensor) -> Tensor:
+    """What a network sees, at medley's default mean and deviation."""
+    return (pixels / 127.5).sub_(1).contiguous(memory_format=torch.channels_last)
 
 
-@dataclass(frozen=True)
-class Share:
-    """A client's rows of the pooled data."""
-
-    train: np.ndarray
-    test: np.ndarray
+def read_cifar(files: list[Path], label_bytes: int) -> tuple[np.ndarray, np.ndarray]:
+    records = np.concatenate([np.fromfile(file, np.uint8) for file in files])
+    records = records.reshape(-1, label_bytes + np.prod(CIFAR_SHAPE))
+    return records[:, label_bytes:].reshape(-1, *CIFAR_SHAPE), records[:, label_bytes - 1]
 
 
-@dataclass(frozen=True)
+def read_idx(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    def read(kind: str, header: int) -> np.ndarray:
+        paths = [folder / f"{part}-{kind}-ubyte" for part in ("train", "t10k")]
+        parts = [p.read_bytes() if p.exists() else gzip.decompress(p.with_suffix(".gz").read_bytes()) for p in paths]
+        return np.concatenate([np.frombuffer(part, np.uint8, offset=header) for part in parts])
+
+    return read("images-idx3", 16).reshape(-1, 1, 28, 28), read("labels-idx1", 8)
+
+
+def read_pooled(folder: Path) -> Samples:
+    """Fashion-MNIST, CIFAR-10 or CIFAR-100 in medley's order: the training set, then the test set."""
+    if batches := sorted(folder.rglob("*_batch*.bin")):
+        pixels, labels = read_cifar(batches, 1)
+    elif train := next(folder.rglob("train.bin"), None):
+        pixels, labels = read_cifar([train, train.with_name("test.bin")], 2)
+    else:
+        pixels, labels = read_idx(folder)
+    return Samples(torch.from_numpy(pixels), torch.from_numpy(labels).long())
+
+
 class Workload:
-    """What a medley run folder says was done."""
+    """A finished run of one of the configs in this folder, whose data was named by its path."""
 
-    shares: list[Share]
-    seed: int
-    rounds: int
-    batch: int
-    rate: float
-    group: str
+    def __init__(self, run: Path) -> None:
+        self.run = run
+        self.config = tomllib.loads((run / "config.toml").read_text())
+        self.seed: int = self.config["seed"]
+        self.rounds: int = self.config["rounds"]
+        self.clients: int = self.config["split"]["clients"]
+        self.batch: int = self.config["train"]["batch"]
+        self.rate: float = self.config["train"]["rate"]
+        self.group: str = self.config["model"]["group"]
+        self.method: str = self.config["method"]["name"]
+        self.history: list[dict[str, Any]] = [json.loads(line) for line in (run / "metrics.jsonl").open()]
+        self.cohort_size = len(self.history[0]["participants"])
+        self.split: dict[str, np.ndarray] = load_file(run / "split.safetensors")
 
-    @staticmethod
-    def of_run(folder: Path) -> "Workload":
-        config = tomllib.loads((folder / "config.toml").read_text())
-        rows = load_file(folder / "split.safetensors")
-        shares = [Share(rows[f"{k}/train"], rows[f"{k}/test"]) for k in range(config["split"]["clients"])]
-        train = config["train"]
-        return Workload(
-            shares, config["seed"], config["rounds"], train["batch"], train["rate"], config["model"]["group"]
-        )
+    @cached_property
+    def data(self) -> Samples:
+        return read_pooled(self.run / self.config["data"]["path"])
 
-    def client_flops(self, client: int) -> int:
-        """A dense count of one round: training, the prototype pass and evaluation. Inputs need no gradient."""
-        layers, share = htcnn8(client).layer_flops(), self.shares[client]
-        return (4 * sum(layers) - layers[0]) * len(share.train) + sum(layers) * len(share.test)
+    @cached_property
+    def public(self) -> Tensor:
+        """As many public images as medley drew. Its own draw is not in the run folder."""
+        pixels = read_pooled(self.run / self.config["data"]["public"]).pixels
+        order = np.random.default_rng(self.seed).permutation(len(pixels))
+        return pixels[order[: self.config["data"]["public_limit"] or None]]
 
+    def train_rows(self, client: int) -> np.ndarray:
+        return self.split[f"{client}/train"]
 
-def read_pooled(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Fashion-MNIST's or CIFAR-10's pixels and labels in medley's order: the training set, then the test set."""
-    if batches := sorted(folder.glob("*_batch*.bin")):
-        records = np.concatenate([np.fromfile(batch, np.uint8) for batch in batches]).reshape(-1, 3073)
-        return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0].astype(np.int64)
+    def test_rows(self, client: int) -> np.ndarray:
+        own = self.split.get(f"{client}/test", ())
+        return own if len(own) else self.split["common/test"]
 
-    def read(name: str, header: int) -> np.ndarray:
-        path = folder / name
-        data = path.read_bytes() if path.exists() else gzip.decompress(path.with_suffix(".gz").read_bytes())
-        return np.frombuffer(data, np.uint8, offset=header)
+    def all_test_rows(self) -> np.ndarray:
+        return np.concatenate([self.test_rows(client) for client in range(self.clients)])
 
-    images = np.concatenate([read(f"{part}-images-idx3-ubyte", 16) for part in ("train", "t10k")])
-    labels = np.concatenate([read(f"{part}-labels-idx1-ubyte", 8) for part in ("train", "t10k")])
-    return images.reshape(-1, 1, 28, 28), labels.astype(np.int64)
+    def is_evaluated(self, number: int) -> bool:
+        """Whether that round, counted from 1, ends with an evaluation."""
+        return "accuracy" in self.history[number - 1]
+
+    def transfer_matrix(self, number: int) -> Tensor:
+        """RAHFL: row k says whom client k learnt from in that round."""
+        return torch.tensor(self.history[number - 1]["server"]["transfer_matrix"], dtype=torch.float32)
+
+    def batch_sizes(self, samples: int) -> list[int]:
+        """As in medley: a short last batch may be dropped, and a lone sample joins the batch before it."""
+        sizes, rest = [self.batch] * (samples // self.batch), samples % self.batch
+        if not sizes:
+            return [rest] if rest else []
+        if self.config["train"]["drop_last"] or rest == 0:
+            return sizes
+        return [*sizes[1:], self.batch + 1] if rest == 1 else [*sizes, rest]
+
+    def shuffled_batches(self, samples: int, device: str = "cpu") -> list[Tensor]:
+        sizes = self.batch_sizes(samples)
+        return list(torch.randperm(samples, device=device)[: sum(sizes)].split(sizes))
