@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/control_group.h"
+#include "core/crew.h"
 
 namespace medley {
 namespace {
@@ -46,6 +47,7 @@ void parallel_for(size_t count, int workers, const std::function<void(size_t)>& 
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
   const auto work = [&] {
+    const AtWork at_work;
     for (size_t index = next++; index < count && !failed; index = next++) {
       try {
         task(index);
