@@ -22,9 +22,8 @@ find_package(libjpeg-turbo REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
-# The package files of libtorch and oneDNN ask for the development files of all that those libraries link privately.
+# libtorch's package file asks for the development files of all that it links privately.
 find_library(SODIUM_LIBRARY sodium REQUIRED)
-find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
 find_library(C10_LIBRARY c10 REQUIRED)
 find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)

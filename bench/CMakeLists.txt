@@ -7,5 +7,10 @@ target_link_libraries(medley_augmentation PRIVATE medley)
 target_precompile_headers(medley_augmentation REUSE_FROM medley)
 target_compile_options(medley_augmentation PRIVATE -O1)
 
+add_executable(medley_steps steps.cpp)
+target_link_libraries(medley_steps PRIVATE medley)
+target_precompile_headers(medley_steps REUSE_FROM medley)
+target_compile_options(medley_steps PRIVATE -O1)
+
 add_executable(medley_loading loading.cpp)
 target_link_libraries(medley_loading PRIVATE medley_base)

@@ -47,7 +47,7 @@ gtest_discover_tests(base_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 gtest_discover_tests(engine_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                      TEST_FILTER -Executors* PROPERTIES TIMEOUT 1800)
 
-# oneDNN fixes its instruction set once for each process.
+# The instruction set is fixed once for each process.
 foreach(isa portable avx2 avx512)
   add_test(NAME Executors.${isa} COMMAND engine_tests --gtest_filter=Executors*)
   set_tests_properties(Executors.${isa} PROPERTIES ENVIRONMENT MEDLEY_ISA=${isa} TIMEOUT 1800

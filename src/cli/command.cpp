@@ -18,7 +18,7 @@ Flag set_flag() {
 
 Flag workers_flag() {
   return {.name = "--workers",
-          .help = "Clients to run at once; by default one for each core",
+          .help = "Clients to run at once, and cores to use; by default all",
           .value = "N",
           .range = {{1, 4096}}};
 }

@@ -9,27 +9,31 @@
 
 namespace medley::kernels {
 
-/// Aligned floats that are kept between steps. A kernel may read one vector past the end, and write back what it read.
+/// Aligned floats that are kept between steps. A kernel may read one vector past the end.
 class Buffer {
  public:
-  /// Makes room for `count` floats. New memory is zeroed, and the old contents are not carried over.
+  /// Makes room for `count` floats. New memory is not initialised, and the old contents are not carried over.
   float* reserve(int64_t count) {
-    if (capacity() < count) {
+    if (capacity_ < count) {
+      memory_ = {};  // so that the old and the new are not held at once
       memory_ = Array(DType::kFloat32, {count + kSlack});
       data_ = memory_.values<float>().data();
-      std::fill_n(data_, count + kSlack, 0.0F);
+      capacity_ = count;
     }
     return data_;
   }
 
+  float* zeroed(int64_t count) { return std::fill_n(reserve(count), count, 0.0F) - count; }
+
   float* data() const { return data_; }
-  int64_t capacity() const { return memory_.count() - kSlack; }
+  int64_t capacity() const { return capacity_; }
 
  private:
   static constexpr int64_t kSlack = 16;
 
   Array memory_;
   float* data_ = nullptr;
+  int64_t capacity_ = 0;
 };
 
 /// Buffers that are free for now. Reusing them keeps memory small and in the caches.
@@ -56,6 +60,36 @@ class BufferPool {
 
  private:
   std::vector<Buffer> free_;  // by capacity
+};
+
+/// Memory for the length of one call, borrowed from a pool of the thread's own.
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { pool().give(buffer_); }
+
+  float* reserve(int64_t count) {
+    if (buffer_.capacity() < count) {
+      pool().give(buffer_);
+      buffer_ = pool().take(count);
+    }
+    return buffer_.data();
+  }
+
+  float* zeroed(int64_t count) { return std::fill_n(reserve(count), count, 0.0F) - count; }
+
+  /// Takes the memory for good.
+  Buffer keep() { return std::exchange(buffer_, {}); }
+
+ private:
+  static BufferPool& pool() {
+    thread_local BufferPool buffers;
+    return buffers;
+  }
+
+  Buffer buffer_;
 };
 
 }  // namespace medley::kernels

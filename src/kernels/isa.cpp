@@ -1,7 +1,6 @@
 #include "kernels/isa.h"
 
 #include <hwy/targets.h>
-#include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -25,12 +24,7 @@ Isa choose() {
   if (found == names().end()) throw InputError("MEDLEY_ISA cannot be \"{}\"; {}", wanted, suggest(wanted, names()));
   const auto isa = static_cast<Isa>(found - names().begin());
   if (isa > best) throw InputError("MEDLEY_ISA is {}, but the best that this CPU has is {}", wanted, name_of(best));
-  if (isa < best) {
-    hwy::DisableTargets(isa == Isa::kAvx2 ? HWY_AVX3 : HWY_AVX3 | HWY_AVX2);
-    if (dnnl_set_max_cpu_isa(isa == Isa::kAvx2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41) != dnnl_success) {
-      throw RunError("oneDNN could not be held to MEDLEY_ISA={}", wanted);
-    }
-  }
+  if (isa < best) hwy::DisableTargets(HWY_AVX3_ZEN4 | HWY_AVX3 | (isa == Isa::kAvx2 ? 0 : HWY_AVX2));
   return isa;
 }
 
@@ -48,5 +42,7 @@ Isa active_isa() {
   static const Isa isa = choose();
   return isa;
 }
+
+bool multiplies_bfloat16() { return active_isa() == Isa::kAvx512 && (hwy::SupportedTargets() & HWY_AVX3_ZEN4) != 0; }
 
 }  // namespace medley::kernels

@@ -16,4 +16,7 @@ Isa active_isa();
 /// The best instruction set that this CPU and this build share.
 Isa best_isa();
 
+/// Whether the active one has instructions for bfloat16 products. Otherwise they are emulated, and slow.
+bool multiplies_bfloat16();
+
 }  // namespace medley::kernels

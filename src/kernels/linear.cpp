@@ -1,88 +1,117 @@
-// The linear layer. At small batches its time goes in moving the weights, so each pass reads them once: the backward
-// pass computes the input gradient and updates each weight in one sweep, and skips what a ReLU has zeroed.
+// The linear layer. At small batches its time goes in moving the weights, so they stay as PyTorch has them and each
+// pass reads them once: the backward pass computes the input gradient and updates each weight in one sweep, and skips
+// the rows that a ReLU has zeroed.
 #include <algorithm>
-#include <array>
 #include <vector>
 
-#include "kernels/buffer.h"
+#include "kernels/elementwise.h"
 #include "kernels/op.h"
+#include "kernels/pieces.h"
+#include "kernels/product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/linear.cpp"
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
-#include <hwy/highway.h>
+#include "kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace medley::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
+constexpr int64_t kInputsInLevel1 = 5120;
+constexpr int kDotRows = kLanes == 16 ? 4 : 2;
+constexpr int kDotSamples = 5;
+constexpr int64_t kGroup = 2 * int64_t{kTileRows};  // rows of weights that the backward pass takes at a time
 
-constexpr int64_t kLanes = hn::MaxLanes(Tag());
-// Tiles are as large as the registers allow: 32 with AVX-512, else 16.
-constexpr bool kManyRegisters = kLanes == 16;
-constexpr int kForwardRows = kManyRegisters ? 4 : 2;
-constexpr int kForwardSamples = 5;
-constexpr int kBackwardRows = kManyRegisters ? 6 : 2;
-constexpr int kBackwardVectors = 2;
-// The inputs of one sweep over the weights should stay in the level 2 cache.
-constexpr int64_t kSweepFloats = 100'000;
-
-HWY_INLINE void prefetch_to_level2(const float* address) { __builtin_prefetch(address, 0, 2); }
-
-// `count` is how many floats are left in the row, which matters only in its tail.
-template <bool kTail>
-HWY_INLINE Vector load(const float* from, int64_t count) {
-  return kTail ? hn::LoadN(Tag(), from, std::max<int64_t>(count, 0)) : hn::LoadU(Tag(), from);
-}
-
-template <bool kTail>
-HWY_INLINE void store(Vector value, float* to, int64_t count) {
-  if constexpr (kTail) {
-    hn::StoreN(value, Tag(), to, std::max<int64_t>(count, 0));
-  } else {
-    hn::StoreU(value, Tag(), to);
-  }
-}
-
-// Dot products of a few rows of weights with a few samples.
-template <int kSamples>
-struct ForwardTile {
-  std::array<const float*, kForwardRows> rows;
+// Dot products of a few rows of weights with a few samples, over some columns.
+struct Dots {
+  const float* rows[kDotRows];
   const float* inputs;
-  int64_t width;
-  Vector sums[kSamples][kForwardRows];
+  int64_t stride;  // between samples
+  int64_t columns;
+  // Rows that are not in a cache yet, to be asked for bit by bit.
+  const float* upcoming[kDotRows / 2];
 
-  template <bool kTail>
-  HWY_INLINE void step(int64_t at) {
-    Vector weights[kForwardRows];
-    for (int r = 0; r < kForwardRows; ++r) weights[r] = load<kTail>(rows[r] + at, width - at);
+  // `sums` is [samples, kDotRows].
+  template <int kSamples>
+  HWY_INLINE void add_to(float* sums) const {
+    Vector tile[kSamples][kDotRows];
+    for (auto& row : tile) std::fill_n(row, kDotRows, hn::Zero(Tag()));
+    const auto step = [&](int64_t at, int64_t left) HWY_ATTR {
+      Vector weights[kDotRows];
+      for (int r = 0; r < kDotRows; ++r) weights[r] = load_up_to(rows[r] + at, left);
+      for (int s = 0; s < kSamples; ++s) {
+        const Vector input = hn::LoadU(Tag(), inputs + s * stride + at);
+        for (int r = 0; r < kDotRows; ++r) tile[s][r] = hn::MulAdd(weights[r], input, tile[s][r]);
+      }
+    };
+    int64_t at = 0;
+    for (; at + kLine <= columns; at += kLine) {
+      for (const float* row : upcoming) prefetch_to_level2(row + at);
+      for (int64_t v = 0; v < kLine; v += kLanes) step(at + v, kLanes);
+    }
+    for (; at < columns; at += kLanes) step(at, columns - at);
     for (int s = 0; s < kSamples; ++s) {
-      const Vector input = load<kTail>(inputs + s * width + at, width - at);
-      for (int r = 0; r < kForwardRows; ++r) sums[s][r] = hn::MulAdd(weights[r], input, sums[s][r]);
+      for (int r = 0; r < kDotRows; ++r) sums[s * kDotRows + r] += hn::ReduceSum(Tag(), tile[s][r]);
     }
   }
 };
 
-// Weights of rows that are not in a cache yet, to be asked for bit by bit while a tile is computed.
-struct Lookahead {
-  const float* from;
-  int vectors_a_step;
-};
+// A group of rows of the weights, in a block of columns.
+struct Sweep {
+  int64_t n;
+  int64_t count;           // of rows
+  const float* gradients;  // [n, kGroup]
+  const float* inputs;     // [panels, n, kPanel]
+  float* input_gradients;  // likewise, or null
+  const float* weights[kGroup];
+  float* targets[kGroup];  // the weights again, or where their gradients go
+  const float* upcoming[kGroup];
+  Slot slot;
 
-// One group of rows of the weights, with the samples that have a gradient in any of them.
-struct RowGroup {
-  std::array<const float*, kBackwardRows> weights;
-  std::array<float*, kBackwardRows> targets;  // the weights again, or where their gradients go
-  std::array<const float*, kBackwardRows> upcoming;
-  struct Sample {
-    int64_t offset;
-    std::array<float, kBackwardRows> gradients;
-  };
-  std::vector<Sample> samples;
+  template <bool kTail>
+  HWY_INLINE void panel(int64_t column, int64_t columns) const {
+    const auto left = [=](int64_t j) { return kTail ? columns - column - j : kLanes; };
+    if (input_gradients != nullptr) {
+      for_each_tile(n, [&]<int kRows>(int64_t first) HWY_ATTR {
+        float* sums = input_gradients + column * n + first * kPanel;
+        Tile<kRows, kTileVectors> tile;
+        tile.for_each([=](int s, int64_t j, Vector& sum) HWY_ATTR { sum = hn::Load(Tag(), sums + s * kPanel + j); });
+        const float* own = gradients + first * kGroup;
+        for (int64_t row = 0; row < count; ++row) {
+          const float* weight = weights[row] + column;
+          tile.add([=](int s) { return own[s * kGroup + row]; },
+                   [=](int64_t j) HWY_ATTR { return load_up_to(weight + j, left(j)); });
+        }
+        tile.for_each([=](int s, int64_t j, Vector sum) HWY_ATTR { hn::Store(sum, Tag(), sums + s * kPanel + j); });
+      });
+    }
+    if (!slot.learns) return;
+    for_each_tile(count, [&]<int kRows>(int64_t first) HWY_ATTR {
+      for (int r = 0; r < kRows; ++r) {
+        for (int64_t j = 0; j < kPanel; j += kLine) prefetch_to_level2(upcoming[first + r] + column + j);
+      }
+      Tile<kRows, kTileVectors> tile;
+      const float* input = inputs + column * n;
+      for (const float *own = gradients + first, *end = own + n * kGroup; own != end; own += kGroup, input += kPanel) {
+        tile.add([=](int r) { return own[r]; }, [=](int64_t j) HWY_ATTR { return hn::Load(Tag(), input + j); });
+      }
+      const Vector rate = hn::Set(Tag(), slot.rate);
+      const auto place = [&](int r, int64_t j) { return targets[first + r] + column + j; };
+      if (slot.fused()) {
+        tile.for_each([&](int r, int64_t j, Vector& sum)
+                          HWY_ATTR { sum = hn::NegMulAdd(rate, sum, load_up_to(place(r, j), left(j))); });
+      }
+      tile.for_each([&](int r, int64_t j, Vector sum) HWY_ATTR { store_up_to(sum, place(r, j), left(j)); });
+    });
+  }
+
+  HWY_NOINLINE void run(int64_t columns) const {
+    int64_t column = 0;
+    for (; column + kPanel <= columns; column += kPanel) panel<false>(column, columns);
+    if (column < columns) panel<true>(column, columns);
+  }
 };
 
 class Linear : public Op {
@@ -91,163 +120,165 @@ class Linear : public Op {
       : width_(spec.input[0]),
         rows_(spec.output[0]),
         weight_(spec.slots[0]),
-        bias_(spec.slots.size() > 1 ? spec.slots[1] : Slot{}) {}
+        bias_(spec.slots.size() > 1 ? spec.slots[1] : Slot{}),
+        bfloat16_(spec.bfloat16 && !weight_.learns && width_ % 2 == 0) {}
 
   void forward(const Flow& flow) override {
-    const int64_t sweep = std::max<int64_t>(kSweepFloats / width_ / kForwardSamples, 2) * kForwardSamples;
-    for (int64_t first = 0; first < flow.n; first += sweep) {
-      const int64_t end = std::min(flow.n, first + sweep);
-      const int64_t tiles = hwy::DivCeil(end - first, kForwardSamples);
-      const auto vectors_a_step = static_cast<int>(hwy::DivCeil(int64_t{kForwardRows}, tiles));
-      for (int64_t row = 0; row < rows_; row += kForwardRows) {
-        for (int64_t tile = 0; tile < tiles; ++tile) {
-          const int64_t sample = first + tile * kForwardSamples;
-          const int64_t ahead = row + kForwardRows + tile * vectors_a_step;
-          const bool wanted = tile * vectors_a_step < kForwardRows && ahead + vectors_a_step <= rows_;
-          const Lookahead next{weight_.value + (wanted ? ahead * width_ : 0), wanted ? vectors_a_step : 0};
-          forward_tile<kForwardSamples>(flow, row, sample, end - sample, next);
-        }
-      }
+    // A product has the samples in its lanes, so it takes those that fill whole vectors.
+    const int64_t many = flow.n < kPanel ? 0 : (flow.n + kLanes / 4) / kLanes * kLanes;
+    constexpr int64_t kMostSamples = 128;
+    for (int64_t first = 0; first < std::min(many, flow.n); first += kMostSamples) {
+      multiply_many(flow.in[0] + first * width_, flow.out + first * rows_,
+                    std::min(std::min(many, flow.n) - first, kMostSamples));
     }
+    if (many < flow.n) multiply_few(flow.in[0] + many * width_, flow.out + many * rows_, flow.n - many);
+    if (bias_.value != nullptr) add_to_rows(bias_.value, rows_, flow.out, flow.n * rows_);
   }
 
   void backward(const Flow& flow) override {
-    if (flow.in_gradient[0] != nullptr) std::fill_n(flow.in_gradient[0], flow.n * width_, 0.0F);
-    if (!weight_.fused()) std::fill_n(weight_.gradient, weight_.count, 0.0F);
-    find_live_rows(flow);
-    for (size_t first = 0; first < live_.size(); first += kBackwardRows) {
-      gather_group(flow, first);
-      if (flow.in_gradient[0] != nullptr) {
-        sweep_group<true>(flow);
-      } else {
-        sweep_group<false>(flow);
-      }
-    }
-    if (bias_.value == nullptr) return;
-    float* sums = bias_gradient_.reserve(rows_);
-    std::fill_n(sums, rows_, 0.0F);
-    for (int64_t sample = 0; sample < flow.n; ++sample) {
-      for (int64_t row = 0; row < rows_; ++row) sums[row] += flow.out_gradient[sample * rows_ + row];
-    }
+    Scratch room;
+    const float* gradients = gather_live_rows(flow, room);
+    const int64_t most = std::max(4 * kInputsInLevel1 / flow.n / kPanel, 256 / kPanel) * kPanel;
+    const int64_t columns = round_up(divide_up(width_, divide_up(width_, most)), kPanel);
+    share_out(divide_up(width_, columns), [&](int64_t block) {
+      sweep_columns(flow, gradients, block * columns, std::min(columns, width_ - block * columns));
+    });
+    if (!bias_.learns) return;
+    float* sums = room.zeroed(rows_);
+    sum_rows(flow.out_gradient, flow.n * rows_, sums, rows_);
     bias_.apply(sums);
   }
 
  private:
-  template <int kSamples>
-  void forward_tile(const Flow& flow, int64_t row, int64_t sample, int64_t samples, Lookahead next) const {
-    if constexpr (kSamples > 1) {
-      if (samples < kSamples) return forward_tile<kSamples - 1>(flow, row, sample, samples, next);
-    }
-    ForwardTile<kSamples> tile{.inputs = flow.in[0] + sample * width_, .width = width_};
-    for (int r = 0; r < kForwardRows; ++r) tile.rows[r] = weight_.value + std::min(row + r, rows_ - 1) * width_;
-    int64_t at = 0;
-    for (; at + kLanes <= tile.width; at += kLanes) {
-      tile.template step<false>(at);
-      for (int v = 0; v < kForwardRows; ++v) {
-        if (v < next.vectors_a_step) prefetch_to_level2(next.from + v * tile.width + at);
-      }
-    }
-    if (at < width_) tile.template step<true>(at);
-    for (int s = 0; s < kSamples; ++s) {
-      for (int r = 0; r < kForwardRows; ++r) {
-        const float sum = hn::ReduceSum(Tag(), tile.sums[s][r]);
-        if (row + r < rows_)
-          flow.out[(sample + s) * rows_ + row + r] = bias_.value != nullptr ? sum + bias_.value[row + r] : sum;
-      }
-    }
+  // Calls visit(first row, rows) for blocks that are worth handing to another thread.
+  template <class Visit>
+  void for_each_block(const Visit& visit) const {
+    constexpr int64_t kWeights = 1 << 19;
+    const int64_t rows = round_up(divide_up(kWeights, width_), 8 * kGroup);
+    share_out(divide_up(rows_, rows),
+              [&](int64_t block) { visit(block * rows, std::min(rows, rows_ - block * rows)); });
   }
 
-  // Rows with no gradient need no work. Sorting the others by which samples reach them puts like rows in one group,
-  // and the group then skips the samples that reach none of its rows.
-  void find_live_rows(const Flow& flow) {
-    live_.resize(rows_);
-    for (int64_t row = 0; row < rows_; ++row) live_[row] = {0, row};
-    for (int64_t sample = 0; sample < flow.n; ++sample) {
-      const float* gradients = flow.out_gradient + sample * rows_;
-      const uint64_t bit = uint64_t{1} << (sample % 64);
-      for (int64_t row = 0; row < rows_; ++row) live_[row].first |= gradients[row] != 0 ? bit : 0;
+  void multiply_many(const float* in, float* out, int64_t n) {
+    const int64_t lanes = round_up(n, kPanel);
+    Scratch rooms[2];
+    float* panels = rooms[0].reserve(lanes * width_);
+    if (n % kLanes != 0) std::fill_n(panels + (lanes - kPanel) * width_, kPanel * width_, 0.0F);
+    share_out(lanes / kPanel, [&](int64_t panel) {
+      const int64_t first = panel * kPanel;
+      transpose(in + first * width_, width_, panels + first * width_, kPanel, std::min(kPanel, n - first), width_);
+    });
+    if (bfloat16_) {
+      pair_rows(panels, rooms[1].reserve(lanes * width_ / 2), lanes * width_);
+      panels = rooms[1].reserve(0);
+      if (rounded_.data() == nullptr)
+        pair_neighbours(weight_.value, rounded_.reserve(weight_.count / 2), weight_.count);
     }
-    std::erase_if(live_, [](const auto& row) { return row.first == 0; });
-    std::ranges::sort(live_);
+    for_each_block([&](int64_t first, int64_t count) {
+      std::vector<Row> rows(count);
+      for (int64_t r = 0; r < count; ++r) rows[r] = {static_cast<int32_t>(r * width_), static_cast<int32_t>(r * lanes)};
+      Scratch room;
+      float* turned = room.reserve(count * lanes);
+      const Run all{0, 0, width_};
+      multiply(RowProduct{.left = bfloat16_ ? rounded_.data() + first * width_ / 2 : weight_.value + first * width_,
+                          .right = panels,
+                          .panel_size = width_ * kPanel,
+                          .out = turned,
+                          .columns = round_up(n, kLanes),
+                          .rows = rows,
+                          .runs = {&all, 1},
+                          .pairs = bfloat16_});
+      transpose(turned, lanes, out + first, rows_, count, n);
+    });
   }
 
-  void gather_group(const Flow& flow, size_t first) {
-    const size_t count = std::min<size_t>(kBackwardRows, live_.size() - first);
-    float* spare = spare_row_.reserve(width_);  // stands in for the rows that the last group lacks
-    for (size_t r = 0; r < kBackwardRows; ++r) {
-      const int64_t offset = r < count ? live_[first + r].second * width_ : 0;
-      float* target = weight_.fused() ? weight_.value : weight_.gradient;
-      group_.weights[r] = r < count ? weight_.value + offset : spare;
-      group_.targets[r] = r < count ? target + offset : spare;
-      const size_t later = first + kBackwardRows + r;
-      group_.upcoming[r] = later < live_.size() ? weight_.value + live_[later].second * width_ : spare;
+  // The inputs are taken in blocks of columns that stay in the level 1 cache while the weights stream past.
+  void multiply_few(const float* in, float* out, int64_t n) const {
+    const int64_t most = std::max<int64_t>(kInputsInLevel1 / n / kLine, 16) * kLine;
+    const int64_t stride = round_up(divide_up(width_, divide_up(width_, most)), kLine);
+    Scratch room;
+    float* inputs = room.zeroed(round_up(width_, stride) * n);
+    for (int64_t column = 0; column < width_; column += stride) {
+      copy_block(in + column, width_, inputs + column * n, stride, n, std::min(stride, width_ - column));
     }
-    group_.samples.clear();
-    for (int64_t sample = 0; sample < flow.n; ++sample) {
-      RowGroup::Sample entry{.offset = sample * width_};
-      bool reached = false;
-      for (size_t r = 0; r < count; ++r) {
-        entry.gradients[r] = flow.out_gradient[sample * rows_ + live_[first + r].second];
-        reached |= entry.gradients[r] != 0;
-      }
-      if (reached) group_.samples.push_back(entry);
-    }
-  }
-
-  template <bool kInputGradient>
-  void sweep_group(const Flow& flow) const {
-    constexpr int64_t kColumns = kBackwardVectors * kLanes;
-    int64_t at = 0;
-    for (; at + kColumns <= width_; at += kColumns) backward_tile<kInputGradient, false>(flow, at);
-    if (at < width_) backward_tile<kInputGradient, true>(flow, at);
-  }
-
-  template <bool kInputGradient, bool kTail>
-  HWY_INLINE void backward_tile(const Flow& flow, int64_t at) const {
-    const int64_t left = width_ - at;
-    const float* inputs = flow.in[0] + at;
-    float* input_gradients = kInputGradient ? flow.in_gradient[0] + at : nullptr;
-    Vector weights[kBackwardRows][kBackwardVectors];
-    Vector changes[kBackwardRows][kBackwardVectors];
-    for (int r = 0; r < kBackwardRows; ++r) {
-      for (int64_t v = 0; v < kBackwardVectors; ++v) {
-        weights[r][v] = load<kTail>(group_.weights[r] + at + v * kLanes, left - v * kLanes);
-        changes[r][v] = hn::Zero(Tag());
-        if (v * kLanes % 16 == 0) prefetch_to_level2(group_.upcoming[r] + at + v * kLanes);
-      }
-    }
-    for (const RowGroup::Sample& sample : group_.samples) {
-      Vector input[kBackwardVectors];
-      Vector sum[kBackwardVectors];
-      for (int64_t v = 0; v < kBackwardVectors; ++v) {
-        input[v] = load<kTail>(inputs + sample.offset + v * kLanes, left - v * kLanes);
-        if (kInputGradient) sum[v] = load<kTail>(input_gradients + sample.offset + v * kLanes, left - v * kLanes);
-      }
-      for (int r = 0; r < kBackwardRows; ++r) {
-        const Vector gradient = hn::Set(Tag(), sample.gradients[r]);
-        for (int v = 0; v < kBackwardVectors; ++v) {
-          changes[r][v] = hn::MulAdd(gradient, input[v], changes[r][v]);
-          if (kInputGradient) sum[v] = hn::MulAdd(gradient, weights[r][v], sum[v]);
+    for_each_block([&](int64_t first, int64_t count) HWY_ATTR {
+      Scratch sums_room;
+      float* sums = sums_room.zeroed(round_up(count, kDotRows) * n);
+      for (int64_t column = 0; column < width_; column += stride) {
+        for (int64_t row = 0; row < count; row += kDotRows) {
+          add_dots(first + row, column, inputs + column * n, stride, n, sums + row * n);
         }
       }
-      for (int64_t v = 0; kInputGradient && v < kBackwardVectors; ++v) {
-        store<kTail>(sum[v], input_gradients + sample.offset + v * kLanes, left - v * kLanes);
+      for (int64_t sample = 0; sample < n; ++sample) {
+        for (int64_t row = 0; row < count; ++row) {
+          out[sample * rows_ + first + row] = sums[row / kDotRows * kDotRows * n + sample * kDotRows + row % kDotRows];
+        }
       }
-    }
-    store_changes<kTail>(weights, changes, at);
+    });
   }
 
-  template <bool kTail>
-  HWY_INLINE void store_changes(const Vector (&weights)[kBackwardRows][kBackwardVectors],
-                                const Vector (&changes)[kBackwardRows][kBackwardVectors], int64_t at) const {
-    const int64_t left = width_ - at;
-    const bool fused = weight_.fused();
-    const Vector rate = hn::Set(Tag(), weight_.rate);
-    for (int r = 0; r < kBackwardRows; ++r) {
-      for (int64_t v = 0; v < kBackwardVectors; ++v) {
-        store<kTail>(fused ? hn::NegMulAdd(rate, changes[r][v], weights[r][v]) : changes[r][v],
-                     group_.targets[r] + at + v * kLanes, left - v * kLanes);
+  HWY_INLINE void add_dots(int64_t row, int64_t column, const float* inputs, int64_t stride, int64_t n,
+                           float* sums) const {
+    const auto weights = [&](int64_t r) { return weight_.value + std::min(row + r, rows_ - 1) * width_ + column; };
+    Dots dots{.stride = stride, .columns = std::min(stride, width_ - column)};
+    for (int r = 0; r < kDotRows; ++r) dots.rows[r] = weights(r);
+    int64_t ahead = 2 * int64_t{kDotRows};
+    for_each_tile<kDotSamples>(n, [&]<int kSamples>(int64_t first) HWY_ATTR {
+      dots.inputs = inputs + first * stride;
+      for (const float*& upcoming : dots.upcoming) upcoming = weights(std::min(ahead++, 3 * int64_t{kDotRows} - 1));
+      dots.add_to<kSamples>(sums + first * kDotRows);
+    });
+  }
+
+  // Rows with no gradient need no work. It returns the others' gradients, as [groups, n, kGroup].
+  const float* gather_live_rows(const Flow& flow, Scratch& room) {
+    live_.clear();
+    for (int64_t row = 0; row < rows_; ++row) {
+      int64_t sample = 0;
+      while (sample < flow.n && flow.out_gradient[sample * rows_ + row] == 0) ++sample;
+      if (sample < flow.n) {
+        live_.push_back(row);
+      } else if (!weight_.fused()) {
+        std::fill_n(weight_.gradient + row * width_, width_, 0.0F);
       }
+    }
+    float* gradients = room.reserve(round_up(std::ssize(live_), kGroup) * flow.n);
+    for (int64_t first = 0; first < std::ssize(live_); first += kGroup) {
+      const int64_t count = std::min(kGroup, std::ssize(live_) - first);
+      for (int64_t sample = 0; sample < flow.n; ++sample) {
+        float* to = gradients + first * flow.n + sample * kGroup;
+        for (int64_t r = 0; r < count; ++r) to[r] = flow.out_gradient[sample * rows_ + live_[first + r]];
+      }
+    }
+    return gradients;
+  }
+
+  void sweep_columns(const Flow& flow, const float* gradients, int64_t column, int64_t columns) const {
+    const int64_t n = flow.n;
+    const int64_t size = round_up(columns, kPanel) * n;
+    Scratch rooms[2];
+    float* inputs = columns % kPanel == 0 ? rooms[0].reserve(size) : rooms[0].zeroed(size);
+    for (int64_t at = 0; at < columns; at += kPanel) {
+      copy_block(flow.in[0] + column + at, width_, inputs + at * n, kPanel, n, std::min(kPanel, columns - at));
+    }
+    Sweep sweep{.n = n,
+                .inputs = inputs,
+                .input_gradients = flow.in_gradient[0] != nullptr ? rooms[1].zeroed(size) : nullptr,
+                .slot = weight_};
+    const auto offset = [&](int64_t live) { return live_[std::min(live, std::ssize(live_) - 1)] * width_ + column; };
+    for (int64_t first = 0; first < std::ssize(live_); first += kGroup) {
+      sweep.count = std::min(kGroup, std::ssize(live_) - first);
+      sweep.gradients = gradients + first * n;
+      for (int64_t r = 0; r < sweep.count; ++r) {
+        sweep.weights[r] = weight_.value + offset(first + r);
+        sweep.targets[r] = (weight_.fused() ? weight_.value : weight_.gradient) + offset(first + r);
+        sweep.upcoming[r] = weight_.value + offset(first + kGroup + r);
+      }
+      sweep.run(columns);
+    }
+    for (int64_t at = 0; sweep.input_gradients != nullptr && at < columns; at += kPanel) {
+      copy_block(sweep.input_gradients + at * n, kPanel, flow.in_gradient[0] + column + at, width_, n,
+                 std::min(kPanel, columns - at));
     }
   }
 
@@ -255,10 +286,9 @@ class Linear : public Op {
   int64_t rows_;
   Slot weight_;
   Slot bias_;
-  std::vector<std::pair<uint64_t, int64_t>> live_;  // the samples that reach a row, as bits, and the row
-  RowGroup group_{};
-  Buffer spare_row_;
-  Buffer bias_gradient_;
+  bool bfloat16_;
+  Buffer rounded_;  // the weights in bfloat16
+  std::vector<int64_t> live_;
 };
 
 std::unique_ptr<Op> make_linear(const OpSpec& spec) { return std::make_unique<Linear>(spec); }

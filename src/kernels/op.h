@@ -7,6 +7,7 @@
 
 #include "core/random.h"
 #include "graph/graph.h"
+#include "kernels/buffer.h"
 
 namespace medley::kernels {
 
@@ -23,6 +24,8 @@ struct Slot {
   void apply(const float* finished) const;
 };
 
+class Normaliser;
+
 /// What an op is built from.
 struct OpSpec {
   Shape input;                  ///< Of one sample, as the graph gives it.
@@ -32,7 +35,8 @@ struct OpSpec {
   std::vector<Slot> slots;
   bool training = false;        ///< Batch norm uses the batch's statistics, and dropout drops.
   bool differentiable = false;  ///< A backward pass follows each forward pass, and may change the weights.
-  bool relu = false;            ///< Batch norm ends with a ReLU. Other ops are never asked to.
+  bool bfloat16 = false;        ///< Products may round their factors to it.
+  bool relu = false;            ///< A sum ends with a ReLU. Other ops are never asked to.
 };
 
 /// One batch's way through an op. Images are stored [n, height, width, channels], and all pointers are from Buffers.
@@ -40,9 +44,14 @@ struct Flow {
   int64_t n = 0;
   const Stream* draws = nullptr;  ///< Of this forward pass.
   std::vector<const float*> in;
+  /// For each input, the batch norm that is still to be applied to it, or null. See read().
+  std::vector<const Normaliser*> pending;
   float* out = nullptr;
-  const float* out_gradient = nullptr;
+  float* out_gradient = nullptr;    ///< The op may overwrite it.
   std::vector<float*> in_gradient;  ///< To be overwritten. Null where nobody needs it.
+
+  /// `count` values of an input from `at`, where a sample begins. A pending batch norm is applied to them in `room`.
+  const float* read(size_t input, int64_t at, int64_t count, Scratch& room) const;
 };
 
 /// One or more layers, tuned for the CPU. An op may keep copies of its weights in layouts of its own, so while it
@@ -53,10 +62,13 @@ class Op {
   virtual void forward(const Flow& flow) = 0;
   /// Follows a forward pass of the same batch.
   virtual void backward(const Flow& flow) = 0;
+  /// Brings the slots up to date with the fused updates that its own copies have had.
+  virtual void write_back() noexcept {}
+  /// Whether backward() leaves the first input's gradient in the place of the output's.
+  virtual bool passes_gradient_on() const { return false; }
 };
 
 std::unique_ptr<Op> make_op(const layer::Conv& conv, const OpSpec& spec);
-std::unique_ptr<Op> make_op(const layer::BatchNorm& norm, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Relu& relu, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::GroupNorm& norm, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::LayerNorm& norm, const OpSpec& spec);
@@ -76,10 +88,13 @@ std::unique_ptr<Op> make_op(const layer::Bins& bins, const OpSpec& spec);
 /// Takes images as PyTorch lays them out, [n, channels, height, width]. Its input need not be a Buffer.
 std::unique_ptr<Op> make_op(const layer::Input& input, const OpSpec& spec);
 
-/// Whether a convolution, a ReLU and this pool can run as one conv block.
-bool fits_conv_block(const layer::Conv& conv, const layer::MaxPool& pool);
-/// `spec.output` is the pool's.
-std::unique_ptr<Op> make_conv_block(const layer::Conv& conv, const OpSpec& spec);
+/// A convolution that also gathers the statistics for `norm`, which its readers then apply. Its backward pass starts
+/// from the gradient behind `norm`.
+std::unique_ptr<Op> make_normalised_conv(const layer::Conv& conv, const OpSpec& spec, Normaliser& norm);
+/// A convolution, a ReLU and a 2×2 max pool of stride 2. `spec.output` is the convolution's.
+std::unique_ptr<Op> make_pooled_conv(const layer::Conv& conv, const OpSpec& spec);
+/// Batch norm on its own.
+std::unique_ptr<Op> make_batch_norm(const OpSpec& spec, Normaliser& norm);
 
 /// An embedding and the Summary that takes its mean.
 std::unique_ptr<Op> make_mean_embedding(const layer::Embedding& embedding, const OpSpec& spec);

@@ -1,47 +1,36 @@
 #include "kernels/plan.h"
 
+#include <chrono>
 #include <ranges>
 
 #include "core/error.h"
+#include "core/profile.h"
 #include "kernels/elementwise.h"
 #include "kernels/isa.h"
+#include "kernels/pieces.h"
 
 namespace medley::kernels {
 namespace {
 
-// Finds the layers that can be folded into the one before them.
-class Fusion {
+using Kind = Fused::Kind;
+
+// Adds the time for which it exists to a total, if there is a profile.
+class Stopwatch {
  public:
-  explicit Fusion(const Graph& graph) : nodes_(graph.nodes()), readers_(nodes_.size()) {
-    for (const Node& node : nodes_) {
-      for (const int input : node.inputs) ++readers_[input];
-    }
-    ++readers_[graph.features()];  // the loss
+  explicit Stopwatch(double& total) : total_(profile::on() ? &total : nullptr) {
+    if (total_ != nullptr) began_ = Clock::now();
   }
-
-  // The next node's layer, if it is a Next and the only reader of this node.
-  template <class Next>
-  const Next* after(int node) const {
-    const bool alone =
-        node + 1 < std::ssize(nodes_) && readers_[node] == 1 && nodes_[node + 1].inputs == std::vector{node};
-    return alone ? std::get_if<Next>(&nodes_[node + 1].layer) : nullptr;
-  }
-
-  const layer::Conv* conv_block_at(int node) const {
-    const auto* conv = std::get_if<layer::Conv>(&nodes_[node].layer);
-    if (conv == nullptr || after<layer::Relu>(node) == nullptr) return nullptr;
-    const auto* pool = after<layer::MaxPool>(node + 1);
-    return pool != nullptr && fits_conv_block(*conv, *pool) ? conv : nullptr;
-  }
-
-  const layer::Embedding* mean_embedding_at(int node) const {
-    const auto* summary = after<layer::Summary>(node);
-    return summary != nullptr && !summary->first ? std::get_if<layer::Embedding>(&nodes_[node].layer) : nullptr;
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() {
+    if (total_ != nullptr) *total_ += std::chrono::duration<double>(Clock::now() - began_).count();
   }
 
  private:
-  const std::vector<Node>& nodes_;
-  std::vector<int> readers_;
+  using Clock = std::chrono::steady_clock;
+
+  double* total_;
+  Clock::time_point began_;
 };
 
 bool has_kernel(const Node& node) {
@@ -65,19 +54,18 @@ std::unique_ptr<Op> op_for(const Node& node, const OpSpec& spec) {
 }  // namespace
 
 const Node* first_without_kernel(const Graph& graph) {
-  const Fusion fusion(graph);
-  for (int i = 0; i <= graph.last(); ++i) {
-    if (fusion.mean_embedding_at(i) != nullptr) {
-      ++i;
-    } else if (!has_kernel(graph.nodes()[i])) {
-      return &graph.nodes()[i];
-    }
+  for (const Fused& fused : fuse(graph)) {
+    const Node& node = graph.nodes()[fused.first];
+    if (fused.kind == Kind::kPlain && !has_kernel(node)) return &node;
   }
   return nullptr;
 }
 
-Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training)
-    : values_(graph.nodes().size()), features_(graph.features()) {
+Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training, bool bfloat16)
+    : graph_(graph),
+      training_(first_training <= graph.last()),
+      values_(graph.nodes().size()),
+      features_(graph.features()) {
   active_isa();  // It must be settled before the first kernel is picked.
   const std::vector<Node>& nodes = graph.nodes();
   for (size_t i = 0; i < nodes.size(); ++i) {
@@ -87,45 +75,96 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_trainin
         std::ranges::any_of(nodes[i].inputs, [&](int in) { return values_[in].needs_gradient; });
   }
 
-  const Fusion fusion(graph);
-  for (int i = 0; i < std::ssize(nodes); i = stages_.back().output + 1) {
+  const auto spec_of = [&](int i) {
     const Node& node = nodes[i];
     OpSpec spec{.input = nodes[i == 0 ? 0 : node.inputs[0]].shape,
                 .output = node.shape,
                 .node = i,
                 .training = i >= first_training,
-                .differentiable = values_[i].needs_gradient};
+                .differentiable = values_[i].needs_gradient,
+                .bfloat16 = bfloat16};
     for (const int parameter : node.parameters) spec.slots.push_back(slots[parameter]);
     for (const int input : node.inputs) spec.widths.push_back(nodes[input].shape[0]);
-    Stage stage{.inputs = node.inputs, .output = i};
-    stage.flow.in.resize(std::max<size_t>(node.inputs.size(), 1));
-    stage.flow.in_gradient.resize(stage.flow.in.size());
-    if (const layer::Conv* conv = fusion.conv_block_at(i)) {
-      stage.output += 2;
-      spec.output = nodes[stage.output].shape;
-      stage.op = make_conv_block(*conv, spec);
-    } else if (const layer::Embedding* embedding = fusion.mean_embedding_at(i)) {
-      ++stage.output;
-      stage.op = make_mean_embedding(*embedding, spec);
-    } else {
-      const bool relu = fusion.after<layer::Relu>(i) != nullptr;
-      spec.relu = relu && std::holds_alternative<layer::BatchNorm>(node.layer);
-      stage.op = op_for(node, spec);
-      stage.then_relu = relu && !spec.relu;
-      stage.output += relu ? 1 : 0;
+    return spec;
+  };
+  for (const Fused& fused : fuse(graph)) {
+    Stage& stage = stages_.emplace_back(make_stage(fused, spec_of));
+    Value& output = values_[stage.output];
+    if (fused.kind == Kind::kNormalisedConv) output.pending = stage.norm.get();
+    for (size_t i = 0; i < stage.inputs.size(); ++i) {
+      Value& input = values_[stage.inputs[i]];
+      input.last_reader = stage.output;
+      input.kept |= output.needs_gradient;
+      stage.flow.pending[i] = input.pending;
     }
-    for (const int input : stage.inputs) {
-      values_[input].last_reader = stage.output;
-      values_[input].kept |= spec.differentiable;
-    }
-    stages_.push_back(std::move(stage));
   }
   values_[features_].kept = true;
 }
 
+Plan::Stage Plan::make_stage(const Fused& fused, const std::function<OpSpec(int)>& spec_of) const {
+  const Node& node = graph_.nodes()[fused.first];
+  const auto normaliser_at = [&](int at) {
+    return make_normaliser(std::get<layer::BatchNorm>(graph_.nodes()[at].layer), spec_of(at), fused.clamp);
+  };
+  Stage stage{.inputs = node.inputs, .first = fused.first, .output = fused.last};
+  stage.flow.in.resize(std::max<size_t>(node.inputs.size(), 1));
+  stage.flow.pending.resize(stage.flow.in.size());
+  stage.flow.in_gradient.resize(stage.flow.in.size());
+  OpSpec spec = spec_of(fused.first);
+  switch (fused.kind) {
+    case Kind::kNorm:
+      stage.norm = normaliser_at(fused.first);
+      stage.op = make_batch_norm(spec, *stage.norm);
+      break;
+    case Kind::kNormalisedConv:
+      stage.norm = normaliser_at(fused.first + 1);
+      stage.op = make_normalised_conv(std::get<layer::Conv>(node.layer), spec, *stage.norm);
+      break;
+    case Kind::kPooledConv:
+      stage.op = make_pooled_conv(std::get<layer::Conv>(node.layer), spec);
+      break;
+    case Kind::kMeanEmbedding:
+      stage.op = make_mean_embedding(std::get<layer::Embedding>(node.layer), spec);
+      break;
+    case Kind::kPlain:
+      spec.relu = fused.last > fused.first && std::holds_alternative<layer::Add>(node.layer);
+      stage.then_relu = fused.last > fused.first && !spec.relu;
+      stage.op = op_for(node, spec);
+  }
+  return stage;
+}
+
+Plan::~Plan() {
+  write_back();
+  try {
+    if (profile::on()) report();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the profile is not worth the run
+  }
+}
+
+void Plan::write_back() noexcept {
+  for (const Stage& stage : stages_) stage.op->write_back();
+}
+
+void Plan::report() const {
+  using profile::Direction;
+  for (const Stage& stage : stages_) {
+    const Node& node = graph_.nodes()[stage.first];
+    const auto flops = [&](int64_t samples) { return static_cast<double>(node.flops) * static_cast<double>(samples); };
+    profile::add_layer(graph_.name(), node.name, training_ ? Direction::kForward : Direction::kInference,
+                       stage.seconds[0], flops(samples_[0]));
+    if (stage.seconds[1] == 0) continue;
+    const int gradients = values_[stage.inputs[0]].needs_gradient ? 2 : 1;
+    profile::add_layer(graph_.name(), node.name, Direction::kBackward, stage.seconds[1],
+                       flops(gradients * samples_[1]));
+  }
+}
+
 void Plan::forward(const float* inputs, int64_t n, const Stream& draws) {
   n_ = n;
+  samples_[0] += n;
   for (Stage& stage : stages_) {
+    const Stopwatch stopwatch(stage.seconds[0]);
     Value& output = values_[stage.output];
     if (output.data.capacity() < n * output.size) {
       pool_.give(output.data);
@@ -156,6 +195,7 @@ void Plan::seed(Value& value, const float* gradient) {
 }
 
 void Plan::backward(const float* features_gradient, const float* logits_gradient) {
+  samples_[1] += n_;
   seed(values_.back(), logits_gradient);
   if (features_gradient != nullptr) seed(values_[features_], features_gradient);
   for (Stage& stage : std::views::reverse(stages_)) {
@@ -164,16 +204,20 @@ void Plan::backward(const float* features_gradient, const float* logits_gradient
 }
 
 void Plan::run_backward(Stage& stage) {
+  const Stopwatch stopwatch(stage.seconds[1]);
   Flow& flow = stage.flow;
   Value& output = values_[stage.output];
   flow.out_gradient = output.gradient.data();
-  if (stage.then_relu) relu_backward(flow.out, flow.out_gradient, output.gradient.data(), n_ * output.size);
+  if (stage.then_relu) relu_backward(flow.out, flow.out_gradient, flow.out_gradient, n_ * output.size);
 
   std::vector<Buffer>& gradients = in_gradients_;
   gradients.resize(stage.inputs.size());
   for (size_t i = 0; i < stage.inputs.size(); ++i) {
     const Value& input = values_[stage.inputs[i]];
-    if (input.needs_gradient) gradients[i] = pool_.take(n_ * input.size);
+    if (input.needs_gradient) {
+      const bool same = i == 0 && stage.op->passes_gradient_on();
+      gradients[i] = same ? std::exchange(output.gradient, {}) : pool_.take(n_ * input.size);
+    }
     flow.in_gradient[i] = gradients[i].data();
   }
   stage.op->backward(flow);
@@ -184,10 +228,13 @@ void Plan::run_backward(Stage& stage) {
     Value& input = values_[stage.inputs[i]];
     if (input.gradient.data() == nullptr) {
       input.gradient = std::exchange(gradients[i], {});
-    } else {
-      add_scaled(gradients[i].data(), 1, input.gradient.data(), n_ * input.size);
-      pool_.give(gradients[i]);
+      continue;
     }
+    Pieces::cached(n_, input.size).for_each([&](int64_t /*hand*/, int64_t first, int64_t n) {
+      const int64_t at = first * input.size;
+      add_scaled(gradients[i].data() + at, 1, input.gradient.data() + at, n * input.size);
+    });
+    pool_.give(gradients[i]);
   }
 }
 

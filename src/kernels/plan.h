@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "graph/graph.h"
 #include "kernels/buffer.h"
+#include "kernels/fusion.h"
 #include "kernels/op.h"
 
 namespace medley::kernels {
@@ -13,12 +16,16 @@ namespace medley::kernels {
 const Node* first_without_kernel(const Graph& graph);
 
 /// A graph made ready to run on given weights: neighbouring layers fused, and buffers kept from step to step. It is
-/// used by one thread for one phase of training or inference, and batches may differ in size.
+/// used by one thread, which idle cores may help, for one phase of training or inference. Batches may differ in size.
 class Plan {
  public:
   /// `slots` has one entry for each parameter of the graph. The nodes from `first_training` on are in training mode,
-  /// and only their slots may learn.
-  Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training);
+  /// and only their slots may learn. With `bfloat16`, products may round their factors to it.
+  Plan(const Graph& graph, const std::vector<Slot>& slots, int first_training, bool bfloat16);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  /// Writes back, and tells the profile what each stage took.
+  ~Plan();
 
   /// Runs `n` samples laid out as PyTorch does. Dropout's masks follow from `draws`.
   void forward(const float* inputs, int64_t n, const Stream& draws);
@@ -28,6 +35,8 @@ class Plan {
 
   /// Takes the loss's gradient at the last forward pass's outputs back to every slot. Null stands for zeros.
   void backward(const float* features_gradient, const float* logits_gradient);
+  /// Fused updates are sure to have reached the slots only after this.
+  void write_back() noexcept;
 
  private:
   // A node's output.
@@ -37,20 +46,29 @@ class Plan {
     int last_reader = -1;  // the output of the last stage that reads it
     bool kept = false;     // whether it must outlast that stage's forward pass
     Buffer data;
+    const Normaliser* pending = nullptr;
     Buffer gradient;  // empty until some reader has given it one
   };
 
   struct Stage {
+    std::unique_ptr<Normaliser> norm;
     std::unique_ptr<Op> op;
     std::vector<int> inputs;
+    int first = 0;
     int output = 0;
     bool then_relu = false;
-    Flow flow;  // kept so that a step allocates nothing
+    Flow flow;                        // kept so that a step allocates nothing
+    std::array<double, 2> seconds{};  // forward and backward, if there is a profile
   };
 
+  Stage make_stage(const Fused& fused, const std::function<OpSpec(int)>& spec_of) const;
+  void report() const;
   void seed(Value& value, const float* gradient);
   void run_backward(Stage& stage);
 
+  const Graph& graph_;
+  bool training_;
+  std::array<int64_t, 2> samples_{};  // forward and backward
   std::vector<Value> values_;
   std::vector<Stage> stages_;
   int features_;

@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "kernels/elementwise.h"
+#include "kernels/maxima.h"
 #include "kernels/op.h"
+#include "kernels/pieces.h"
 
 namespace medley::kernels {
 namespace {
@@ -18,36 +21,31 @@ class Pool : public Op {
 
   void forward(const Flow& flow) override {
     if (maximum_) winners_.resize(flow.n * regions_.size() * channels_);
-    int64_t at = 0;
-    for (int64_t sample = 0; sample < flow.n; ++sample) {
-      const float* image = flow.in[0] + sample * image_;
-      for (const std::vector<int32_t>& region : regions_) {
-        if (maximum_) {
-          take_maximum(image, region, flow.out + at, winners_.data() + at);
-        } else {
-          take_mean(image, region, flow.out + at);
-        }
-        at += channels_;
-      }
-    }
+    Pieces::cached(flow.n, image_).for_each([&](int64_t /*hand*/, int64_t first, int64_t n) {
+      Scratch room;
+      const float* images = flow.read(0, first * image_, n * image_, room);
+      for_each_region(first, n, [&](int64_t image, const std::vector<int32_t>& region, int64_t at) {
+        if (maximum_) return take_maximum(images + image, region, channels_, flow.out + at, &winners_[at]);
+        std::fill_n(flow.out + at, channels_, 0.0F);
+        for (const int32_t place : region) add_scaled(images + image + place, share(region), flow.out + at, channels_);
+      });
+    });
   }
 
   void backward(const Flow& flow) override {
     if (flow.in_gradient[0] == nullptr) return;
-    std::fill_n(flow.in_gradient[0], flow.n * image_, 0.0F);
-    int64_t at = 0;
-    for (int64_t sample = 0; sample < flow.n; ++sample) {
-      float* image = flow.in_gradient[0] + sample * image_;
-      for (const std::vector<int32_t>& region : regions_) {
+    Pieces::cached(flow.n, image_).for_each([&](int64_t /*hand*/, int64_t first, int64_t n) {
+      float* images = flow.in_gradient[0] + first * image_;
+      std::fill_n(images, n * image_, 0.0F);
+      for_each_region(first, n, [&](int64_t image, const std::vector<int32_t>& region, int64_t at) {
         const float* gradient = flow.out_gradient + at;
         if (maximum_) {
-          for (int64_t c = 0; c < channels_; ++c) image[winners_[at + c] + c] += gradient[c];
+          for (int64_t c = 0; c < channels_; ++c) images[image + winners_[at + c] + c] += gradient[c];
         } else {
-          for (const int32_t place : region) add_scaled(gradient, share(region), image + place, channels_);
+          for (const int32_t place : region) add_scaled(gradient, share(region), images + image + place, channels_);
         }
-        at += channels_;
-      }
-    }
+      });
+    });
   }
 
  private:
@@ -55,23 +53,14 @@ class Pool : public Op {
     return 1 / static_cast<float>(divisor_ > 0 ? divisor_ : region.size());
   }
 
-  void take_mean(const float* image, const std::vector<int32_t>& region, float* out) const {
-    std::fill_n(out, channels_, 0.0F);
-    for (const int32_t place : region) add_scaled(image + place, share(region), out, channels_);
-  }
-
-  // The first of equal values wins, as in PyTorch.
-  void take_maximum(const float* image, const std::vector<int32_t>& region, float* out, int32_t* winners) const {
-    const int64_t channels = channels_;
-    std::copy_n(image + region.front(), channels, out);
-    std::fill_n(winners, channels, region.front());
-    for (const int32_t place : std::span(region).subspan(1)) {
-      for (int64_t c = 0; c < channels; ++c) {
-        const float value = image[place + c];
-        const float best = out[c];
-        const int32_t winner = winners[c];
-        out[c] = value > best ? value : best;
-        winners[c] = value > best ? place : winner;
+  // Calls visit(the image's place in the piece, region, its output's place in the batch).
+  template <class Visit>
+  void for_each_region(int64_t first, int64_t n, const Visit& visit) const {
+    int64_t at = first * std::ssize(regions_) * channels_;
+    for (int64_t image = 0; image < n * image_; image += image_) {
+      for (const std::vector<int32_t>& region : regions_) {
+        visit(image, region, at);
+        at += channels_;
       }
     }
   }
@@ -82,6 +71,45 @@ class Pool : public Op {
   bool maximum_;
   size_t divisor_;
   std::vector<int32_t> winners_;
+};
+
+class Bins : public Op {
+ public:
+  Bins(const layer::Bins& bins, int64_t size) : maximum_(bins.maximum), size_(size) {
+    for (int64_t j = 0; j < bins.width; ++j) {
+      const int64_t first = j * size / bins.width;
+      bins_.emplace_back(first, divide_up((j + 1) * size, bins.width) - first);
+    }
+  }
+
+  void forward(const Flow& flow) override {
+    for_each_bin(flow, [&](int64_t at, std::span<const float> bin) {
+      flow.out[at] = maximum_ ? *std::ranges::max_element(bin)
+                              : std::accumulate(bin.begin(), bin.end(), 0.0F) / static_cast<float>(bin.size());
+    });
+  }
+
+  void backward(const Flow& flow) override {
+    if (flow.in_gradient[0] == nullptr) return;
+    std::fill_n(flow.in_gradient[0], flow.n * size_, 0.0F);
+    for_each_bin(flow, [&](int64_t at, std::span<const float> bin) {
+      if (maximum_) bin = {std::ranges::max_element(bin), 1};
+      const float share = flow.out_gradient[at] / static_cast<float>(bin.size());
+      for (const float& value : bin) flow.in_gradient[0][&value - flow.in[0]] += share;
+    });
+  }
+
+ private:
+  template <class Visit>
+  void for_each_bin(const Flow& flow, const Visit& visit) const {
+    for (int64_t sample = 0, at = 0; sample < flow.n; ++sample) {
+      for (const auto& [first, count] : bins_) visit(at++, {flow.in[0] + sample * size_ + first, count});
+    }
+  }
+
+  bool maximum_;
+  int64_t size_;
+  std::vector<std::pair<int64_t, size_t>> bins_;
 };
 
 // The places of an image under a window whose corner is at (top, left), leaving out the padding.
@@ -131,14 +159,7 @@ std::unique_ptr<Op> make_op(const layer::Upsample& /*upsample*/, const OpSpec& s
 }
 
 std::unique_ptr<Op> make_op(const layer::Bins& bins, const OpSpec& spec) {
-  const int64_t size = spec.input[0];
-  Regions regions(bins.width);
-  for (int64_t j = 0; j < bins.width; ++j) {
-    const int64_t first = j * size / bins.width;
-    regions[j].resize(((j + 1) * size + bins.width - 1) / bins.width - first);
-    std::iota(regions[j].begin(), regions[j].end(), static_cast<int32_t>(first));
-  }
-  return std::make_unique<Pool>(std::move(regions), 1, size, bins.maximum);
+  return std::make_unique<Bins>(bins, spec.input[0]);
 }
 
 }  // namespace medley::kernels

@@ -1,66 +1,126 @@
-// The ops with no weights and no windows.
+// The ops with no windows, and no weights of their own.
 #include <algorithm>
 
 #include "kernels/elementwise.h"
+#include "kernels/normaliser.h"
 #include "kernels/op.h"
+#include "kernels/pieces.h"
 
 namespace medley::kernels {
 namespace {
+
+// Calls visit(first value, values) for each piece of a batch whose samples have `size` values.
+void for_each_piece(const Flow& flow, int64_t size, const auto& visit) {
+  Pieces::cached(flow.n, size).for_each([&](int64_t /*hand*/, int64_t first, int64_t n) {
+    visit(first * size, n * size);
+  });
+}
 
 class Relu : public Op {
  public:
   explicit Relu(int64_t size) : size_(size) {}
 
-  void forward(const Flow& flow) override { relu(flow.in[0], flow.out, flow.n * size_); }
+  void forward(const Flow& flow) override {
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) { relu(flow.in[0] + at, flow.out + at, count); });
+  }
 
   void backward(const Flow& flow) override {
-    if (flow.in_gradient[0] != nullptr) relu_backward(flow.out, flow.out_gradient, flow.in_gradient[0], flow.n * size_);
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      relu_backward(flow.out + at, flow.out_gradient + at, flow.out_gradient + at, count);
+    });
   }
+
+  bool passes_gradient_on() const override { return true; }
 
  private:
   int64_t size_;
+};
+
+class BatchNorm : public Op {
+ public:
+  BatchNorm(int64_t size, Normaliser& norm) : size_(size), norm_(norm) {}
+
+  void forward(const Flow& flow) override {
+    const Pieces pieces = Pieces::cached(flow.n, size_);
+    norm_.begin(pieces.hands());
+    pieces.for_each(
+        [&](int64_t hand, int64_t first, int64_t n) { norm_.measure(hand, flow.in[0] + first * size_, n * size_); });
+    norm_.settle(flow.n * size_);
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) { norm_.apply(flow.in[0] + at, flow.out + at, count); });
+  }
+
+  void backward(const Flow& flow) override {
+    norm_.learn(flow.in[0], flow.out_gradient, flow.n * size_);
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      norm_.pass_back(flow.in[0] + at, flow.out_gradient + at, flow.out_gradient + at, count);
+    });
+  }
+
+  bool passes_gradient_on() const override { return true; }
+
+ private:
+  int64_t size_;
+  Normaliser& norm_;
 };
 
 class Add : public Op {
  public:
-  explicit Add(int64_t size) : size_(size) {}
+  explicit Add(const OpSpec& spec) : size_(count_of(spec.input)), relu_(spec.relu) {}
 
   void forward(const Flow& flow) override {
-    std::transform(flow.in[0], flow.in[0] + flow.n * size_, flow.in[1], flow.out, std::plus{});
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      Scratch rooms[2];
+      add(flow.read(0, at, count, rooms[0]), flow.read(1, at, count, rooms[1]), flow.out + at, count);
+      if (relu_) relu(flow.out + at, flow.out + at, count);
+    });
   }
 
   void backward(const Flow& flow) override {
-    for (float* gradient : flow.in_gradient) {
-      if (gradient != nullptr) std::copy_n(flow.out_gradient, flow.n * size_, gradient);
-    }
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      float* gradient = flow.out_gradient + at;
+      if (relu_) relu_backward(flow.out + at, gradient, gradient, count);
+      if (flow.in_gradient[1] != nullptr) std::copy_n(gradient, count, flow.in_gradient[1] + at);
+    });
   }
+
+  bool passes_gradient_on() const override { return true; }
 
  private:
   int64_t size_;
+  bool relu_;
 };
 
 class Concat : public Op {
  public:
-  explicit Concat(const OpSpec& spec) : pixels_(count_of(spec.output) / spec.output[0]), widths_(spec.widths) {}
+  explicit Concat(const OpSpec& spec) : size_(count_of(spec.output)), channels_(spec.output[0]), widths_(spec.widths) {}
 
   void forward(const Flow& flow) override {
-    float* out = flow.out;
-    for (int64_t pixel = 0; pixel < flow.n * pixels_; ++pixel) {
-      for (size_t i = 0; i < widths_.size(); ++i) out = std::copy_n(flow.in[i] + pixel * widths_[i], widths_[i], out);
-    }
+    for_each_input(flow, [&](size_t i, int64_t own, int64_t joined, int64_t pixels) {
+      Scratch room;
+      copy_block(flow.read(i, own, pixels * widths_[i], room), widths_[i], flow.out + joined, channels_, pixels,
+                 widths_[i]);
+    });
   }
 
   void backward(const Flow& flow) override {
-    const float* gradient = flow.out_gradient;
-    for (int64_t pixel = 0; pixel < flow.n * pixels_; ++pixel) {
-      for (size_t i = 0; i < widths_.size(); gradient += widths_[i++]) {
-        if (flow.in_gradient[i] != nullptr) std::copy_n(gradient, widths_[i], flow.in_gradient[i] + pixel * widths_[i]);
-      }
-    }
+    for_each_input(flow, [&](size_t i, int64_t own, int64_t joined, int64_t pixels) {
+      if (flow.in_gradient[i] == nullptr) return;
+      copy_block(flow.out_gradient + joined, channels_, flow.in_gradient[i] + own, widths_[i], pixels, widths_[i]);
+    });
   }
 
  private:
-  int64_t pixels_;
+  // Calls visit(input, place in it, place in the output, pixels) for each piece of each input.
+  template <class Visit>
+  void for_each_input(const Flow& flow, const Visit& visit) const {
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      const int64_t first = at / channels_;
+      for (size_t i = 0; i < widths_.size(); at += widths_[i++]) visit(i, first * widths_[i], at, count / channels_);
+    });
+  }
+
+  int64_t size_;
+  int64_t channels_;
   std::vector<int64_t> widths_;
 };
 
@@ -69,50 +129,47 @@ class Concat : public Op {
 class Transpose : public Op {
  public:
   Transpose(int64_t rows, int64_t columns, int64_t matrices = 1)
-      : rows_(rows), columns_(columns), matrices_(matrices) {}
+      : rows_(rows), columns_(columns), size_(matrices * rows * columns) {}
 
-  void forward(const Flow& flow) override { transpose(flow.in[0], flow.out, flow.n * matrices_, rows_, columns_); }
+  void forward(const Flow& flow) override {
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      Scratch room;
+      turn(flow.read(0, at, count, room), flow.out + at, count, rows_, columns_);
+    });
+  }
 
   void backward(const Flow& flow) override {
-    if (flow.in_gradient[0] != nullptr)
-      transpose(flow.out_gradient, flow.in_gradient[0], flow.n * matrices_, columns_, rows_);
+    if (flow.in_gradient[0] == nullptr) return;
+    for_each_piece(flow, size_, [&](int64_t at, int64_t count) {
+      turn(flow.out_gradient + at, flow.in_gradient[0] + at, count, columns_, rows_);
+    });
   }
 
  private:
-  static void transpose(const float* from, float* to, int64_t n, int64_t height, int64_t width) {
+  static void turn(const float* from, float* to, int64_t count, int64_t height, int64_t width) {
     if (height == 1 || width == 1) {
-      std::copy_n(from, n * height * width, to);
+      std::copy_n(from, count, to);
       return;
     }
-    for (int64_t sample = 0; sample < n; ++sample, from += height * width) {
-      for (int64_t x = 0; x < width; ++x) {
-        for (int64_t y = 0; y < height; ++y) *to++ = from[y * width + x];
-      }
-    }
+    for (int64_t at = 0; at < count; at += height * width) transpose(from + at, width, to + at, height, height, width);
   }
 
   int64_t rows_;
   int64_t columns_;
-  int64_t matrices_;
+  int64_t size_;
 };
 
 }  // namespace
-
-void Slot::apply(const float* finished) const {
-  if (fused()) {
-    add_scaled(finished, -rate, value, count);
-  } else {
-    std::copy_n(finished, count, gradient);
-  }
-}
 
 std::unique_ptr<Op> make_op(const layer::Relu& /*relu*/, const OpSpec& spec) {
   return std::make_unique<Relu>(count_of(spec.input));
 }
 
-std::unique_ptr<Op> make_op(const layer::Add& /*add*/, const OpSpec& spec) {
-  return std::make_unique<Add>(count_of(spec.input));
+std::unique_ptr<Op> make_batch_norm(const OpSpec& spec, Normaliser& norm) {
+  return std::make_unique<BatchNorm>(count_of(spec.input), norm);
 }
+
+std::unique_ptr<Op> make_op(const layer::Add& /*add*/, const OpSpec& spec) { return std::make_unique<Add>(spec); }
 
 std::unique_ptr<Op> make_op(const layer::Concat& /*concat*/, const OpSpec& spec) {
   return std::make_unique<Concat>(spec);

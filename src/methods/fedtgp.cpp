@@ -130,12 +130,13 @@ class FedTgpServer : public Server {
 
 class FedTgpClient : public Client {
  public:
-  explicit FedTgpClient(const Setup& setup) : lambda_(setup.config[kLambda]) {}
+  explicit FedTgpClient(const Setup& setup) : setup_(setup) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
-    context.train([&](const Batch& batch, const Output& output) -> std::vector<Term> {
-      return {{kPull, squared_gap(output.features, batch.labels, down), lambda_}};
-    });
+    context.train(TrainSettings::from(setup_.config),
+                  [&](const Batch& batch, const Output& output) -> std::vector<Term> {
+                    return {{kPull, squared_gap(output.features, batch.labels, down), setup_.config[kLambda]}};
+                  });
     const ClassMeans means = class_means(context.model(), context.data());
     return held_rows(kMeans, means.means(), means.held());
   }
@@ -145,7 +146,7 @@ class FedTgpClient : public Client {
   }
 
  private:
-  double lambda_;
+  const Setup& setup_;
 };
 
 }  // namespace

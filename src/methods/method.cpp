@@ -45,6 +45,12 @@ Stream Context::common_stream(std::string_view purpose) const {
   return {setup_.seed, kServer, round(), fmt::format("common/{}", purpose)};
 }
 
+void Context::train(const ExtraTerms& extra) {
+  TrainSettings settings = TrainSettings::from(setup_.config);
+  settings.watched = static_cast<bool>(extra);
+  train(settings, extra);
+}
+
 void Context::train(const TrainSettings& settings, const ExtraTerms& extra) {
   const Stream first = stream("shuffle");
   report(medley::train(model_, data(), settings, trainings_ == 0 ? first : first.fork(trainings_), extra));

@@ -143,7 +143,7 @@ class Context {
   Stream common_stream(std::string_view purpose) const;
 
   /// Trains the model as the config says, on its objective plus `extra`, and reports the terms.
-  void train(const ExtraTerms& extra = {}) { train(TrainSettings::from(setup_.config), extra); }
+  void train(const ExtraTerms& extra = {});
   void train(const TrainSettings& settings, const ExtraTerms& extra = {});
   /// Reports loss terms that were computed in another way. They replace earlier ones of the same names.
   void report(const Losses& losses);

@@ -1,5 +1,6 @@
 #include "core/error.h"
 #include "kernels/plan.h"
+#include "model/device.h"
 #include "model/executors.h"
 
 namespace medley {
@@ -34,10 +35,11 @@ class CpuPass : public Pass {
   CpuPass(const Model& model, const Phase& phase)
       : model_(model),
         training_(phase.training),
+        unwatched_(phase.unwatched),
         stream_(phase.stream),
         gradients_(room_for_gradients(model, phase)),
         plan_(model.graph(), slots_of(model, gradients_, phase),
-              phase.training ? phase.first : model.graph().last() + 1) {}
+              phase.training ? phase.first : model.graph().last() + 1, precision() == Precision::kBfloat16) {}
 
   Output forward(const Tensor& inputs) override {
     const Graph& graph = model_.graph();
@@ -56,6 +58,7 @@ class CpuPass : public Pass {
       return output.grad().defined() ? output.grad().contiguous() : Tensor();
     };
     plan_.backward(data_of(gradient(last_.features)), data_of(gradient(last_.logits)));
+    if (!unwatched_) plan_.write_back();
     return gradients_;
   }
 
@@ -68,6 +71,7 @@ class CpuPass : public Pass {
 
   Model model_;
   bool training_;
+  bool unwatched_;
   Stream stream_;
   int64_t forwards_ = 0;
   std::vector<Tensor> gradients_;

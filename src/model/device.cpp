@@ -73,6 +73,8 @@ c10::Device compute_device() { return device; }
 
 void set_precision(Precision precision) { chosen_precision = precision; }
 
+Precision precision() { return chosen_precision; }
+
 std::unique_ptr<Pass> in_precision(std::unique_ptr<Pass> pass) {
   if (chosen_precision == Precision::kFloat32) return pass;
   return std::make_unique<Bfloat16Pass>(std::move(pass));

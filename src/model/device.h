@@ -20,9 +20,10 @@ void use_cpu();
 bool on_gpu();
 c10::Device compute_device();
 
-/// Sets the type that the torch executor's convolutions and matrix products compute in. Weights stay float32.
+/// Sets the type that convolutions and matrix products compute in. Weights stay float32.
 void set_precision(Precision precision);
-/// A pass that follows that setting, and whose outputs are float32.
+Precision precision();
+/// A pass of the torch executor that follows that setting, and whose outputs are float32.
 std::unique_ptr<Pass> in_precision(std::unique_ptr<Pass> pass);
 
 /// While this exists, the thread's GPU work goes to a client's own stream, so clients overlap. It waits for that work

@@ -31,6 +31,8 @@ struct Phase {
   int end = std::numeric_limits<int>::max();
   /// Dropout draws from this in training, afresh in each forward pass.
   Stream stream{0, 0, 0, ""};
+  /// Nothing reads the weights either until the pass is destroyed, so fused updates need not reach them before then.
+  bool unwatched = false;
 
   /// Whether each of a graph's parameters gets a gradient.
   std::vector<bool> learning(const Graph& graph) const;

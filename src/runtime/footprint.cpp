@@ -9,6 +9,7 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "kernels/fusion.h"
 #include "runtime/options.h"
 #include "train/sizes.h"
 
@@ -16,7 +17,7 @@ namespace medley {
 namespace {
 
 constexpr int64_t kFloat = sizeof(float);
-// libtorch's and oneDNN's code and start-up memory, as measured.
+// libtorch's code and start-up memory, as measured.
 constexpr int64_t kProgram = int64_t{256} << 20U;
 
 // The most that any one client sends or gets.
@@ -34,14 +35,18 @@ int64_t weight_bytes(const Graph& graph) {
   return kFloat * values;
 }
 
-// Training keeps about one value for each output of each layer, since fusing saves what gradients cost. Inference has
-// two layers' outputs at a time.
+// Training keeps the output of each layer, or with the cpu executor of each run of fused layers, and has up to three
+// gradients beside them. Inference has two layers' outputs at a time.
 int64_t activation_bytes(const Graph& graph, const Experiment& experiment) {
   int64_t all = 0;
   int64_t widest = 0;
   for (const Node& node : graph.nodes()) {
     all += count_of(node.shape);
     widest = std::max(widest, count_of(node.shape));
+  }
+  if (experiment.setup.executor == Executor::kCpu && !on_gpu()) {
+    all = 3 * widest;
+    for (const kernels::Fused& fused : kernels::fuse(graph)) all += count_of(graph.nodes()[fused.last].shape);
   }
   const TrainSettings settings = TrainSettings::from(experiment.config());
   const int64_t batch = std::min(settings.batch, experiment.setup.most_samples) * view_count(settings);
@@ -138,7 +143,8 @@ Budget budget_for(const Experiment& experiment, const RunOptions& options, const
     throw InputError("this process may use {}, and {}", human_bytes(most), why);
   }
 
-  Budget budget{.bytes = given.value_or(most / 5 * 4)};
+  Budget budget{.bytes = given.value_or(most / 5 * 4),
+                .cores = static_cast<int>(std::min<int64_t>(workers * config[options::kThreads], available_cores()))};
   int64_t free = budget.bytes - std::max(needs.fixed, kProgram / 2 + resident_memory());
   if (on_gpu()) {
     const auto on_device = static_cast<int64_t>(at::accelerator::getMemoryInfo(compute_device().index()).second);

@@ -23,6 +23,7 @@ struct Footprint {
 struct Budget {
   int64_t bytes = 0;
   int workers = 1;
+  int cores = 1;           ///< Those without a worker, or whose worker has no client, help the others.
   int64_t idle_bytes = 0;  ///< For the clients that are not at work.
   size_t window = 1;       ///< See ThreadTransport::Pacing.
 };

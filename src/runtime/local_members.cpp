@@ -1,5 +1,6 @@
 #include "runtime/local_members.h"
 
+#include "core/crew.h"
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "core/profile.h"
@@ -18,6 +19,7 @@ LocalMembers::LocalMembers(const Experiment& experiment, const std::filesystem::
                                                                 host_.store().fetch(client);
                                                               }}) {
   keep_free_memory();
+  set_crew_size(budget.cores);
 }
 
 void LocalMembers::exchange(std::span<const Call> calls, const Receiver& receive) {

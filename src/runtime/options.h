@@ -47,11 +47,12 @@ inline const Choice<Executor> kExecutor{
 inline const Choice<Precision> kPrecision{
     "runtime.precision",
     {{"fp32", Precision::kFloat32}, {"bf16", Precision::kBfloat16}},
-    "The type that convolutions and matrix products compute in. Weights stay float32. bf16 takes the torch executor."};
-inline const Option<int64_t> kThreads{"runtime.threads", 1,
-                                      "Threads within one client, for libtorch's and oneDNN's operators. Unlike "
-                                      "`--workers` it changes the result's bits.",
-                                      between(1, 1024)};
+    "The type that convolutions and matrix products compute in. Weights stay float32."};
+inline const Option<int64_t> kThreads{
+    "runtime.threads", 1,
+    "Threads within one client for libtorch's operators, whose bits it changes. The cpu "
+    "executor needs none: it takes the cores that are idle, with the same bits.",
+    between(1, 1024)};
 inline const Option<std::string> kMemory{"runtime.memory", std::nullopt,
                                          "The memory that a process may take, such as \"2GiB\". Clients that do not "
                                          "fit wait on disk. By default, four fifths "

@@ -61,7 +61,6 @@ Names privacy_warnings(const Protocol& protocol, bool spread_by_default) {
 
 Executor choose_executor(Config& config, const Networks& networks) {
   std::optional<std::string> why_not;
-  if (config[options::kPrecision] != Precision::kFloat32) why_not = "it computes in float32 alone";
   for (const auto& network : networks) {
     if (!why_not) why_not = why_not_on_cpu(*network);
   }
@@ -138,6 +137,9 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
   Protocol protocol = with_training(method.protocol(setup), setup.config);
   std::vector<Exam> exams = exams_for(census, schedule, setup.config);
   Names warnings = privacy_warnings(protocol, spread_by_default);
+  if (setup.config[options::kPrecision] == Precision::kBfloat16 && !on_gpu() && !kernels::multiplies_bfloat16()) {
+    warnings.emplace_back("this CPU has no instructions for bfloat16, so runtime.precision = \"fp32\" would be faster");
+  }
   return {.setup = std::move(setup),
           .method = method,
           .protocol = std::move(protocol),

@@ -1,5 +1,7 @@
 #include "sites/site.h"
 
+#include "core/crew.h"
+#include "core/parallel.h"
 #include "core/text.h"
 #include "export/take.h"
 #include "privacy/options.h"
@@ -53,6 +55,7 @@ class Site {
   Json run() {
     const Config& config = joining_.config;
     adopt_numerics(config);
+    set_crew_size(available_cores());
     Spoke::Settings settings{.route = joining_.route,
                              .instance = folder_.instance(),
                              .limits = link_limits(config, joining_.kit.sites),

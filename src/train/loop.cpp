@@ -125,7 +125,9 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
 Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
   Tensors memory;
   Optimizer optimizer(model, settings, memory);
-  std::unique_ptr<Pass> pass = timed_begin(model, optimizer.phase(stream));
+  Phase phase = optimizer.phase(stream);
+  phase.unwatched = !settings.watched;
+  std::unique_ptr<Pass> pass = timed_begin(model, phase);
   const bool plain = !extra && settings.objective == Objective::kPlain && !settings.balance_classes;
   Losses losses = for_each_batch(data, settings, stream, [&](const Batch& batch) -> std::vector<Term> {
     const Output output = timed_forward(*pass, batch.inputs);

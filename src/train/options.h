@@ -125,7 +125,8 @@ struct TrainSettings {
   // These have no config key. A method sets them for a phase of its training.
   int first_node = 0;  ///< Only the nodes first_node … end_node − 1 learn, as in Phase.
   int end_node = std::numeric_limits<int>::max();
-  double proximal = 0;  ///< This times each weight's distance from where the phase began is added to its gradient.
+  double proximal = 0;   ///< This times each weight's distance from where the phase began is added to its gradient.
+  bool watched = false;  ///< The extra terms may read the weights, which must then be up to date at every step.
 
   static TrainSettings from(const Config& config);
   static TrainSettings for_pretraining(const Config& config);

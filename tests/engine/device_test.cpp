@@ -34,15 +34,16 @@ TEST(Devices, OneThatIsAbsentIsAnError) {
   EXPECT_FALSE(fs::exists(scratch / "run"));
 }
 
-TEST(Bfloat16, TakesTheTorchExecutorAndComesCloseToFloat32) {
+TEST(Bfloat16, ComesCloseToFloat32WithEitherExecutor) {
   test::TinyFederation federation;
-  EXPECT_THAT([&] { federation.prepare({"runtime.precision=bf16", "runtime.executor=cpu"}); },
-              test::refuses("float32"));
-  const Finished half = federation.run({"rounds=1", "runtime.precision=bf16"});
-  const Finished full = federation.run({"rounds=1", "runtime.executor=torch"});
-  EXPECT_EQ(half.summary["executor"], "torch");
-  EXPECT_NE(half.digest(), full.digest());
-  EXPECT_NEAR(half.rounds[0]["losses"][kCrossEntropy], full.rounds[0]["losses"][kCrossEntropy], 0.05);
+  for (const std::string executor : {"cpu", "torch"}) {
+    const Names settings{"rounds=1", "runtime.executor=" + executor};
+    const Finished half = federation.run(settings + Names{"runtime.precision=bf16"});
+    const Finished full = federation.run(settings);
+    EXPECT_EQ(half.summary["executor"], executor);
+    EXPECT_NE(half.digest(), full.digest());
+    EXPECT_NEAR(half.rounds[0]["losses"][kCrossEntropy], full.rounds[0]["losses"][kCrossEntropy], 0.05);
+  }
 }
 
 class Gpu : public testing::Test {

@@ -2,8 +2,11 @@
 #include <ATen/ops/cross_entropy_loss.h>
 #include <rapidcheck/gtest.h>
 
+#include "core/crew.h"
 #include "graph/zoo.h"
+#include "kernels/algorithm.h"
 #include "kernels/isa.h"
+#include "model/device.h"
 #include "support/federation.h"
 
 namespace medley {
@@ -19,6 +22,11 @@ class Executors : public testing::Test {
     } catch (const InputError& error) {
       GTEST_SKIP() << error.what();
     }
+  }
+
+  void TearDown() override {
+    set_crew_size(1);
+    set_precision(Precision::kFloat32);
   }
 };
 
@@ -238,6 +246,128 @@ RC_GTEST_FIXTURE_PROP(Executors, AgreeOnMeansOfEmbeddings, ()) {
   if (toss()) graph.add("relu", layer::Relu{});
   if (toss()) graph.add("fc", layer::Linear{pick(1, 20)});
   check(graph, 1, 12);
+}
+
+RC_GTEST_FIXTURE_PROP(Executors, AgreeOnBatchNormsWhoeverReadsThem, ()) {
+  Graph graph("net", {pick(1, 5), pick(2, 6), pick(2, 6)});
+  const int64_t channels = 2 * pick(1, 20);
+  const auto unit = [&](int number, int input, int64_t groups) {
+    const int64_t size = 1 + 2 * pick(0, 2);
+    const Window same{.size = {size, size}, .padding = {size / 2, size / 2}};
+    graph.add(fmt::format("conv{}", number), layer::Conv{channels, same, groups, false}, {input});
+    graph.add(fmt::format("norm{}", number), layer::BatchNorm{});
+    graph.start_last(0, Parameter::Start::kUniform, 4);  // so that ReLU6 meets its ceiling
+    if (toss()) graph.add("clamp", toss() ? Layer(layer::Relu{}) : layer::Activation{});
+    return graph.last();
+  };
+  const int first = unit(1, 0, 1);
+  const int second = unit(2, first, *rc::gen::element<int64_t>(1, 2, channels));
+  if (toss()) graph.add("join", toss() ? Layer(layer::Add{}) : layer::Concat{}, {second, toss() ? first : second});
+  if (toss()) graph.add("next", toss() ? Layer(layer::Relu{}) : layer::Tanh{});
+  graph.add("average", layer::GlobalAverage{});
+  check(graph, 4, 9);
+}
+
+// Convolutions large enough to be taken in pieces, or by Winograd's algorithm. With so many activations some would
+// always fall on different sides of a ReLU, so these have none.
+struct Large {
+  Shape input;
+  layer::Conv conv;
+  int64_t batch;
+  bool winograd;
+};
+
+const std::vector<Large>& large_convolutions() {
+  const auto window = [](int64_t size, int64_t stride, int64_t padding) {
+    return Window{{size, size}, {stride, stride}, {padding, padding}};
+  };
+  static const std::vector<Large> all{
+      {{48, 12, 11}, {64, window(3, 1, 1)}, 13, true},     {{64, 18, 18}, {80, window(3, 1, 0), 1, false}, 5, true},
+      {{32, 12, 12}, {64, window(5, 1, 0)}, 10, true},     {{16, 9, 14}, {144, window(5, 1, 2)}, 7, true},
+      {{70, 15, 15}, {150, window(3, 2, 1)}, 9, false},    {{300, 2, 1}, {130, window(3, 1, 1)}, 33, false},
+      {{24, 20, 20}, {44, window(1, 1, 0), 2}, 16, false}, {{50, 21, 21}, {50, window(3, 2, 1), 50}, 12, false}};
+  return all;
+}
+
+Case case_of(const Large& large, bool fused) {
+  const auto graph = std::make_shared<Graph>("large", large.input);
+  graph->add("before", layer::Conv{large.input[0], {{1, 1}}, 1, false});
+  graph->add("norm1", layer::BatchNorm{});
+  graph->add("conv", large.conv);
+  if (!large.conv.bias) graph->add("norm2", layer::BatchNorm{});
+  graph->add("pool", layer::AveragePool{{{2, 1}, {2, 2}}});
+  graph->add("flatten", layer::Flatten{});
+  graph->add("fc", layer::Linear{150});
+  graph->add("tanh", layer::Tanh{});
+  graph->add_head(5);
+  return {.graph = graph, .batches = {large.batch, large.batch + 1, 3}, .fused = fused, .objective = Target::kBoth};
+}
+
+TEST_F(Executors, AgreeOnLargeConvolutions) {
+  for (const Large& large : large_convolutions()) {
+    SCOPED_TRACE(fmt::format("{}", large.input));
+    for (const bool fused : {false, true}) EXPECT_EQ(disagreement(case_of(large, fused), Stream(0, 0, 0, "")), "");
+
+    const kernels::Geometry geometry(large.conv, large.input, case_of(large, true).graph->nodes()[3].shape);
+    const kernels::Panels panels{1, large.conv.channels, large.input[0],
+                                 large.conv.window.size.h * large.conv.window.size.w, geometry.live_taps()};
+    EXPECT_EQ(kernels::make_winograd({geometry, panels, large.batch, true, false}) != nullptr, large.winograd);
+  }
+}
+
+TEST_F(Executors, AgreeOnLargeLinearLayers) {
+  for (const auto& [width, batch] : {std::pair(2501, 10), {1030, 70}, {300, 150}}) {
+    const auto graph = std::make_shared<Graph>("large", Shape{20});
+    graph->add("fc1", layer::Linear{width});
+    graph->add("fc2", layer::Linear{611});
+    graph->add_head(3);
+    for (const bool fused : {false, true}) {
+      const Case test{.graph = graph, .batches = {batch}, .fused = fused, .objective = Target::kBoth};
+      EXPECT_EQ(disagreement(test, Stream(0, 0, 0, "")), "") << width;
+    }
+  }
+}
+
+TEST_F(Executors, GiveTheSameBitsWhoeverHelps) {
+  const auto resnet = std::make_shared<Graph>(build_network("resnet6", {.input = {3, 32, 32}, .classes = 10}));
+  std::vector<Case> cases{{.graph = resnet, .batches = {16}, .fused = true, .objective = Target::kBoth}};
+  for (const Large& large : large_convolutions()) cases.push_back(case_of(large, cases.size() % 2 == 0));
+  for (const Case& test : cases) {
+    set_crew_size(1);
+    const Tensors alone = trace(test, Executor::kCpu, Stream(0, 0, 0, ""));
+    set_crew_size(4);
+    for (const auto& [name, value] : trace(test, Executor::kCpu, Stream(0, 0, 0, ""))) {
+      EXPECT_TRUE(value.equal(alone.at(name))) << name;
+    }
+  }
+}
+
+TEST_F(Executors, Bfloat16LosesOnlyTheDigitsThatItLacks) {
+  for (const Large& large : large_convolutions()) {
+    set_precision(Precision::kFloat32);
+    const Tensors exact = trace(case_of(large, false), Executor::kCpu, Stream(0, 0, 0, ""));
+    set_precision(Precision::kBfloat16);
+    double worst = 0;
+    for (const auto& [name, value] : trace(case_of(large, false), Executor::kCpu, Stream(0, 0, 0, ""))) {
+      const auto error = ((value - exact.at(name)).norm() / (exact.at(name).norm() + 1e-4)).item<double>();
+      EXPECT_LT(error, 0.03) << name << fmt::format(" on {}", large.input);
+      worst = std::max(worst, error);
+    }
+    EXPECT_GT(worst, 1e-3);
+  }
+}
+
+TEST_F(Executors, UnwatchedUpdatesArriveWhenThePassEnds) {
+  const auto graph = std::make_shared<Graph>(build_network("resnet6", {.input = {1, 8, 8}, .classes = 2}));
+  const auto trained = [&](bool unwatched) {
+    Stream stream(0, 0, 0, "unwatched");
+    const Model model(graph, Executor::kCpu, stream);
+    const auto pass = model.begin({.training = true, .fused_rate = 0.1, .unwatched = unwatched});
+    for (const int64_t n : {3, 8}) pass->backward(pass->forward(test::noise({n, 1, 8, 8}, stream)).logits.sum());
+    return model.named_tensors();
+  };
+  const Tensors watched = trained(false);
+  for (const auto& [name, value] : trained(true)) EXPECT_TRUE(value.equal(watched.at(name))) << name;
 }
 
 TEST_F(Executors, AgreeOnTheZoo) {

@@ -1,0 +1,110 @@
+// What the vector kernels share. Highway includes it again for each instruction set, hence the toggled guard.
+#if defined(MEDLEY_KERNELS_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MEDLEY_KERNELS_VECTOR_INL_H
+#undef MEDLEY_KERNELS_VECTOR_INL_H
+#else
+#define MEDLEY_KERNELS_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace medley::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+
+inline constexpr int64_t kLanes = hn::MaxLanes(Tag());
+inline constexpr int64_t kLine = 16;  // floats in a cache line
+// A tile is as large as the registers allow: there are 32 with AVX-512, else 16.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
+inline constexpr int64_t kPanel = kTileVectors * kLanes;
+
+/// A vector of a row in which `left` values remain, which may be fewer than its lanes, or none.
+HWY_INLINE Vector load_up_to(const float* from, int64_t left) {
+  return left >= kLanes ? hn::LoadU(Tag(), from) : hn::LoadN(Tag(), from, std::max<int64_t>(left, 0));
+}
+
+HWY_INLINE void store_up_to(Vector value, float* to, int64_t left) {
+  if (left >= kLanes) return hn::StoreU(value, Tag(), to);
+  hn::StoreN(value, Tag(), to, std::max<int64_t>(left, 0));
+}
+
+HWY_INLINE void prefetch_to_level2(const float* address) { __builtin_prefetch(address, 0, 2); }
+
+/// Calls `work` with `count`, from 1 to kMost, as its template argument.
+template <int kMost, class Work>
+HWY_INLINE void with_count(int64_t count, const Work& work) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return with_count<kMost - 1>(count, work);
+  }
+  work.template operator()<kMost>();
+}
+
+/// Cuts `rows` into the fewest tiles, of nearly equal heights, and calls work<height>(first row) for each.
+template <int kMost = kTileRows, class Work>
+HWY_INLINE void for_each_tile(int64_t rows, const Work& work) {
+  const int64_t tiles = (rows + kMost - 1) / kMost;
+  if (tiles == 0) return;
+  const int64_t least = rows / tiles;
+  const int64_t taller = rows % tiles;
+  for (int64_t tile = 0, first = 0; tile < tiles; ++tile) {
+    const int64_t height = least + (tile < taller ? 1 : 0);
+    with_count<kMost>(height, [&]<int kRows>() HWY_ATTR { work.template operator()<kRows>(first); });
+    first += height;
+  }
+}
+
+/// sum + a · b. With kPairs each lane of a and b holds two bfloat16, and both products are added.
+template <bool kPairs>
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+  if constexpr (kPairs) {
+    const hn::Repartition<hwy::bfloat16_t, Tag> halves;
+    Vector more = hn::Zero(Tag());
+    sum = hn::ReorderWidenMulAccumulate(Tag(), hn::BitCast(halves, a), hn::BitCast(halves, b), sum, more);
+    return hn::RearrangeToOddPlusEven(sum, more);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
+/// A block of a matrix product, in registers.
+template <int kRows, int kVectors, bool kPairs = false>
+struct Tile {
+  Vector sums[kRows][kVectors];
+
+  HWY_INLINE Tile() {
+    for_each([](int /*row*/, int64_t /*column*/, Vector& sum) HWY_ATTR { sum = hn::Zero(Tag()); });
+  }
+
+  /// Adds the outer product of left(row) and right(column).
+  template <class Left, class Right>
+  HWY_INLINE void add(const Left& left, const Right& right) {
+    Vector across[kVectors];
+    for (int v = 0; v < kVectors; ++v) across[v] = right(v * kLanes);
+    for (int r = 0; r < kRows; ++r) {
+      const Vector down = hn::Set(Tag(), left(r));
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<kPairs>(down, across[v], sums[r][v]);
+    }
+  }
+
+  /// Calls visit(row, column, sum) for each vector.
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) {
+    HWY_UNROLL(kRows)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(kVectors)
+      for (int v = 0; v < kVectors; ++v) visit(r, v * kLanes, sums[r][v]);
+    }
+  }
+};
+
+}  // namespace medley::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
