@@ -42,7 +42,9 @@ class Conv : public Op {
   void forward(const Flow& flow) override {
     if (flow.n == 0) return;
     if (batch_ == 0 || !weight_.fused()) layout_.pack(weight_.value, panels_.reserve(layout_.size()));
-    if (flow.n > 2 * batch_) plan_for(flow.n);
+    // In inference one plan may serve several clients, and what one gets must not depend on those before it.
+    constexpr int64_t kUsualInference = 128;
+    if (const int64_t batch = differentiable_ ? flow.n : kUsualInference; batch > 2 * batch_) plan_for(batch);
     Scratch room;
     const float* weights = forward_weights(room);
     float* winners = differentiable_ ? winners_.reserve(flow.n * pooled_size_) : nullptr;

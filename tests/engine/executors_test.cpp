@@ -357,6 +357,17 @@ TEST_F(Executors, Bfloat16LosesOnlyTheDigitsThatItLacks) {
   }
 }
 
+TEST_F(Executors, InferenceDoesNotDependOnEarlierBatches) {
+  const auto graph = std::make_shared<Graph>(build_network("cnn4", {.input = {1, 28, 28}, .classes = 2}));
+  Stream stream(0, 0, 0, "earlier");
+  const Model model(graph, Executor::kCpu, stream);
+  const Tensor inputs = test::noise({40, 1, 28, 28}, stream);
+  const auto used = model.begin({});
+  used->forward(inputs);
+  EXPECT_TRUE(
+      used->forward(inputs.narrow(0, 0, 1)).logits.equal(model.begin({})->forward(inputs.narrow(0, 0, 1)).logits));
+}
+
 TEST_F(Executors, UnwatchedUpdatesArriveWhenThePassEnds) {
   const auto graph = std::make_shared<Graph>(build_network("resnet6", {.input = {1, 8, 8}, .classes = 2}));
   const auto trained = [&](bool unwatched) {
