@@ -101,7 +101,7 @@ AtWork::AtWork() { ++crew().at_work; }
 
 AtWork::~AtWork() { --crew().at_work; }
 
-void share_out(int64_t count, const std::function<void(int64_t)>& task) {
+void share_tasks(int64_t count, const std::function<void(int64_t)>& task) {
   if (count < 2 || crew().idle() < 1) {
     for (int64_t index = 0; index < count; ++index) task(index);
     return;

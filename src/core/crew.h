@@ -20,6 +20,12 @@ class AtWork {
 
 /// Runs task(0) … task(count − 1) on this thread and on whichever cores are idle. Who runs what differs from time to
 /// time, so the result must not depend on it. A task may share out work in turn. If one throws, others may be skipped.
-void share_out(int64_t count, const std::function<void(int64_t)>& task);
+void share_tasks(int64_t count, const std::function<void(int64_t)>& task);
+
+/// The same, with no allocation.
+template <class Task>
+void share_out(int64_t count, const Task& task) {
+  share_tasks(count, std::cref(task));
+}
 
 }  // namespace medley

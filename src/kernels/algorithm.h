@@ -32,6 +32,7 @@ struct Backward {
   const float* in;
   float* sums;  ///< It gains `scale` times the weights' gradient, unless it is null.
   float scale;
+  bool fresh;  ///< Transformed sums hold nothing yet, and are to be overwritten.
 };
 
 class Algorithm {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -15,15 +16,12 @@ class Buffer {
   /// Makes room for `count` floats. New memory is not initialised, and the old contents are not carried over.
   float* reserve(int64_t count) {
     if (capacity_ < count) {
-      memory_ = {};  // so that the old and the new are not held at once
-      memory_ = Array(DType::kFloat32, {count + kSlack});
-      data_ = memory_.values<float>().data();
+      *this = {};  // so that the old and the new are not held at once
+      data_ = memory_.emplace(DType::kFloat32, Shape{count + kSlack}).values<float>().data();
       capacity_ = count;
     }
     return data_;
   }
-
-  float* zeroed(int64_t count) { return std::fill_n(reserve(count), count, 0.0F) - count; }
 
   float* data() const { return data_; }
   int64_t capacity() const { return capacity_; }
@@ -31,7 +29,7 @@ class Buffer {
  private:
   static constexpr int64_t kSlack = 16;
 
-  Array memory_;
+  std::optional<Array> memory_;  // Even an empty array would allocate.
   float* data_ = nullptr;
   int64_t capacity_ = 0;
 };

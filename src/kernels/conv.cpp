@@ -79,8 +79,10 @@ class Conv : public Op {
     const int64_t affordable = flow.n * (in_size_ + out_size_) / (8 * size + 1);
     const Pieces pieces(flow.n, algorithm_->piece(), std::min(affordable, Pieces::kMostHands));
     const bool in_place = weight_.fused() && transformed == 0 && pieces.count() == 1;
-    float* sums = nullptr;
-    if (weight_.learns) sums = in_place ? panels_.data() : sums_room.zeroed(pieces.hands() * size);
+    const bool overwritten = transformed > 0 && pieces.hands() == 1;
+    float* sums = in_place && weight_.learns ? panels_.data() : nullptr;
+    if (weight_.learns && !in_place)
+      sums = overwritten ? sums_room.reserve(size) : sums_room.zeroed(pieces.hands() * size);
     float* bias_sums = bias_.learns ? bias_room.zeroed(pieces.hands() * channels_) : nullptr;
 
     pieces.for_each([&](int64_t hand, int64_t first, int64_t n) {
@@ -93,7 +95,8 @@ class Conv : public Op {
                             .in_gradient = weights != nullptr ? flow.in_gradient[0] + first * in_size_ : nullptr,
                             .in = sums != nullptr ? flow.read(0, first * in_size_, n * in_size_, rooms[1]) : nullptr,
                             .sums = sums != nullptr ? sums + hand * size : nullptr,
-                            .scale = in_place ? -weight_.rate : 1});
+                            .scale = in_place ? -weight_.rate : 1,
+                            .fresh = overwritten && first == 0});
     });
 
     if (bias_sums != nullptr) bias_.apply(added(bias_sums, pieces.hands(), channels_));

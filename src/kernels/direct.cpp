@@ -111,14 +111,18 @@ class Direct : public Algorithm {
       const int64_t group = panel / layout_.panels();
       const int64_t channel = panel % layout_.panels() * width;
       const int64_t columns = std::min(width, layout_.channels - channel);
+      const float* gradients = piece.out_gradient + group * layout_.channels + channel;
+      int64_t stride = layout_.groups * layout_.channels;
       Scratch room;
-      float* gradients = columns < width ? room.zeroed(pixels * width) : room.reserve(pixels * width);
-      copy_block(piece.out_gradient + group * layout_.channels + channel, layout_.groups * layout_.channels, gradients,
-                 width, pixels, columns);
+      if (columns < width || stride > 2 * width) {  // Rows that lie close together can be read where they are.
+        float* packed = columns < width ? room.zeroed(pixels * width) : room.reserve(pixels * width);
+        copy_block(gradients, std::exchange(stride, width), packed, width, pixels, columns);
+        gradients = packed;
+      }
       for (const Strip& strip : strips_) {
         multiply(ColumnProduct{.left = piece.in + group * layout_.depth,
                                .right = gradients,
-                               .right_stride = width,
+                               .right_stride = stride,
                                .out = piece.sums + layout_.start(group, channel) + strip.first * width,
                                .rows = strip.rows,
                                .columns = columns,

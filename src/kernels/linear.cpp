@@ -21,8 +21,9 @@ namespace {
 
 constexpr int64_t kInputsInLevel1 = 5120;
 constexpr int kDotRows = kLanes == 16 ? 4 : 2;
-constexpr int kDotSamples = 5;
-constexpr int64_t kGroup = 2 * int64_t{kTileRows};  // rows of weights that the backward pass takes at a time
+constexpr int kSampleTile = 5;
+// The rows of weights that the backward pass takes at a time. They often fall in one set of the cache, of eight lines.
+constexpr int64_t kGroup = kTileRows;
 
 // Dot products of a few rows of weights with a few samples, over some columns.
 struct Dots {
@@ -61,7 +62,6 @@ struct Dots {
 // A group of rows of the weights, in a block of columns.
 struct Sweep {
   int64_t n;
-  int64_t count;           // of rows
   const float* gradients;  // [n, kGroup]
   const float* inputs;     // [panels, n, kPanel]
   float* input_gradients;  // likewise, or null
@@ -70,49 +70,63 @@ struct Sweep {
   const float* upcoming[kGroup];
   Slot slot;
 
-  template <bool kTail>
-  HWY_INLINE void panel(int64_t column, int64_t columns) const {
-    const auto left = [=](int64_t j) { return kTail ? columns - column - j : kLanes; };
-    if (input_gradients != nullptr) {
-      for_each_tile(n, [&]<int kRows>(int64_t first) HWY_ATTR {
-        float* sums = input_gradients + column * n + first * kPanel;
-        Tile<kRows, kTileVectors> tile;
-        tile.for_each([=](int s, int64_t j, Vector& sum) HWY_ATTR { sum = hn::Load(Tag(), sums + s * kPanel + j); });
-        const float* own = gradients + first * kGroup;
-        for (int64_t row = 0; row < count; ++row) {
-          const float* weight = weights[row] + column;
-          tile.add([=](int s) { return own[s * kGroup + row]; },
-                   [=](int64_t j) HWY_ATTR { return load_up_to(weight + j, left(j)); });
-        }
-        tile.for_each([=](int s, int64_t j, Vector sum) HWY_ATTR { hn::Store(sum, Tag(), sums + s * kPanel + j); });
-      });
+  template <int kRows, int kSamples, bool kTail>
+  HWY_INLINE void pass_back(int64_t column, int64_t left, int64_t first) const {
+    float* sums = input_gradients + column * n + first * kPanel;
+    const float* own = gradients + first * kGroup;
+    Tile<kSamples, kTileVectors> tile;
+    tile.for_each([=](int s, int64_t j, Vector& sum) HWY_ATTR { sum = hn::Load(Tag(), sums + s * kPanel + j); });
+    for (int row = 0; row < kRows; ++row) {
+      const float* weight = weights[row] + column;
+      tile.add([=](int s) { return own[s * kGroup + row]; },
+               [=](int64_t j) HWY_ATTR { return load_up_to(weight + j, kTail ? left - j : kLanes); });
     }
-    if (!slot.learns) return;
-    for_each_tile(count, [&]<int kRows>(int64_t first) HWY_ATTR {
-      for (int r = 0; r < kRows; ++r) {
-        for (int64_t j = 0; j < kPanel; j += kLine) prefetch_to_level2(upcoming[first + r] + column + j);
-      }
-      Tile<kRows, kTileVectors> tile;
-      const float* input = inputs + column * n;
-      for (const float *own = gradients + first, *end = own + n * kGroup; own != end; own += kGroup, input += kPanel) {
-        tile.add([=](int r) { return own[r]; }, [=](int64_t j) HWY_ATTR { return hn::Load(Tag(), input + j); });
-      }
-      const Vector rate = hn::Set(Tag(), slot.rate);
-      const auto place = [&](int r, int64_t j) { return targets[first + r] + column + j; };
-      if (slot.fused()) {
-        tile.for_each([&](int r, int64_t j, Vector& sum)
-                          HWY_ATTR { sum = hn::NegMulAdd(rate, sum, load_up_to(place(r, j), left(j))); });
-      }
-      tile.for_each([&](int r, int64_t j, Vector sum) HWY_ATTR { store_up_to(sum, place(r, j), left(j)); });
-    });
+    tile.for_each([=](int s, int64_t j, Vector sum) HWY_ATTR { hn::Store(sum, Tag(), sums + s * kPanel + j); });
   }
 
-  HWY_NOINLINE void run(int64_t columns) const {
-    int64_t column = 0;
-    for (; column + kPanel <= columns; column += kPanel) panel<false>(column, columns);
-    if (column < columns) panel<true>(column, columns);
+  template <int kRows, bool kTail>
+  HWY_INLINE void learn(int64_t column, int64_t left) const {
+    Tile<kRows, kTileVectors> tile;
+    const float* input = inputs + column * n;
+    for (const float *own = gradients, *end = own + n * kGroup; own != end; own += kGroup, input += kPanel) {
+      tile.add([=](int r) { return own[r]; }, [=](int64_t j) HWY_ATTR { return hn::Load(Tag(), input + j); });
+    }
+    if (slot.fused()) {
+      tile.for_each([&, rate = hn::Set(Tag(), slot.rate)](int r, int64_t j, Vector& sum) HWY_ATTR {
+        sum = hn::NegMulAdd(rate, sum, load_up_to(targets[r] + column + j, kTail ? left - j : kLanes));
+      });
+    }
+    tile.for_each([&](int r, int64_t j, Vector sum)
+                      HWY_ATTR { store_up_to(sum, targets[r] + column + j, kTail ? left - j : kLanes); });
+  }
+
+  template <int kRows, bool kTail>
+  HWY_INLINE void panel(int64_t column, int64_t left) const {
+    for (int r = 0; r < kRows; ++r) {
+      for (int64_t j = column; j < column + kPanel; j += kLine) {
+        prefetch_to_level2(upcoming[r] + j);
+        __builtin_prefetch(weights[r] + j + kPanel + kLine, 1);
+      }
+    }
+    if (input_gradients != nullptr) {
+      int64_t first = 0;
+      for (; first + kSampleTile <= n; first += kSampleTile) pass_back<kRows, kSampleTile, kTail>(column, left, first);
+      if (first < n) {
+        with_count<kSampleTile - 1>(
+            n - first, [&]<int kSamples>() HWY_ATTR { pass_back<kRows, kSamples, kTail>(column, left, first); });
+      }
+    }
+    if (slot.learns) learn<kRows, kTail>(column, left);
   }
 };
+
+// It has the sweep by value, so that no store to the weights can be thought to change it.
+template <int kRows>
+HWY_NOINLINE void run(Sweep sweep, int64_t columns) {  // NOLINT(performance-unnecessary-value-param)
+  int64_t column = 0;
+  for (; column + kPanel <= columns; column += kPanel) sweep.panel<kRows, false>(column, kPanel);
+  if (column < columns) sweep.panel<kRows, true>(column, columns - column);
+}
 
 class Linear : public Op {
  public:
@@ -125,7 +139,7 @@ class Linear : public Op {
 
   void forward(const Flow& flow) override {
     // A product has the samples in its lanes, so it takes those that fill whole vectors.
-    const int64_t many = flow.n < kPanel ? 0 : (flow.n + kLanes / 4) / kLanes * kLanes;
+    const int64_t many = flow.n < std::max<int64_t>(kPanel, 24) ? 0 : (flow.n + kLanes / 4) / kLanes * kLanes;
     constexpr int64_t kMostSamples = 128;
     for (int64_t first = 0; first < std::min(many, flow.n); first += kMostSamples) {
       multiply_many(flow.in[0] + first * width_, flow.out + first * rows_,
@@ -154,7 +168,7 @@ class Linear : public Op {
   template <class Visit>
   void for_each_block(const Visit& visit) const {
     constexpr int64_t kWeights = 1 << 19;
-    const int64_t rows = round_up(divide_up(kWeights, width_), 8 * kGroup);
+    const int64_t rows = round_up(divide_up(kWeights, width_), 16 * kGroup);
     share_out(divide_up(rows_, rows),
               [&](int64_t block) { visit(block * rows, std::min(rows, rows_ - block * rows)); });
   }
@@ -223,7 +237,7 @@ class Linear : public Op {
     Dots dots{.stride = stride, .columns = std::min(stride, width_ - column)};
     for (int r = 0; r < kDotRows; ++r) dots.rows[r] = weights(r);
     int64_t ahead = 2 * int64_t{kDotRows};
-    for_each_tile<kDotSamples>(n, [&]<int kSamples>(int64_t first) HWY_ATTR {
+    for_each_tile<kSampleTile>(n, [&]<int kSamples>(int64_t first) HWY_ATTR {
       dots.inputs = inputs + first * stride;
       for (const float*& upcoming : dots.upcoming) upcoming = weights(std::min(ahead++, 3 * int64_t{kDotRows} - 1));
       dots.add_to<kSamples>(sums + first * kDotRows);
@@ -267,14 +281,14 @@ class Linear : public Op {
                 .slot = weight_};
     const auto offset = [&](int64_t live) { return live_[std::min(live, std::ssize(live_) - 1)] * width_ + column; };
     for (int64_t first = 0; first < std::ssize(live_); first += kGroup) {
-      sweep.count = std::min(kGroup, std::ssize(live_) - first);
+      const int64_t count = std::min(kGroup, std::ssize(live_) - first);
       sweep.gradients = gradients + first * n;
-      for (int64_t r = 0; r < sweep.count; ++r) {
+      for (int64_t r = 0; r < count; ++r) {
         sweep.weights[r] = weight_.value + offset(first + r);
         sweep.targets[r] = (weight_.fused() ? weight_.value : weight_.gradient) + offset(first + r);
         sweep.upcoming[r] = weight_.value + offset(first + kGroup + r);
       }
-      sweep.run(columns);
+      with_count<kGroup>(count, [&]<int kRows>() HWY_ATTR { run<kRows>(sweep, columns); });
     }
     for (int64_t at = 0; sweep.input_gradients != nullptr && at < columns; at += kPanel) {
       copy_block(sweep.input_gradients + at * n, kPanel, flow.in_gradient[0] + column + at, width_, n,

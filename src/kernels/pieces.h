@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 
 #include "core/crew.h"
 
@@ -30,7 +29,8 @@ class Pieces {
   int64_t hands() const { return hands_; }
 
   /// Calls visit(hand, first sample, samples) for each piece.
-  void for_each(const std::function<void(int64_t, int64_t, int64_t)>& visit) const {
+  template <class Visit>
+  void for_each(const Visit& visit) const {
     share_out(hands_, [&](int64_t hand) {
       for (int64_t piece = hand * count_ / hands_; piece < (hand + 1) * count_ / hands_; ++piece) {
         const int64_t first = piece * n_ / count_;

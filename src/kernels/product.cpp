@@ -88,7 +88,7 @@ void multiply_rows(const RowProduct& product) {
 }
 
 template <int kRows, int kVectors, bool kPairs>
-HWY_NOINLINE void column_tile(const ColumnProduct& p, std::span<const Term> terms, int64_t first) {
+HWY_NOINLINE void column_tile(const ColumnProduct& p, std::span<const Term> terms, int64_t first, bool add) {
   const float* lefts = p.left + first;
   float* out = p.out + first * kPanel;
   for (int64_t at = 0; at < kRows * kPanel; at += kLine) __builtin_prefetch(out + at, 1);
@@ -101,7 +101,7 @@ HWY_NOINLINE void column_tile(const ColumnProduct& p, std::span<const Term> term
   const Vector scale = hn::Set(Tag(), p.scale);
   tile.for_each([&](int r, int64_t j, Vector sum) HWY_ATTR {
     float* to = out + r * kPanel + j;
-    hn::StoreU(hn::MulAdd(sum, scale, hn::LoadU(Tag(), to)), Tag(), to);
+    hn::StoreU(add ? hn::MulAdd(sum, scale, hn::LoadU(Tag(), to)) : hn::Mul(sum, scale), Tag(), to);
   });
 }
 
@@ -110,10 +110,11 @@ void multiply_columns(const ColumnProduct& p) {
   for (size_t block = 0; block < blocks; ++block) {
     const size_t from = block * p.terms.size() / blocks;
     const std::span terms = p.terms.subspan(from, (block + 1) * p.terms.size() / blocks - from);
+    const bool add = block > 0 || !p.fresh;
     with_count<kTileVectors>(hwy::DivCeil(p.columns, kLanes), [&]<int kVectors>() HWY_ATTR {
       for_each_tile(p.rows, [&]<int kRows>(int64_t first) HWY_ATTR {
-        p.pairs ? column_tile<kRows, kVectors, true>(p, terms, first)
-                : column_tile<kRows, kVectors, false>(p, terms, first);
+        p.pairs ? column_tile<kRows, kVectors, true>(p, terms, first, add)
+                : column_tile<kRows, kVectors, false>(p, terms, first, add);
       });
     });
   }

@@ -53,6 +53,7 @@ struct ColumnProduct {
   int64_t columns;
   std::span<const Term> terms;
   float scale = 1;
+  bool fresh = false;  ///< `out` is taken to hold zeros, whatever it does.
   bool pairs = false;  ///< Both factors come from pair_up().
 };
 

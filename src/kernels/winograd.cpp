@@ -177,7 +177,8 @@ class Winograd : public Algorithm {
                                .rows = layout_.depth,
                                .columns = std::min(kPanel, out_.channels - channel),
                                .terms = std::span(terms_).first(piece.n * tiles_),
-                               .scale = piece.scale});
+                               .scale = piece.scale,
+                               .fresh = piece.fresh});
       }
       if (piece.in_gradient == nullptr) return;
       multiply_at(point, other, piece.weights, gradient, input, std::span(backward_rows_).first(piece.n * tiles_));
@@ -210,7 +211,10 @@ class Winograd : public Algorithm {
     const int64_t values = layout.depth * kPanel;
     share_out(layout.panels(), [&](int64_t panel) HWY_ATTR {
       const int64_t packed = panel * layout.panel_size();
-      for (int64_t at = 0; at < values; at += kLanes) visit(packed + at, panel * values + at);
+      const int64_t columns = std::min(kPanel, layout.channels - panel * kPanel);
+      for (int64_t row = 0; row < values; row += kPanel) {
+        for (int64_t at = row; at < row + columns; at += kLanes) visit(packed + at, panel * values + at);
+      }
     });
   }
 
