@@ -76,6 +76,62 @@ class Spares {
   size_t bytes_ = 0;
 };
 
+// Pages that work memory has left. They can be moved into a block of any size, which spares the kernel clearing as many
+// new ones, and they are used up before any are asked for, so they add nothing to the peak.
+class Recycled {
+ public:
+  // Returns the parts that `block` then consists of. Only a part can be moved again, being one mapping.
+  std::vector<Block> fill(Block block) {
+    std::vector<Block> parts;
+    const std::scoped_lock lock(mutex_);
+    while (!block.empty() && !parts_.empty()) {
+      Block& spare = parts_.back();
+      const Block part = parts.emplace_back(block.first(std::min(block.size(), spare.size())));
+      if (::mremap(spare.data(), part.size(), part.size(), MREMAP_MAYMOVE | MREMAP_FIXED, part.data()) == MAP_FAILED) {
+        std::ranges::for_each(parts, unmap);
+        unmap(block.subspan(part.size()));
+        throw std::bad_alloc();
+      }
+      block = block.subspan(part.size());
+      spare = spare.subspan(part.size());
+      if (spare.empty()) parts_.pop_back();
+    }
+    if (!block.empty()) parts.push_back(block);
+    return parts;
+  }
+
+  // Small parts are let go, or moving would cut them ever smaller.
+  void give(const std::vector<Block>& parts) noexcept {
+    const std::scoped_lock lock(mutex_);
+    for (const Block part : parts) {
+      if (part.size() < kLeastRecycled || parts_.size() == parts_.capacity()) {
+        unmap(part);
+      } else {
+        parts_.push_back(part);
+      }
+    }
+  }
+
+  void release() {
+    const std::scoped_lock lock(mutex_);
+    std::ranges::for_each(parts_, unmap);
+    parts_.clear();
+  }
+
+  static Recycled& all() {
+    static Recycled& one = *new Recycled;
+    return one;
+  }
+
+ private:
+  Recycled() { parts_.reserve(kMostParts); }
+
+  static constexpr size_t kMostParts = 8192;
+
+  std::mutex mutex_;
+  std::vector<Block> parts_;
+};
+
 Spares& spares() {
   static Spares& all = *new Spares;  // It is never destroyed, since arrays may outlive it.
   return all;
@@ -90,6 +146,14 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   return {block.data(), [block](std::byte* /*start*/) { spares().give(block); }};
 }
 
-void release_spare_pages() { spares().release(); }
+std::shared_ptr<std::byte> allocate_work_pages(size_t bytes) {
+  const Block block = map(bytes + -bytes % kHugePage);
+  return {block.data(), [parts = Recycled::all().fill(block)](std::byte* /*start*/) { Recycled::all().give(parts); }};
+}
+
+void release_spare_pages() {
+  spares().release();
+  Recycled::all().release();
+}
 
 }  // namespace medley

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/array.h"
+#include "core/pages.h"
 
 namespace medley::kernels {
 
@@ -17,7 +18,11 @@ class Buffer {
   float* reserve(int64_t count) {
     if (capacity_ < count) {
       *this = {};  // so that the old and the new are not held at once
-      data_ = memory_.emplace(DType::kFloat32, Shape{count + kSlack}).values<float>().data();
+      const Shape shape{count + kSlack};
+      const size_t bytes = shape[0] * sizeof(float);
+      memory_ = bytes < kLeastRecycled ? Array(DType::kFloat32, shape)
+                                       : Array(DType::kFloat32, shape, allocate_work_pages(bytes));
+      data_ = memory_->values<float>().data();
       capacity_ = count;
     }
     return data_;

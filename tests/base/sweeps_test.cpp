@@ -76,6 +76,29 @@ TEST_F(Descents, AdamFollowsItsFormula) {
   }
 }
 
+TEST(Pages, OfWorkMemoryMoveIntoBlocksOfOtherSizes) {
+  constexpr size_t kSize = 2 * kLeastRecycled;
+  const auto filled = [](size_t bytes, int value) {
+    auto block = allocate_work_pages(bytes);
+    std::fill_n(block.get(), bytes, static_cast<std::byte>(value));
+    return block;
+  };
+  const auto count = [](const std::shared_ptr<std::byte>& block, size_t bytes, int value) -> size_t {
+    return std::count(block.get(), block.get() + bytes, static_cast<std::byte>(value));
+  };
+  release_spare_pages();
+  const auto held = filled(kSize, 1);
+  std::pair(filled(kSize, 2), filled(kSize, 2)) = {};
+  auto larger = allocate_work_pages(3 * kSize);
+  EXPECT_EQ(count(larger, 3 * kSize, 2), 2 * kSize);
+  std::fill_n(larger.get(), 3 * kSize, std::byte{3});
+  larger.reset();
+  EXPECT_EQ(count(allocate_work_pages(kLeastRecycled), kLeastRecycled, 3), kLeastRecycled);
+  release_spare_pages();
+  EXPECT_EQ(count(allocate_work_pages(kSize), kSize, 0), kSize);
+  EXPECT_EQ(count(held, kSize, 1), kSize);
+}
+
 TEST(Pages, BeginOnAHugePageAndAreUsedAgainOnlyOnceFreed) {
   constexpr size_t kBytes = kHugePage + 12345;
   std::shared_ptr<std::byte> first = allocate_pages(kBytes);
