@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from measuring import DEMO, Meter
+from pages import write_sections
 from records import Records
 from sides import DATA, MEDLEY, sides_of
-from tables import Table, startup_sentence, write_sections
+from tables import Table, startup_sentence
 from timing import BIN, BUILD, HERE, Failure
 
 STARTUP = "startup"
@@ -108,7 +109,7 @@ def main() -> None:
     if failures:
         sys.exit(f"\nbench: could not time {', '.join(failures)}. --resume tries only those again")
     if arguments.write:
-        write_sections(PAGE, texts)
+        write_sections(PAGE, "bench", texts)
 
 
 if __name__ == "__main__":

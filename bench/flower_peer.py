@@ -47,6 +47,7 @@ def server_for(work: Workload) -> ServerApp:
     torch.manual_seed(work.seed)
     test = work.data.at(work.all_test_rows())
     x, network, clock = test.inputs(), Network(work.group, 0, test.pixels.shape[1:]), RoundClock()
+    work.start_as_medley(network)
 
     def end_round(number: int, arrays: ArrayRecord) -> None:
         if number == 0:

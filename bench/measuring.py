@@ -1,6 +1,7 @@
 """Taking the benchmark's measurements, and putting each into the records as soon as it is finished."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,7 @@ class Meter:
         return self.peaks[side.avx2]
 
     def time(self, side: Side, workload: str, settings: Sequence[str], records: Records) -> None:
+        os.sync()  # Otherwise this side's checkpoints would wait behind what the last one wrote.
         record: dict[str, Any] = {"peak_gflops": self.peak_for(side)}
         record |= self.time_peer(side, records) if side.peer else self.time_own(side, workload, settings, records)
         records.write(side.key, record)
@@ -61,8 +63,16 @@ class Meter:
                 records.run.mkdir(exist_ok=True)
                 for name in FOR_PEERS:
                     shutil.copy(run / name, records.run)
+                if workload == "many":
+                    self.keep_first_weights(workload, settings, Path(scratch) / "first", records)
                 record["gflop"] = float(watch([sys.executable, HERE / "flops.py", run])[0])
         return record
+
+    def keep_first_weights(self, workload: str, settings: Sequence[str], run: Path, records: Records) -> None:
+        """With one model for all, its draw moves the early accuracy by several points. So the peers get medley's."""
+        still = assignments([*settings, "rounds=1", "train.rate=1e-30"])
+        watch([self.medley, "run", HERE / f"{workload}.toml", "--out", run, *still])
+        shutil.copy(next((run / "checkpoints").glob("server-*")), records.run / "first.safetensors")
 
     def time_peer(self, side: Side, records: Records) -> dict[str, Any]:
         if not records.has(MEDLEY.key):

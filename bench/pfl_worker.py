@@ -70,6 +70,7 @@ def main() -> None:
     np.random.seed(work.seed)  # Workers must draw alike.
     torch.manual_seed(work.seed)
     network = Classifier(work.group, 0, work.data.pixels.shape[1:])
+    work.start_as_medley(network)
     users = FederatedDataset(
         lambda client: dataset_of(work, np.random.permutation(work.train_rows(client))),
         get_user_sampler("minimize_reuse", np.random.permutation(work.clients).tolist()),

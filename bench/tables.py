@@ -1,20 +1,14 @@
-"""The records as Markdown, and its place in docs/performance.md."""
+"""The records as Markdown."""
 
-import re
 import statistics
-import textwrap
 import tomllib
 from collections.abc import Sequence
-from pathlib import Path
 
 import machine
+from pages import paragraph, table_of
 from records import Records
 from sides import MEDLEY, Side, sides_of
-from timing import Failure, Result
-
-
-def paragraph(*sentences: str) -> str:
-    return textwrap.fill(" ".join(sentences), 120, break_on_hyphens=False)
+from timing import Result
 
 
 def spread(seconds: Sequence[float]) -> str:
@@ -99,9 +93,7 @@ class Table:
         return paragraph(*sentences)
 
     def markdown(self) -> str:
-        rows = self.rows()
-        head, *body = (f"| {' | '.join(cells)} |" for cells in [list(rows[0]), *(list(row.values()) for row in rows)])
-        return "\n".join([head, "|---" * len(rows[0]) + "|", *body, "", self.caption()])
+        return f"{table_of(self.rows())}\n\n{self.caption()}"
 
 
 def startup_sentence(records: Records) -> str:
@@ -110,15 +102,3 @@ def startup_sentence(records: Records) -> str:
         f"From the start of the process to its first training step, `examples/demo.toml` takes {spread(seconds)}:",
         f"the median and range of {len(seconds)} starts on {machine.description()}.",
     )
-
-
-def write_sections(page: Path, sections: dict[str, str]) -> None:
-    """Replaces what is between `<!-- bench NAME -->` and `<!-- /bench NAME -->`, for each name."""
-    text = page.read_text()
-    for name, section in sections.items():
-        begin, end = f"<!-- bench {name} -->", f"<!-- /bench {name} -->"
-        found = re.search(f"{begin}(.*?){end}", text, re.DOTALL)
-        if not found:
-            raise Failure(f"bench: {page} lacks {begin} and {end}. Add them, and run again with --resume")
-        text = f"{text[: found.start(1)]}\n\n{section}\n\n{text[found.end(1) :]}"
-    page.write_text(text)

@@ -86,6 +86,13 @@ class Workload:
         order = np.random.default_rng(self.seed).permutation(len(pixels))
         return pixels[order[: self.config["data"]["public_limit"] or None]]
 
+    def start_as_medley(self, network: torch.nn.Module) -> None:
+        """Loads the first weights of medley's shared model, whose layers sort by name into the network's order."""
+        first = load_file(self.run / "first.safetensors")
+        names = sorted(first, key=lambda name: (name.rpartition(".")[0], name.endswith("bias")))
+        pairs = zip(network.state_dict(), names, strict=True)
+        network.load_state_dict({own: torch.from_numpy(first[name]) for own, name in pairs})
+
     def train_rows(self, client: int) -> np.ndarray:
         return self.split[f"{client}/train"]
 

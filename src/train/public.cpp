@@ -46,6 +46,8 @@ Student::Student(const Model& model, const TrainSettings& settings, Tensors& mem
     : optimizer_(std::make_unique<Optimizer>(model, settings, memory)),
       pass_(timed_begin(model.with_spare_statistics(), optimizer_->phase(stream))) {}
 
+Tensor Student::logits(const Tensor& inputs) { return timed_forward(*pass_, inputs).logits.detach(); }
+
 Tensor Student::learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor&)>& loss) {
   const profile::Scope scope(profile::Activity::kLoss);
   const Tensor value = loss(timed_forward(*pass_, inputs).logits);

@@ -41,7 +41,7 @@ class Student {
   /// One that learns, with the optimiser's `memory`.
   Student(const Model& model, const TrainSettings& settings, Tensors& memory, const Stream& stream);
 
-  Tensor logits(const Tensor& inputs) { return pass_->forward(inputs).logits.detach(); }
+  Tensor logits(const Tensor& inputs);
   /// Takes a step on weight · loss(logits), and returns that loss in float64.
   Tensor learn(const Tensor& inputs, double weight, const std::function<Tensor(const Tensor& logits)>& loss);
 

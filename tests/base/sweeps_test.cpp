@@ -76,7 +76,7 @@ TEST_F(Descents, AdamFollowsItsFormula) {
   }
 }
 
-TEST(Pages, OfWorkMemoryMoveIntoBlocksOfOtherSizes) {
+TEST(LargeBlocks, OfWorkMemoryMoveIntoBlocksOfOtherSizes) {
   constexpr size_t kSize = 2 * kLeastRecycled;
   const auto filled = [](size_t bytes, int value) {
     auto block = allocate_work_pages(bytes);
@@ -99,7 +99,7 @@ TEST(Pages, OfWorkMemoryMoveIntoBlocksOfOtherSizes) {
   EXPECT_EQ(count(held, kSize, 1), kSize);
 }
 
-TEST(Pages, BeginOnAHugePageAndAreUsedAgainOnlyOnceFreed) {
+TEST(LargeBlocks, BeginOnAHugePageAndAreUsedAgainOnlyOnceFreed) {
   constexpr size_t kBytes = kHugePage + 12345;
   std::shared_ptr<std::byte> first = allocate_pages(kBytes);
   const std::shared_ptr<std::byte> second = allocate_pages(kBytes);
