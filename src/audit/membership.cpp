@@ -112,9 +112,9 @@ Evidence gather_evidence(const Setup& setup, const Subject& subject, const View&
   const Uploads uploads(setup, subject.model, subject.members, stream, subject.rounds);
   const Output reference = outputs_for(subject.model, subject.reference);
   const Output own = outputs_for(subject.model, candidates);
-  const Tensor labels = labels_of(candidates);
-  const Tracer of_features(reference.features, labels_of(subject.reference), setup.classes);
-  const Tracer of_logits(reference.logits, labels_of(subject.reference), setup.classes);
+  const Tensor labels = tensor_of(candidates.labels());
+  const Tracer of_features(reference.features, tensor_of(subject.reference.labels()), setup.classes);
+  const Tracer of_logits(reference.logits, tensor_of(subject.reference.labels()), setup.classes);
   Evidence evidence;
   const auto trace_means = [&](const char* kind, const Message& seen, const Tracer& tracer, const Tensor& values) {
     evidence.of_samples[kind] = tracer.scores(values, labels, seen["means"] - tracer.centres());
@@ -156,7 +156,7 @@ Inferences infer(const Setup& setup, const Subject& subject) {
   stranger.members = subject.spare;
 
   Inferences inferences;
-  const Tensor labels = labels_of(candidates);
+  const Tensor labels = tensor_of(candidates.labels());
   const Evidence evidence = gather_evidence(setup, subject, candidates, stream);
   for (const auto& [kind, scores] : evidence.of_samples)
     inferences.membership[kind] = halves_of(scores, labels, setup.classes);

@@ -67,12 +67,6 @@ Output outputs_for(const Model& model, const View& data) {
   return {.features = at::cat(features), .logits = at::cat(logits)};
 }
 
-Tensor labels_of(const View& data) {
-  std::vector<int64_t> labels(data.size());
-  for (int64_t i = 0; i < data.size(); ++i) labels[i] = data.label(i);
-  return tensor_of(labels);
-}
-
 View sample_of(const View& data, int64_t most, Stream stream) {
   const std::vector<int64_t> order = stream.permutation(data.size());
   return data.part(std::span(order).first(std::min(most, data.size())));
@@ -83,7 +77,7 @@ Uploads::Uploads(const Setup& setup, Model model, const View& data, const Stream
       averaged_(averaged),
       model_(std::move(model)),
       outputs_(outputs_for(model_, data)),
-      labels_(labels_of(data)),
+      labels_(tensor_of(data.labels())),
       stream_(stream) {}
 
 // This noise is never sent, so it may follow from the seed.

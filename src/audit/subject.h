@@ -20,7 +20,6 @@ struct Subject {
 
 /// Every row of the data in evaluation mode.
 Output outputs_for(const Model& model, const View& data);
-Tensor labels_of(const View& data);
 /// At most `most` of the samples, at random.
 View sample_of(const View& data, int64_t most, Stream stream);
 

@@ -96,6 +96,12 @@ std::vector<int64_t> View::histogram() const {
   return counts;
 }
 
+std::vector<int64_t> View::labels() const {
+  std::vector<int64_t> all(rows_.size());
+  std::ranges::transform(rows_, all.begin(), [&](int64_t row) { return data_->labels[row]; });
+  return all;
+}
+
 View View::part(std::span<const int64_t> positions) const {
   Rows rows(positions.size());
   std::ranges::transform(positions, rows.begin(), [&](int64_t position) { return rows_[position]; });

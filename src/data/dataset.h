@@ -112,6 +112,7 @@ class View {
   int64_t label(int64_t position) const { return data_->labels[rows_[position]]; }
   /// The number of samples in each class.
   std::vector<int64_t> histogram() const;
+  std::vector<int64_t> labels() const;
   /// Writes the samples at `positions` one after another, as the network should see them.
   void read(std::span<const int64_t> positions, float* out) const;
   Image image(int64_t position) const { return data_->image(rows_[position]); }

@@ -32,7 +32,7 @@ class ApflClient : public Client {
     if (own_.empty()) {
       for (const auto& [name, tensor] : down.fields()) own_[name] = tensor.clone();
     }
-    const TrainSettings settings = TrainSettings::from(setup_.config);
+    const TrainSettings settings = context.settings();
     Tensors memory;
     Optimizer optimizer(shared, settings, memory);
     Model mixed = shared.with(mixture(shared));

@@ -32,15 +32,13 @@ class FdClient : public OwnHeadClient {
     // A class with no global logits has a target of zeros, which teaches nothing.
     const Tensor targets = down["global"].softmax(1) * down["known"].unsqueeze(1);
     ClassMeans means(setup_.classes, setup_.classes);
-    context.train(TrainSettings::from(setup_.config),
-                  [&](const Batch& batch, const Output& output) -> std::vector<Term> {
-                    means.add(output.logits, batch.labels);
-                    const Tensor loss =
-                        setup_.config[kLoss] == Loss::kSquares
-                            ? squared_gap(output.logits, batch.labels, down)
-                            : -(targets.index_select(0, batch.labels) * output.logits.log_softmax(1)).sum(1).mean();
-                    return {{kDistillation, loss, setup_.config[kLambda]}};
-                  });
+    context.train(context.settings(), [&](const Batch& batch, const Output& output) -> std::vector<Term> {
+      means.add(output.logits, batch.labels);
+      const Tensor loss = setup_.config[kLoss] == Loss::kSquares
+                              ? squared_gap(output.logits, batch.labels, down)
+                              : -(targets.index_select(0, batch.labels) * output.logits.log_softmax(1)).sum(1).mean();
+      return {{kDistillation, loss, setup_.config[kLambda]}};
+    });
     return ClassMeanServer::upload(means);
   }
 

@@ -21,12 +21,11 @@ std::unique_ptr<Server> server(const Setup& setup) { return std::make_unique<Wei
 
 class FedAvgClient : public Client {
  public:
-  explicit FedAvgClient(const Setup& setup, std::optional<double> mu = std::nullopt)
-      : setup_(setup), shared_(setup), mu_(mu) {}
+  explicit FedAvgClient(const Setup& setup, std::optional<double> mu = std::nullopt) : shared_(setup), mu_(mu) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
     context.model().load(down.fields());
-    TrainSettings settings = TrainSettings::from(setup_.config);
+    TrainSettings settings = context.settings();
     settings.proximal = mu_.value_or(0);
     context.train(settings);
     if (mu_) context.report({{kProximal, half_squared_distance(context.model(), down)}});  // as it is at the end
@@ -47,7 +46,6 @@ class FedAvgClient : public Client {
     return sum / 2;
   }
 
-  const Setup& setup_;
   SharedWeights shared_;
   std::optional<double> mu_;
 };

@@ -99,7 +99,7 @@ class FedKtlClient : public Client {
 
   void train(const Message& down, Context& context) const {
     const Model& model = context.model();
-    const TrainSettings settings = TrainSettings::from(config_);
+    const TrainSettings settings = context.settings();
     const int64_t pairs = down["images"].size(0);
     Tensors memory;
     Optimizer optimizer(model, settings, memory);

@@ -34,11 +34,10 @@ class FedProtoClient : public Client {
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
     ClassMeans means(setup_.classes, setup_.features);
-    context.train(TrainSettings::from(setup_.config),
-                  [&](const Batch& batch, const Output& output) -> std::vector<Term> {
-                    means.add(output.features, batch.labels);  // in the training pass, as in the reference code
-                    return {{kPull, squared_gap(output.features, batch.labels, down), setup_.config[kLambda]}};
-                  });
+    context.train(context.settings(), [&](const Batch& batch, const Output& output) -> std::vector<Term> {
+      means.add(output.features, batch.labels);  // in the training pass, as in the reference code
+      return {{kPull, squared_gap(output.features, batch.labels, down), setup_.config[kLambda]}};
+    });
     return ClassMeanServer::upload(means);
   }
 

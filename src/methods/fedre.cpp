@@ -72,6 +72,18 @@ void Entangler::add(const Tensor& features, const Tensor& labels) {
   soft_label_.index_add_(0, labels, weights);
 }
 
+Schema pair_schema(const Setup& setup) {
+  return {representations("features", {1, setup.features}), labels("labels", DType::kFloat32, {1, setup.classes})};
+}
+
+Message entangled_pair(const Context& context, const std::vector<double>& weights) {
+  const Graph& graph = context.model().graph();
+  Entangler mix(weights, graph.nodes().back().shape[0], graph.feature_width());
+  for_each_output(context.model(), context.data(),
+                  [&](const Output& output, const Tensor& labels) { mix.add(output.features, labels); });
+  return {{"features", mix.representation()}, {"labels", mix.soft_label()}};
+}
+
 }  // namespace fedre
 
 namespace {
@@ -115,8 +127,7 @@ Protocol protocol(const Setup& s) {
     return shared_head_protocol(
         s, {representations("features", {rows, s.features}), labels("labels", DType::kInt64, {rows})});
   }
-  return shared_head_protocol(
-      s, {representations("features", {1, s.features}), labels("labels", DType::kFloat32, {1, s.classes})});
+  return shared_head_protocol(s, fedre::pair_schema(s));
 }
 
 void resolve(Config& config) {
@@ -136,19 +147,10 @@ class FedReClient : public SharedHeadClient {
 
  private:
   Message pairs(const Context& context) const override {
-    const View& data = context.data();
-    std::vector<int64_t> labels(data.size());
-    for (int64_t i = 0; i < data.size(); ++i) labels[i] = data.label(i);
-    return setup_.config[kUpload] == Sent::kAll ? everything(context, labels) : entangled(context, labels);
-  }
-
-  Message entangled(const Context& context, const std::vector<int64_t>& labels) const {
-    fedre::Entangler mix(
-        fedre::configured_weights(setup_.config, labels, context.stream("entangle"), context.fixed_stream("entangle")),
-        setup_.classes, setup_.features);
-    for_each_output(context.model(), context.data(),
-                    [&](const Output& output, const Tensor& batch) { mix.add(output.features, batch); });
-    return {{"features", mix.representation()}, {"labels", mix.soft_label()}};
+    const std::vector<int64_t> labels = context.data().labels();
+    if (setup_.config[kUpload] == Sent::kAll) return everything(context, labels);
+    return fedre::entangled_pair(context, fedre::configured_weights(setup_.config, labels, context.stream("entangle"),
+                                                                    context.fixed_stream("entangle")));
   }
 
   static Message everything(const Context& context, const std::vector<int64_t>& labels) {

@@ -4,9 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/config.h"
-#include "core/random.h"
-#include "model/tensor.h"
+#include "methods/method.h"
 
 namespace medley::fedre {
 
@@ -45,5 +43,10 @@ class Entangler {
   Tensor soft_label_;
   int64_t seen_ = 0;
 };
+
+/// The fields of one entangled pair.
+Schema pair_schema(const Setup& setup);
+/// That pair for a client's training samples, under these weights.
+Message entangled_pair(const Context& context, const std::vector<double>& weights);
 
 }  // namespace medley::fedre

@@ -130,13 +130,12 @@ class FedTgpServer : public Server {
 
 class FedTgpClient : public Client {
  public:
-  explicit FedTgpClient(const Setup& setup) : setup_(setup) {}
+  explicit FedTgpClient(const Setup& setup) : lambda_(setup.config[kLambda]) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
-    context.train(TrainSettings::from(setup_.config),
-                  [&](const Batch& batch, const Output& output) -> std::vector<Term> {
-                    return {{kPull, squared_gap(output.features, batch.labels, down), setup_.config[kLambda]}};
-                  });
+    context.train(context.settings(), [&](const Batch& batch, const Output& output) -> std::vector<Term> {
+      return {{kPull, squared_gap(output.features, batch.labels, down), lambda_}};
+    });
     const ClassMeans means = class_means(context.model(), context.data());
     return held_rows(kMeans, means.means(), means.held());
   }
@@ -146,7 +145,7 @@ class FedTgpClient : public Client {
   }
 
  private:
-  const Setup& setup_;
+  double lambda_;
 };
 
 }  // namespace

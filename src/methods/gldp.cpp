@@ -3,6 +3,7 @@
 // is known of the paper and what is ours.
 #include "methods/gldp.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/linear.h>
 
 #include "methods/shared_weights.h"
@@ -43,6 +44,32 @@ Tensor global_loss(const Tensor& features, const Tensor& labels, const Bank& glo
   const auto [rows, weights] = by_class ? live_means(features, labels, global)
                                         : std::pair(features, global.known.index_select(0, labels).to(at::kFloat));
   return weighted_mean((rows - global.prototypes.index_select(0, labels)).square().mean(1), weights);
+}
+
+Tensor rows_for(const Tensor& features, const Tensor& labels, const Bank& bank, int64_t each) {
+  if (each == 1) return labels;
+  const Tensor own = bank.prototypes.unflatten(0, {-1, each}).index_select(0, labels);
+  const Tensor nearest = (own - features.detach().unsqueeze(1)).square().sum(2).argmin(1);
+  const Tensor complete = bank.known.view({-1, each}).all(1).index_select(0, labels);
+  return labels * each + nearest.where(complete, at::arange(labels.size(0), labels.options()) % each);
+}
+
+void declare_bank(int64_t rows, int64_t features, Schema& down, Schema& up) {
+  down.insert(down.end(), {prototypes("global", {rows, features}), labels("known", DType::kBool, {rows})});
+  up.insert(up.end(), {prototypes("means", {rows, features}), labels("held", DType::kBool, {rows})});
+}
+
+Bank with_uploads(const Bank& bank, const Sums& sums, double beta) {
+  if (sums.clients == 0) return bank;
+  const Tensor& holders = sums.total["held"];
+  return bank.folded({(sums.total["means"] / holders.clamp_min(1).unsqueeze(1)).to(at::kFloat), holders > 0}, beta);
+}
+
+Predictor nearest_in(const Bank& bank, int64_t each, const char* name, const Predictor& fallback) {
+  if (bank.empty()) return {name, fallback.model, fallback.decide};
+  const Rule rule = Rule::nearest(bank.prototypes, bank.known);
+  if (each == 1) return {name, fallback.model, rule};
+  return {name, fallback.model, [=](const Output& output) { return rule(output).floor_divide(each); }};
 }
 
 }  // namespace gldp
@@ -100,6 +127,10 @@ const Choice<bool> kFrozenTeacher{
     {{"frozen", true}, {"live", false}},
     "The local prototype loss's teacher: the client's bank as the stage began, or as it is."};
 const Option<bool> kSharedHead{"method.gldp.shared_head", false, "Average the heads too."};
+const Option<int64_t> kEach{"method.gldp.prototypes", 1,
+                            "Prototypes for each class, which k-means finds over the rounds. With more than one, the "
+                            "nearest-prototype rules have no AUC and cannot be exported.",
+                            between(1, 64)};
 const Choice<Inference> kInference{
     "method.gldp.inference",
     {{"paired", Inference::kPaired}, {"lp", Inference::kLocal}, {"gp", Inference::kGlobal}, {"head", Inference::kHead}},
@@ -117,10 +148,16 @@ struct Recipe {
   bool banks;
   bool prototype_losses;
   Inference inference;
+  int64_t each = 1;  // rows of a bank for each class
 };
 
 Recipe gldp_recipe(const Setup& s) {
-  return {kGldp, s.config[kSharedHead] ? SharedWeights(s) : SharedWeights::base(s), true, true, s.config[kInference]};
+  return {kGldp,
+          s.config[kSharedHead] ? SharedWeights(s) : SharedWeights::base(s),
+          true,
+          true,
+          s.config[kInference],
+          s.config[kEach]};
 }
 
 Recipe fedrep_recipe(const Setup& s) {
@@ -137,9 +174,7 @@ Protocol protocol(const Setup& s, const Recipe& recipe) {
   Names rules{kByHead};
   if (recipe.prototype_losses) losses.insert(losses.end(), {kTemporal, kGlobal});
   if (recipe.banks) {
-    down.insert(down.end(),
-                {prototypes("global", {s.classes, s.features}), labels("known", DType::kBool, {s.classes})});
-    up.insert(up.end(), {prototypes("means", {s.classes, s.features}), labels("held", DType::kBool, {s.classes})});
+    gldp::declare_bank(s.classes * recipe.each, s.features, down, up);
     rules = {kByLocal, kByGlobal, kByHead};
     if (recipe.inference == Inference::kGlobal) std::swap(rules[0], rules[1]);
     if (recipe.inference == Inference::kHead) std::swap(rules[0], rules[2]);
@@ -156,16 +191,13 @@ class GldpServer : public Server {
       : recipe_(std::move(recipe)),
         beta_(setup.config[recipe_.options.beta]),
         bases_(recipe_.shared.initial()),
-        global_(setup.classes, setup.features) {}
+        global_(setup.classes * recipe_.each, setup.features) {}
 
   // Every mean is unweighted.
   void round(Round& round) override {
     const Sums sums = round.sum(kTrain, round.cohort(), for_evaluation());
     recipe_.shared.average(bases_, sums);
-    if (!recipe_.banks || sums.clients == 0) return;
-    const Tensor& holders = sums.total["held"];
-    global_ =
-        global_.folded({(sums.total["means"] / holders.clamp_min(1).unsqueeze(1)).to(at::kFloat), holders > 0}, beta_);
+    if (recipe_.banks) global_ = gldp::with_uploads(global_, sums, beta_);
   }
 
   void state(State& state) override { state("model", bases_)("global", global_.prototypes)("known", global_.known); }
@@ -183,15 +215,13 @@ class GldpServer : public Server {
   Bank global_;
 };
 
-Predictor nearest_in(const Bank& bank, const char* name, const Predictor& fallback) {
-  if (bank.empty()) return {name, fallback.model, fallback.decide};
-  return {name, fallback.model, Rule::nearest(bank.prototypes, bank.known)};
-}
-
 class GldpClient : public Client {
  public:
   GldpClient(const Setup& setup, Recipe recipe)
-      : config_(setup.config), recipe_(std::move(recipe)), local_(setup.classes, setup.features), teacher_(local_) {}
+      : config_(setup.config),
+        recipe_(std::move(recipe)),
+        local_(setup.classes * recipe_.each, setup.features),
+        teacher_(local_) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
     Model& model = context.model();
@@ -205,7 +235,11 @@ class GldpClient : public Client {
 
     Tensors up = recipe_.shared.pack(model);
     if (!recipe_.banks) return Message(up);
-    const ClassMeans fresh = class_means(model, context.data());
+    const Bank global(down["global"], down["known"]);
+    ClassMeans fresh(global.known.size(0), global.prototypes.size(1));
+    for_each_output(model, context.data(), [&](const Output& output, const Tensor& labels) {
+      fresh.add(output.features, gldp::rows_for(output.features, labels, global, recipe_.each));
+    });
     local_ = local_.folded({fresh.means(), fresh.held()}, config_[recipe_.options.beta]);
     up.insert({{"means", fresh.means()}, {"held", fresh.held()}});
     return Message(up);
@@ -220,14 +254,14 @@ class GldpClient : public Client {
     std::vector<Predictor> rules{
         {.name = kByHead, .model = model.with(recipe_.shared.unpack(down.fields(), model.graph()))}};
     if (!recipe_.banks) return rules;
-    rules.push_back(nearest_in(Bank(down["global"], down["known"]), kByGlobal, rules.back()));
-    rules.push_back(nearest_in(local_, kByLocal, rules.back()));
+    rules.push_back(gldp::nearest_in(Bank(down["global"], down["known"]), recipe_.each, kByGlobal, rules.back()));
+    rules.push_back(gldp::nearest_in(local_, recipe_.each, kByLocal, rules.back()));
     return rules;
   }
 
  private:
   void train_head(Context& context) const {
-    TrainSettings settings = TrainSettings::from(config_);
+    TrainSettings settings = context.settings();
     settings.epochs = config_[recipe_.options.head_epochs];
     settings.first_node = configured_cut(config_, context.model().graph());
     settings.weight_decay = 0;
@@ -236,7 +270,7 @@ class GldpClient : public Client {
   }
 
   void train_base(const Message& down, Context& context) const {
-    TrainSettings settings = TrainSettings::from(config_);
+    TrainSettings settings = context.settings();
     settings.epochs = config_[recipe_.options.base_epochs];
     settings.end_node = configured_cut(config_, context.model().graph());
     if (!recipe_.prototype_losses) return context.train(settings);
@@ -249,10 +283,10 @@ class GldpClient : public Client {
     };
     const double lambda = config_[kLambda];
     context.train(settings, [&](const Batch& batch, const Output& output) -> std::vector<Term> {
-      return {
-          {kTemporal, gldp::temporal_loss(output.features, batch.labels, teacher_, through), config_[kWeight] * lambda},
-          {kGlobal, gldp::global_loss(output.features, batch.labels, global, config_[kByClass]),
-           config_[kWeight] * (1 - lambda)}};
+      const Tensor rows = gldp::rows_for(output.features, batch.labels, global, recipe_.each);
+      return {{kTemporal, gldp::temporal_loss(output.features, rows, teacher_, through), config_[kWeight] * lambda},
+              {kGlobal, gldp::global_loss(output.features, rows, global, config_[kByClass]),
+               config_[kWeight] * (1 - lambda)}};
     });
   }
 
@@ -278,7 +312,7 @@ Method gldp_method() {
   return with_halves(
       {.name = "gldp",
        .summary = "Shares a base and class prototypes, for long-tailed clients whose tasks change",
-       .options = {&kLambda, &kWeight, &kOnFeatures, &kByClass, &kFrozenTeacher, &kSharedHead, &kInference}},
+       .options = {&kLambda, &kWeight, &kOnFeatures, &kByClass, &kFrozenTeacher, &kSharedHead, &kEach, &kInference}},
       kGldp, gldp_recipe);
 }
 

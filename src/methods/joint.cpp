@@ -17,7 +17,7 @@ Output original_view(const Output& output, const Batch& batch) {
 }
 
 JointTraining::JointTraining(const Setup& setup, Context& context)
-    : context_(context), settings_(TrainSettings::from(setup.config)) {}
+    : context_(context), settings_(TrainSettings::from(setup.config, context.client())) {}
 
 JointTraining::Learner& JointTraining::enrol(const Model& model, const Manner& manner) {
   TrainSettings own = settings_;

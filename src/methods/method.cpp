@@ -46,9 +46,9 @@ Stream Context::common_stream(std::string_view purpose) const {
 }
 
 void Context::train(const ExtraTerms& extra) {
-  TrainSettings settings = TrainSettings::from(setup_.config);
-  settings.watched = static_cast<bool>(extra);
-  train(settings, extra);
+  TrainSettings own = settings();
+  own.watched = static_cast<bool>(extra);
+  train(own, extra);
 }
 
 void Context::train(const TrainSettings& settings, const ExtraTerms& extra) {

@@ -132,7 +132,9 @@ class Context {
   /// The training samples of this stage. Test samples are out of a method's reach.
   const View& data() const { return turn_.data; }
   bool can_train() const { return turn_.can_train; }
-  /// The model's accuracy on the common validation set or, without one, on the client's own validation samples.
+  /// The common validation set or, without one, the client's own validation samples of this stage.
+  const View& held_out() const { return turn_.held_out; }
+  /// The model's accuracy on those.
   std::optional<double> held_out_accuracy() const;
 
   /// Draws that differ from client to client and from step to step.
@@ -142,6 +144,8 @@ class Context {
   /// Draws that are the same for all clients in every step of this round.
   Stream common_stream(std::string_view purpose) const;
 
+  /// How the config has this client train.
+  TrainSettings settings() const { return TrainSettings::from(setup_.config, client()); }
   /// Trains the model as the config says, on its objective plus `extra`, and reports the terms.
   void train(const ExtraTerms& extra = {});
   void train(const TrainSettings& settings, const ExtraTerms& extra = {});

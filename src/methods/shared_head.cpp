@@ -63,9 +63,6 @@ Protocol shared_head_protocol(const Setup& setup, Schema pairs) {
           .predictors = head_predictor_names()};
 }
 
-SharedHeadServer::SharedHeadServer(const Setup& setup, const HeadTraining& how)
-    : how_(how), head_(setup.initial_head(0)) {}
-
 void SharedHeadServer::round(Round& round) {
   std::vector<Tensor> features;
   std::vector<Tensor> targets;

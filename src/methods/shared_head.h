@@ -41,7 +41,9 @@ Protocol shared_head_protocol(const Setup& setup, Schema pairs);
 
 class SharedHeadServer : public Server {
  public:
-  SharedHeadServer(const Setup& setup, const HeadTraining& how);
+  /// It starts from client 0's head.
+  SharedHeadServer(const Setup& setup, const HeadTraining& how) : SharedHeadServer(setup.initial_head(0), how) {}
+  SharedHeadServer(Tensors head, const HeadTraining& how) : how_(how), head_(std::move(head)) {}
 
   void round(Round& round) override;
   void state(State& state) override { state("head", head_); }

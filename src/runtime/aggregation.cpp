@@ -89,10 +89,11 @@ RobustSum::RobustSum(Schema schema, const Config& config, int64_t classes)
 void RobustSum::add(const Arrays& upload, double weight) { senders_.push_back({upload, weight}); }
 
 const Field* RobustSum::mask_for(const Field& field) const {
-  const auto by_class = [&](const Field& some) { return !some.shape.empty() && some.shape.front().size == classes_; };
-  if (field.content == Content::kWeights || !by_class(field)) return nullptr;
+  const int64_t rows = field.shape.empty() ? 0 : field.shape.front().size;
+  if (field.content == Content::kWeights || rows == 0 || rows % classes_ != 0) return nullptr;
   const auto mask = std::ranges::find_if(schema_, [&](const Field& some) {
-    return !is_measurement(some) && some.shape.size() == 1 && by_class(some) && some.architecture.empty();
+    return !is_measurement(some) && some.shape.size() == 1 && some.shape.front().size == rows &&
+           some.architecture.empty();
   });
   return mask == schema_.end() ? nullptr : &*mask;
 }
@@ -101,7 +102,7 @@ Array RobustSum::total_of(const Field& field, const std::vector<const Sender*>& 
   const Array total(DType::kFloat64, senders.front()->upload.at(field.name).shape());
   const Field* mask = mask_for(field);
   constexpr int64_t kBlock = 4096;  // values that are widened at a time
-  const int64_t width = mask != nullptr ? total.count() / classes_ : kBlock;
+  const int64_t width = mask != nullptr ? total.count() / mask->shape.front().size : kBlock;
   for (int64_t first = 0; first < total.count(); first += width) {
     const int64_t count = std::min(width, total.count() - first);
     std::vector<std::vector<double>> rows;

@@ -26,7 +26,7 @@ class RobustSum {
   RobustSum(Schema schema, const Config& config, int64_t classes);
 
   void add(const Arrays& upload, double weight);
-  /// float64 totals to use in place of the plain ones, for the fields that hold measurements. Where uploads have a row
+  /// float64 totals to use in place of the plain ones, for the fields that hold measurements. Where uploads have rows
   /// for each class and say which they hold, a row's estimate is over its holders alone.
   Arrays totals() const;
 

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "core/pages.h"
 #include "core/parallel.h"
 #include "core/text.h"
 #include "kernels/fusion.h"
@@ -108,7 +109,7 @@ Footprint Footprint::of(const Experiment& experiment) {
   const int64_t count = std::ssize(setup.networks);
   for (int64_t i = 0; i < count; ++i) {
     const Graph& graph = *setup.networks[i];
-    const int64_t weights = weight_bytes(graph);
+    const int64_t weights = weight_bytes(graph) * (experiment.config()[options::kSafeguard] ? 2 : 1);
     models += weights * ((setup.clients - i + count - 1) / count);
     // The weights, their gradients or packed copy, and the file that they come from; a message as bytes and as arrays.
     footprint.worker =
@@ -145,6 +146,7 @@ Budget budget_for(const Experiment& experiment, const RunOptions& options, const
 
   Budget budget{.bytes = given.value_or(most / 5 * 4),
                 .cores = static_cast<int>(std::min<int64_t>(workers * config[options::kThreads], available_cores()))};
+  release_spare_pages();  // An earlier run in this process may have left some.
   int64_t free = budget.bytes - std::max(needs.fixed, kProgram / 2 + resident_memory());
   if (on_gpu()) {
     const auto on_device = static_cast<int64_t>(at::accelerator::getMemoryInfo(compute_device().index()).second);

@@ -70,6 +70,9 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
     config.fill(preset.toml, "preset " + preset.name);
   }
   resolve_alias(config, methods);
+  if (config[options::kSafeguard] && config[options::kCommonValidation] == 0) {
+    config.set_default(options::kValidationFraction, 0.2);
+  }
   if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
   resolve_training(config);
   if (config.given(options::kMemory) && !parse_size(config[options::kMemory])) {

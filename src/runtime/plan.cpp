@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "data/options.h"
 #include "kernels/isa.h"
+#include "methods/safeguard.h"
 #include "privacy/options.h"
 #include "privacy/protection.h"
 #include "runtime/aggregation.h"
@@ -113,7 +114,7 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
       config.given(options::kEpsilon) && !has_noise(config) && !config.given(options::kReleases);
   privacy::resolve(config, method_of(config, methods), config[options::kRounds], cohort_of(clients, config));
   check_aggregation(config);
-  const Method method = privacy::protect(method_of(config, methods), config);
+  const Method method = privacy::protect(safeguarded(method_of(config, methods), config), config);
   Setup setup{.config = std::move(config), .clients = clients};
   setup.classes = std::max(std::ssize(census.class_names), setup.config[options::kMostClasses]);
   setup.seed = setup.config[options::kSeed];

@@ -83,6 +83,23 @@ method.fedktl.server_rate = 0.01
 method.fedktl.bandwidths = [10, 15, 20, 50]
 method.fedktl.bandwidth_unit = "absolute"
 )"},
+      {.name = "all-difficulties",
+       .summary = "Mixed networks, skewed classes with a long tail, corrupted clients and task stages, for images",
+       .toml = R"(rounds = 50
+split.scheme = "tasks"
+split.clients = 12
+scenario.imbalance = 20
+scenario.stages = 5
+scenario.corruption_rate = [0, 0.5, 1]
+model.group = "rahfl4-narrow"
+model.features = 128
+train.optimizer = "adam"
+train.rate = 0.001
+train.batch = 32
+train.epochs = 2
+train.pretrain_epochs = 0
+train.augment = "reflect"
+)"},
       {.name = "htfllib",
        .summary = "HtFLlib's training loop, for comparing with its figures",
        .toml = R"(model.common_start = true

@@ -4,7 +4,8 @@ namespace medley {
 
 using namespace options;
 
-TrainSettings TrainSettings::from(const Config& config) {
+TrainSettings TrainSettings::from(const Config& config, int client) {
+  const double strength = config[kStrength][client % config[kStrength].size()];
   const bool stripped = config[kObjective] == Objective::kRobust && !config[kAugMix];
   return {.batch = config[kBatch],
           .rate = config[kRate],
@@ -18,9 +19,9 @@ TrainSettings TrainSettings::from(const Config& config) {
           .objective = stripped ? Objective::kPlain : config[kObjective],
           .robust = {.contrast = config[kContrast],
                      .exponential_similarity = config[kExponentialSimilarity],
-                     .jsd_weight = config[kJsdWeight],
-                     .contrastive_weight = config[kContrastiveWeight],
-                     .similarity_weight = config[kSimilarityWeight],
+                     .jsd_weight = strength * config[kJsdWeight],
+                     .contrastive_weight = strength * config[kContrastiveWeight],
+                     .similarity_weight = strength * config[kSimilarityWeight],
                      .contrastive_temperature = config[kContrastiveTemperature],
                      .similarity_temperature = config[kSimilarityTemperature]},
           .balance_classes = config[kBalanceClasses]};

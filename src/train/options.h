@@ -67,8 +67,16 @@ inline const Option<double> kContrastiveWeight{"train.robust.contrastive_weight"
                                                "The weight of the supervised contrastive term.", at_least(0)};
 inline const Option<double> kSimilarityWeight{"train.robust.similarity_weight", 1.0,
                                               "γ, the weight of the similarity term.", at_least(0)};
+inline const Option<Numbers> kStrength{
+    "train.robust.strength", Numbers{1.0},
+    "A factor on the weights of those three terms. A list is dealt to clients in turn.", at_least(0)};
 inline const Option<double> kContrastiveTemperature{"train.robust.contrastive_temperature", 0.2, "τ.", above(0)};
 inline const Option<double> kSimilarityTemperature{"train.robust.similarity_temperature", 0.2, "τ_d.", above(0)};
+
+inline const Option<bool> kSafeguard{"train.safeguard", false,
+                                     "Each client also trains a model alone, and predicts with that unless the method "
+                                     "does better on its validation data. "
+                                     "It doubles the training, and makes `split.validation_fraction` default to 0.2."};
 
 inline Declarations of_training() {
   return {&kBatch,
@@ -84,12 +92,14 @@ inline Declarations of_training() {
           &kAugment,
           &kObjective,
           &kBalanceClasses,
+          &kSafeguard,
           &kAugMix,
           &kContrast,
           &kExponentialSimilarity,
           &kJsdWeight,
           &kContrastiveWeight,
           &kSimilarityWeight,
+          &kStrength,
           &kContrastiveTemperature,
           &kSimilarityTemperature};
 }
@@ -128,7 +138,7 @@ struct TrainSettings {
   double proximal = 0;   ///< This times each weight's distance from where the phase began is added to its gradient.
   bool watched = false;  ///< The extra terms may read the weights, which must then be up to date at every step.
 
-  static TrainSettings from(const Config& config);
+  static TrainSettings from(const Config& config, int client = 0);
   static TrainSettings for_pretraining(const Config& config);
 };
 

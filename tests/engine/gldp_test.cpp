@@ -35,6 +35,26 @@ TEST(Gldp, ABankWeighsTheOldValueByBeta) {
   EXPECT_THAT(values_of(folded.known), near({1, 1, 1, 0}));
 }
 
+TEST(Gldp, SamplesGoToTheNearestOfTheirClasssPrototypesOnceAllAreKnown) {
+  const Bank two_each = bank({0, 0, 4, 0, 9, 9, 0, 0}, {1, 1, 1, 0});
+  const Tensor features = floats({3, 0, 9, 9, 9, 9, 9, 9, 1, 0}, {5, 2});
+  EXPECT_THAT(values_of(gldp::rows_for(features, integers({0, 0, 1, 1, 0}), two_each, 2)), near({1, 1, 2, 3, 0}));
+
+  test::TinyFederation federation;
+  const Experiment experiment = federation.prepare({"method.name=gldp"});
+  const Predictor rule = gldp::nearest_in(two_each, 2, "", {.model = experiment.setup.initial_model(0)});
+  EXPECT_THAT(values_of(rule.decide({.features = features})), near({0, 1, 1, 1, 0}));
+}
+
+TEST(Gldp, LearnsWithSeveralPrototypesForEachClass) {
+  test::TinyFederation federation;
+  for (const char* rule : {"aggregate.rule=mean", "aggregate.rule=median"}) {
+    const Finished run = federation.run({"method.name=gldp", "model.group=cnn4", "split.scheme=iid", "rounds=6",
+                                         "method.gldp.prototypes=3", "train.participation=0.5", rule});
+    EXPECT_GT(run.summary["accuracies"]["nearest_global"], 0.8) << rule;
+  }
+}
+
 // Check 3. The second class is in no bank, and the third is not in the batch.
 TEST(Gldp, TheLossesGiveTheWorkedValues) {
   const Tensor features = floats({1, -1, -1, 1, 9, 9}, {3, 2}).requires_grad_();

@@ -102,9 +102,11 @@ TEST_P(EveryMethod, ResumesFromKillsAtRandomMomentsToTheSameBits) {
 
 TEST_P(EveryMethod, LearnsAnEasyTask) {
   const bool adam = federation.prepare(settings()).config()[options::kOptimizer] == OptimizerKind::kAdam;
+  // FedKTL's logits are 64 times cosines, and at the others' rate its accuracy swings with the last bit.
+  const std::string rate = adam ? "0.001" : (GetParam() == "fedktl" ? "0.003" : "0.03");
   // Shifts and flips would turn one of these patterns into another.
-  const Json summary = run({"rounds=12", adam ? "train.rate=0.001" : "train.rate=0.03", "train.epochs=2",
-                            "split.scheme=iid", "model.features=512", "train.augment=none"})
+  const Json summary = run({"rounds=12", "train.rate=" + rate, "train.epochs=2", "split.scheme=iid",
+                            "model.features=512", "train.augment=none"})
                            .summary;
   EXPECT_GT(summary["accuracy"], 0.8);
   EXPECT_GT(summary["validation_accuracy"], 0.7);

@@ -21,6 +21,17 @@ TEST(Batches, ALoneSampleJoinsItsNeighbour) {
   EXPECT_THAT(batch_sizes(7, 10, true), ElementsAre(7));
 }
 
+TEST(Settings, EachClientHasItsOwnStrengthOfTheRobustTerms) {
+  const test::TinyFederation federation;
+  const Experiment experiment = federation.prepare({"train.objective=robust", "train.robust.strength=0.5,2"});
+  const auto weights_of = [&](int client) {
+    const Robust robust = TrainSettings::from(experiment.config(), client).robust;
+    return std::vector{robust.jsd_weight, robust.contrastive_weight, robust.similarity_weight};
+  };
+  EXPECT_THAT(weights_of(2), ElementsAre(6, 0.5, 0.5));
+  EXPECT_THAT(weights_of(3), ElementsAre(24, 2, 2));
+}
+
 class Training : public testing::Test {
  protected:
   // The inputs that a client of `samples` samples is trained on, each known by the sum of its pixels.
