@@ -15,7 +15,8 @@ namespace medley {
 namespace {
 
 // The median of at least three steps, after one that sets things up.
-double seconds_a_step(const std::shared_ptr<const Graph>& graph, int64_t batch, Executor executor) {
+double seconds_a_step(const std::shared_ptr<const Graph>& graph, int64_t batch, Executor executor,
+                      double seconds = 0.3) {
   using Clock = std::chrono::steady_clock;
   Shape shape = graph->nodes()[0].shape;
   shape.insert(shape.begin(), batch);
@@ -30,7 +31,8 @@ double seconds_a_step(const std::shared_ptr<const Graph>& graph, int64_t batch, 
   };
   step();
   std::vector<double> times;
-  for (double total = 0; times.size() < 3 || total < 0.3; total += times.back()) times.push_back(step());
+  double total = 0;
+  while (times.size() < 3 || total < seconds) total += times.emplace_back(step());
   std::ranges::sort(times);
   return times[times.size() / 2];
 }
@@ -43,8 +45,8 @@ void print_row(const char* name, const Shape& input, const std::vector<int64_t>&
     alone = seconds_a_step(graph, batch, Executor::kCpu);
     fmt::print(" {:.1f} |", seconds_a_step(graph, batch, Executor::kTorch) / alone);
   }
-  set_crew_size(available_cores());
-  fmt::print(" {:.1f} |\n", alone / seconds_a_step(graph, batches.back(), Executor::kCpu));
+  set_crew_size(available_cores());  // The scheduler takes a while to give the helpers cores of their own.
+  fmt::print(" {:.1f} |\n", alone / seconds_a_step(graph, batches.back(), Executor::kCpu, 2));
   set_crew_size(1);
 }
 

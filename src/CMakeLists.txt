@@ -14,7 +14,7 @@ target_include_directories(medley_base PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_
 set(unused_targets HWY_AVX10_2 HWY_AVX3_SPR HWY_AVX3_ZEN4 HWY_AVX3_DL HWY_SSE4 HWY_SSSE3 HWY_ALL_SVE)
 list(JOIN unused_targets | unused_targets)
 target_compile_definitions(medley_base PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
-set_source_files_properties(kernels/product.cpp PROPERTIES COMPILE_DEFINITIONS "MEDLEY_UNUSED_TARGETS=${unused_targets}")
+set_source_files_properties(kernels/product.cpp PROPERTIES COMPILE_DEFINITIONS "MEDLEY_UNUSED_TARGETS=(${unused_targets})")
 target_link_libraries(medley_base
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto PNG::PNG ZLIB::ZLIB hwy::hwy tomlplusplus::tomlplusplus

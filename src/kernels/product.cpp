@@ -4,7 +4,7 @@
 
 // Here alone is it worth compiling for the AVX-512 that multiplies bfloat16.
 #undef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS ((MEDLEY_UNUSED_TARGETS) & ~HWY_AVX3_ZEN4)
+#define HWY_DISABLED_TARGETS (MEDLEY_UNUSED_TARGETS & ~HWY_AVX3_ZEN4)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/product.cpp"
 #include <hwy/foreach_target.h>

@@ -40,7 +40,7 @@ TEST(Gldp, SamplesGoToTheNearestOfTheirClasssPrototypesOnceAllAreKnown) {
   const Tensor features = floats({3, 0, 9, 9, 9, 9, 9, 9, 1, 0}, {5, 2});
   EXPECT_THAT(values_of(gldp::rows_for(features, integers({0, 0, 1, 1, 0}), two_each, 2)), near({1, 1, 2, 3, 0}));
 
-  test::TinyFederation federation;
+  const test::TinyFederation federation;
   const Experiment experiment = federation.prepare({"method.name=gldp"});
   const Predictor rule = gldp::nearest_in(two_each, 2, "", {.model = experiment.setup.initial_model(0)});
   EXPECT_THAT(values_of(rule.decide({.features = features})), near({0, 1, 1, 1, 0}));
