@@ -1,6 +1,6 @@
 // Quilt, our own combination of the papers' parts. From GLDP it has bases that are averaged within each architecture,
 // and a bank of prototypes. From FedKTL and FedRE it has one head for all, which aligns the architectures. A client's
-// class counts stay with it, as a shift of that head's bias. docs/quilt.md says how the parts were chosen.
+// class counts stay with it, as a shift of that head's bias. docs/results.md has what each part is worth.
 #include <cmath>
 
 #include "methods/fedktl.h"
