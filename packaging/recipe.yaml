@@ -49,6 +49,7 @@ requirements:
     - libsodium ==1.0.22
     - libtorch ==2.14.1 cpu_mkl*
     - nlohmann_json ==3.12.0
+    - onednn ==3.13.4 omp*
     - openmpi ==5.0.11
     - openssl ==3.6.5
     - tomlplusplus ==3.3.0
