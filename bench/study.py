@@ -1,20 +1,16 @@
-"""A study: one config run under several settings and seeds, and the figures that its run folders give."""
+"""A study: one config run under several settings and seeds. bench/studies/README.md describes its file."""
 
 import hashlib
 import json
 import re
-import statistics
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from timing import HERE, Failure
 
 ROOT = HERE.parent
 STUDIES = HERE / "studies"
-
-Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -22,17 +18,23 @@ class Claim:
     """That one arm scores more than another."""
 
     text: str
-    published: str
     figure: str  # a column's heading
     arm: str
     than: str
+    published: float | str = ""  # the gap in points, or words where a paper gives none
 
 
 @dataclass(frozen=True)
 class Run:
     arm: str
+    variant: str  # a heading of the grid, if the study has one
+    seed: int
     name: str  # of its folder. It changes with the settings, so a figure cannot outlive them.
-    settings: list[str]
+    config: Path
+    settings: dict[str, str]
+
+    def label(self) -> str:
+        return f"{self.arm}, {self.variant}" if self.variant else self.arm
 
 
 @dataclass(frozen=True)
@@ -40,68 +42,57 @@ class Study:
     name: str
     config: str  # from the root of the checkout
     seeds: list[int]
-    data: dict[str, str]  # for each key, a data set's name, and perhaps a file in its folder
-    columns: dict[str, str]  # for each heading, a figure's path: see figure_in()
+    columns: dict[str, str]  # for each heading, a figure's path: see figures.py
     arms: dict[str, list[str]]
     settings: list[str] = field(default_factory=list)
+    grid: dict[str, list[str]] = field(default_factory=dict)
+    published: dict[str, str] = field(default_factory=dict)
     claims: list[Claim] = field(default_factory=list)
+    rounds: int | None = None
+    curves: bool = False
+    record: str = ""
 
     @staticmethod
     def named(name: str) -> "Study":
         try:
             keys = tomllib.loads((STUDIES / f"{name}.toml").read_text())
-            return Study(name, **keys | {"claims": [Claim(**claim) for claim in keys.get("claims", [])]})
+            study = Study(name, **keys | {"claims": [Claim(**claim) for claim in keys.get("claims", [])]})
         except (OSError, TypeError, ValueError) as error:
             raise Failure(f"results: cannot read the study {name}: {error}") from error
+        unknown = {arm for claim in study.claims for arm in (claim.arm, claim.than)}.union(study.published)
+        unknown -= set(study.arms)
+        unknown |= {claim.figure for claim in study.claims} - set(study.headings())
+        unknown |= {study.record} - {"", *study.columns}
+        if unknown:
+            raise Failure(f"results: the study {name} has no arm or column {', '.join(sorted(unknown))}")
+        return study
+
+    @staticmethod
+    def names() -> list[str]:
+        return sorted(file.stem for file in STUDIES.glob("*.toml"))
+
+    def headings(self) -> dict[str, tuple[str, str]]:
+        """For each column of the table, its variant and its figure's path."""
+        if not self.grid:
+            return {heading: ("", path) for heading, path in self.columns.items()}
+        return {
+            variant if len(self.columns) == 1 else f"{variant}, {heading}": (variant, path)
+            for variant in self.grid
+            for heading, path in self.columns.items()
+        }
 
     def runs(self) -> list[Run]:
         """Seed by seed, so that a study that is cut short still compares all of its arms."""
-        config = tomllib.loads((ROOT / self.config).read_text())
-        runs = []
-        for seed in self.seeds:
-            for arm, own in self.arms.items():
-                settings = [f"seed={seed}", *self.settings, *own]
-                mark = hashlib.sha256(json.dumps([config, self.data, settings]).encode()).hexdigest()[:8]
-                runs.append(Run(arm, "-".join([*re.findall("[a-z0-9]+", arm.lower()), f"seed{seed}", mark]), settings))
-        return runs
+        return [self.run(arm, var, seed) for seed in self.seeds for var in self.grid or [""] for arm in self.arms]
 
-    def figures_of(self, folder: Path) -> Figures:
-        summary = json.loads((folder / "summary.json").read_text())
-        lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-        late = [line for line in lines[len(lines) * 3 // 4 - 1 :] if "accuracy" in line]
-        figures = {path: figure_in(summary, path) for path in self.columns.values()}
-        return {
-            "figures": figures,
-            # How much each was still rising, over about the last quarter of the rounds.
-            "rises": {
-                path: figure - before
-                for path, figure in figures.items()
-                if len(late) > 1 and figure is not None and (before := figure_in(late[0], path)) is not None
-            },
-            "rounds": summary["rounds"],
-            "clients": len(summary["clients"]),
-            "samples": sum(client["train_samples"] for client in summary["clients"]),
-        }
+    def run(self, arm: str, variant: str, seed: int) -> Run:
+        def source_of(trained: re.Match[str]) -> str:
+            return f"{{trained:{Study.named(trained[1]).run(trained[2], '', seed).name}}}"
 
-
-def figure_in(record: dict[str, Any], path: str) -> float | None:
-    """The number at a path such as `accuracies.own_head`, or at the first of several, parted by `|`, that has one.
-
-    `worse_than_alone.NAME` is the share of the clients for which that predictor is below `alone`.
-    """
-    for option in path.split("|"):
-        first, *rest = option.split(".")
-        value: Any = record.get(first)
-        for key in rest:
-            value = value.get(key) if isinstance(value, dict) else None
-        if first == "worse_than_alone":
-            value = share_worse(record, *rest)
-        if value is not None:
-            return float(value)
-    return None
-
-
-def share_worse(summary: dict[str, Any], predictor: str) -> float | None:
-    scores = [client["accuracies"] for client in summary.get("clients", [])]
-    worse = [own[predictor] < own["alone"] for own in scores if None not in (own.get(predictor), own.get("alone"))]
-    return statistics.mean(worse) if worse else None
+        # The last value of a key counts. Their order does not, so that studies can share runs.
+        texts = [f"seed={seed}", *self.settings, *self.grid.get(variant, []), *self.arms[arm]]
+        values = dict(re.sub(r"\{trained:(.*)/(.*)\}", source_of, text).split("=", 1) for text in texts)
+        config = ROOT / values.pop("config", self.config)
+        keys = tomllib.loads(config.read_text())
+        mark = hashlib.sha256(json.dumps([keys, values], sort_keys=True).encode()).hexdigest()[:10]
+        return Run(arm, variant, seed, f"{config.stem}-seed{seed}-{mark}", config, values)

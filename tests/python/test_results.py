@@ -1,18 +1,27 @@
 """The tool that makes docs/results.md."""
 
+import gzip
 import json
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
+import numpy
 import pytest
 from scipy import stats
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 
+import figures  # noqa: E402
+import made_data  # noqa: E402
 import results  # noqa: E402
 import study  # noqa: E402
 import verdicts  # noqa: E402
+from findings import Findings  # noqa: E402
+from sources import Sources  # noqa: E402
+from standings import standings  # noqa: E402
+from timing import Failure  # noqa: E402
 
 
 def test_intervals_are_students():
@@ -21,49 +30,101 @@ def test_intervals_are_students():
 
 
 @pytest.mark.parametrize(
-    ("differences", "rise", "verdict"),
+    ("differences", "rise", "published", "verdict"),
     [
-        ([0.05, 0.06, 0.07], 0, "**holds**"),
-        ([-0.05, -0.06, -0.07], 0, "**does not hold**"),
-        ([0.01, 0.06, 0.11], 0, "unclear: within the noise"),
-        ([0.5], 0, "unclear: within the noise"),
-        ([0.05, 0.06, 0.07], 0.03, "unclear: not converged"),
+        ([0.05, 0.06, 0.07], 0, None, "**holds**"),
+        ([0.05, 0.06, 0.07], 0, 0.08, "**holds**"),
+        ([0.05, 0.06, 0.07], 0, 0.09, "**holds**, by less than published"),
+        ([-0.05, -0.06, -0.07], 0, 0.09, "**does not hold**"),
+        ([0.01, 0.06, 0.11], 0, 0.1, "unclear: within the noise"),
+        ([-0.01, 0, 0.01], 0, 0.1, "unclear: within the noise, and less than published"),
+        ([0.5], 0, None, "unclear: one seed"),
+        ([0.05, 0.06, 0.07], 0.03, None, "unclear: not converged"),
     ],
 )
-def test_verdicts(differences, rise, verdict):
-    assert verdicts.verdict_on(differences, rise) == verdict
+def test_verdicts(differences, rise, published, verdict):
+    assert verdicts.verdict_on(differences, rise, published) == verdict
 
 
 def test_figures_are_found_by_their_paths():
     scores = [(0.5, 0.6), (0.6, 0.6), (0.9, 0.1), (0.2, 0.3), (None, None)]
-    summary = {"a": {"b": 0.25}, "clients": [{"accuracies": {"kept": k, "alone": a}} for k, a in scores]}
-    assert study.figure_in(summary, "a.c|x.y|a.b") == 0.25
-    assert study.figure_in(summary, "a.b.c") is None
-    assert study.figure_in(summary, "worse_than_alone.kept") == 0.5
+    summary = {"a": {"b": 0.25, "d": 1}, "clients": [{"accuracies": {"kept": k, "alone": a}} for k, a in scores]}
+    assert figures.figure_in(summary, "a.c|x.y|a.b") == 0.25
+    assert figures.figure_in(summary, "x.*|a.*") == 0.25
+    assert figures.figure_in(summary, "a.b.c") is None
+    assert figures.figure_in(summary, "worse_than_alone.kept") == 0.5
+
+
+@pytest.mark.parametrize(
+    ("evaluated", "stage_ends", "late"),
+    [
+        ([10, 20, 30, 40], [], [30, 40]),
+        ([16, 32, 40], [], [16, 32, 40]),
+        ([16, 32, 36, 40], [16, 32, 40], [36, 40]),
+        ([16, 32, 40], [16, 32, 40], [32, 40]),
+    ],
+)
+def test_a_rise_is_measured_late_and_within_the_last_stage(evaluated, stage_ends, late):
+    lines = [
+        {"round": n} | ({"accuracy": 0} if n in evaluated else {}) | ({"stage_ends": [{}]} if n in stage_ends else {})
+        for n in range(1, 41)
+    ]
+    assert [line["round"] for line in figures.late_evaluations(lines)] == late
 
 
 def test_the_page_is_that_of_the_kept_figures(root):
     page = (root / "docs/results.md").read_text()
-    for file in study.STUDIES.glob("*.toml"):
-        kept = json.loads(file.with_suffix(".json").read_text())["runs"]
-        assert verdicts.Findings(study.Study.named(file.stem), kept).markdown() in page, file.stem
+    everything = results.all_findings()
+    for findings in everything:
+        assert findings.markdown() in page, findings.study.name
+    assert standings(everything) in page
 
 
-def test_a_study_goes_on_where_it_stopped(root, tmp_path, monkeypatch):
-    (tmp_path / "docs").mkdir()
-    page = tmp_path / "docs/results.md"
+def test_the_record_against_local_counts_each_variant_and_a_method_s_first_arm():
+    arms = {name: [f"arm={name}"] for name in ("local", "good", "good-2", "bad")}
+    grid = {"A": ["variant=a"], "B": ["variant=b"]}
+    contest = study.Study("s", "examples/demo.toml", [1, 2], {"X": "x"}, arms, grid=grid, record="X")
+    scores = {"local": (0.5, 0.5), "good": (0.6, 0.52), "good-2": (0, 0), "bad": (0.6, 0.2)}
+    kept = {
+        run.name: {"method": run.arm.split("-")[0], "figures": {"x": scores[run.arm][run.variant == "B"]}}
+        for run in contest.runs()
+    }
+    assert standings([Findings(contest, kept)]).splitlines()[2:] == [
+        "| `good` | 2 (2) | 0 (0) | +6.0 | +2.0 |",
+        "| `bad` | 1 (1) | 1 (1) | -10.0 | -30.0 |",
+    ]
+
+
+def test_turned_clients_hold_the_same_images_turned(tmp_path):
+    image = numpy.arange(28 * 28, dtype=numpy.uint8).reshape(28, 28)
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + image.tobytes() * 6001))
+    (tmp_path / "train-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8) + bytes([7]) * 6001))
+    made = numpy.load(made_data.file_of("turned-fashion", tmp_path / "made", lambda _: tmp_path))
+    assert list(made["y"]) == [7] * 6000
+    assert (made["x"][made["client"] == 4] == image).all()
+    assert (made["x"][made["client"] == 6] == image[::-1, ::-1]).all()
+
+
+@pytest.fixture
+def bench(root, tmp_path, monkeypatch):
+    """A page and a study of its own."""
+    page = tmp_path / "results.md"
     page.write_text("before\n<!-- results tiny --><!-- /results tiny -->\nafter\n")
-    config = tmp_path / "tiny.toml"
+    config = tmp_path / "config.toml"
     config.write_text('rounds = 2\ndata.limit = 200\nsplit.clients = 2\nmodel.group = "mlp4"\n')
-    monkeypatch.setattr(results, "ROOT", tmp_path)
-    monkeypatch.setattr(results, "STUDIES", tmp_path)
+    monkeypatch.setattr(results, "PAGE", page)
+    monkeypatch.setattr(figures, "STUDIES", tmp_path)
     arms = {"Local": ["method.name=local"], "FedRE": ["method.name=fedre"]}
-    tiny = study.Study("tiny", str(config), [1], {"data.path": "sample"}, {"Accuracy": "accuracy"}, arms)
-    arguments = Namespace(out=tmp_path / "runs", data={"sample": str(root / "data/fashion-sample")}, afresh=False)
+    tiny = study.Study("tiny", str(config), [1], {"Accuracy": "accuracy"}, arms, ["data.path={sample}"])
+    sources = Sources({"sample": str(root / "data/fashion-sample")}, tmp_path / "runs")
+    return tiny, Namespace(out=tmp_path / "runs", sources=sources, afresh=False, jobs=2), page
 
+
+def test_a_study_goes_on_where_it_stopped(bench, tmp_path):
+    tiny, arguments, page = bench
     results.conduct(tiny, arguments)
     whole = page.read_text()
-    summary = arguments.out / "tiny" / tiny.runs()[1].name / "summary.json"
+    summary = arguments.out / tiny.runs()[1].name / "summary.json"
     assert f"| FedRE | {100 * json.loads(summary.read_text())['accuracy']:.1f} |" in whole
 
     summary.unlink()
@@ -73,3 +134,26 @@ def test_a_study_goes_on_where_it_stopped(root, tmp_path, monkeypatch):
     results.conduct(tiny, arguments)
     assert "resuming after round 2" in summary.with_name("run.log").read_text()
     assert page.read_text() == whole
+
+
+def test_more_rounds_continue_the_runs_and_their_curves(bench):
+    tiny, arguments, page = bench
+    for rounds in (1, 3):
+        longer = replace(tiny, rounds=rounds, curves=True)
+        results.conduct(longer, arguments)
+    name = longer.runs()[0].name
+    assert "resuming after round 1" in (arguments.out / name / "run.log").read_text()
+    assert [round_ for round_, _ in figures.read_kept(longer)[name]["curve"]] == [1, 2, 3]
+    assert "FedRE" in page.with_name("tiny.svg").read_text()
+    with pytest.raises(Failure, match="has 3 rounds, and the study tiny asks for 2"):
+        results.conduct(replace(tiny, rounds=2), arguments)
+
+
+def test_a_failed_run_says_why_and_leaves_the_page(bench):
+    tiny, arguments, page = bench
+    before = page.read_text()
+    with pytest.raises(Failure, match="train.rate"):
+        results.conduct(replace(tiny, settings=[*tiny.settings, "train.rate=-1"]), arguments)
+    with pytest.raises(Failure, match="--data elsewhere=DIR"):
+        results.conduct(replace(tiny, settings=["data.path={elsewhere}"]), arguments)
+    assert page.read_text() == before

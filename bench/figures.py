@@ -1,0 +1,93 @@
+"""The figures that a run folder gives, and the file beside each study in which they are kept."""
+
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+from study import STUDIES, Study
+
+Figures = dict[str, Any]
+Record = dict[str, Any]  # summary.json, or a line of metrics.jsonl
+
+
+def figure_in(record: Record, path: str) -> float | None:
+    """The number at a path such as `accuracies.own_head`, or at the first of several, parted by `|`, that has one.
+
+    `*` is the first entry. `worse_than_alone.NAME` is the share of clients for which that predictor is below `alone`.
+    """
+    for option in path.split("|"):
+        first, *rest = option.split(".")
+        value: Any = record.get(first)
+        for key in rest:
+            entries = value if isinstance(value, dict) else {}
+            value = next(iter(entries.values()), None) if key == "*" else entries.get(key)
+        if first == "worse_than_alone":
+            value = share_worse(record, *rest)
+        if value is not None:
+            return float(value)
+    return None
+
+
+def share_worse(summary: Record, predictor: str) -> float | None:
+    scores = [client["accuracies"] for client in summary.get("clients", [])]
+    worse = [own[predictor] < own["alone"] for own in scores if None not in (own.get(predictor), own.get("alone"))]
+    return statistics.mean(worse) if worse else None
+
+
+def late_evaluations(lines: list[Record]) -> list[Record]:
+    """Those of the last quarter of the rounds, and of the last stage's second half: a new stage moves every figure."""
+    entered = max((line["round"] for line in lines[:-1] if line.get("stage_ends")), default=0)
+    first = max(len(lines) * 3 // 4, (entered + len(lines)) // 2)
+    evaluated = [line for line in lines if "accuracy" in line]
+    # From the last evaluation that is not later, so that sparse ones widen the span and do not hide a rise.
+    start = max((line["round"] for line in evaluated if line["round"] <= first), default=0)
+    return [line for line in evaluated if line["round"] >= start]
+
+
+def rise_of(late: list[Record], path: str) -> float | None:
+    path = path.replace("last_rounds.", "").replace("best.", "")
+    before, after = figure_in(late[0], path), figure_in(late[-1], path)
+    return None if len(late) < 2 or before is None or after is None else after - before
+
+
+def figures_of(study: Study, folder: Path) -> Figures:
+    summary = json.loads((folder / "summary.json").read_text())
+    lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    curve = [(line["round"], line["accuracy"]) for line in lines if line.get("accuracy") is not None]
+    summary["best"] = {"accuracy": max((accuracy for _, accuracy in curve), default=None)}
+    late = late_evaluations(lines)
+    rises = {path: rise_of(late, path) for path in study.columns.values() if "accura" in path}
+    return {
+        "figures": {path: rounded(figure_in(summary, path)) for path in study.columns.values()},
+        "rises": {path: rounded(rise) for path, rise in rises.items() if rise is not None},
+        "method": summary["method"],
+        "diverged": any(client["diverged"] for line in lines for client in line["left_out"]),
+        "rounds": summary["rounds"],
+        "clients": len(summary["clients"]),
+        "samples": sum(client["train_samples"] for client in summary["clients"]),
+    } | ({"curve": [[round_, rounded(accuracy)] for round_, accuracy in curve]} if study.curves else {})
+
+
+def rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6)
+
+
+def read_kept(study: Study) -> dict[str, Figures]:
+    """By run name. It leaves out runs that the study no longer has, and those that lack something that it wants."""
+    file = STUDIES / f"{study.name}.json"
+    kept: dict[str, Figures] = json.loads(file.read_text())["runs"] if file.exists() else {}
+    return {
+        run.name: figures
+        for run in study.runs()
+        if (figures := kept.get(run.name))
+        and set(study.columns.values()) <= set(figures["figures"])
+        and study.rounds in (None, figures["rounds"])
+    }
+
+
+def write_kept(study: Study, kept: dict[str, Figures]) -> None:
+    lines = ",\n".join(f" {json.dumps(name)}: {json.dumps(figures)}" for name, figures in sorted(kept.items()))
+    partial = STUDIES / f"{study.name}.partial"
+    partial.write_text(f'{{"format": 1, "runs": {{\n{lines}\n}}}}\n')
+    partial.replace(partial.with_suffix(".json"))
