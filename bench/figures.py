@@ -35,6 +35,13 @@ def share_worse(summary: Record, predictor: str) -> float | None:
     return statistics.mean(worse) if worse else None
 
 
+def accuracies_by_model(clients: list[Record]) -> dict[str, float]:
+    """The plain mean over each architecture's clients."""
+    scored = [client for client in clients if client["accuracy"] is not None]
+    models = {client["model"] for client in scored}
+    return {model: statistics.mean(c["accuracy"] for c in scored if c["model"] == model) for model in models}
+
+
 def late_evaluations(lines: list[Record]) -> list[Record]:
     """Those of the last quarter of the rounds, and of the last stage's second half: a new stage moves every figure."""
     entered = max((line["round"] for line in lines[:-1] if line.get("stage_ends")), default=0)
@@ -56,6 +63,7 @@ def figures_of(study: Study, folder: Path) -> Figures:
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     curve = [(line["round"], line["accuracy"]) for line in lines if line.get("accuracy") is not None]
     summary["best"] = {"accuracy": max((accuracy for _, accuracy in curve), default=None)}
+    summary["by_model"] = accuracies_by_model(summary["clients"])
     late = late_evaluations(lines)
     rises = {path: rise_of(late, path) for path in study.columns.values() if "accura" in path}
     return {

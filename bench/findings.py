@@ -1,5 +1,6 @@
 """A study's figures as Markdown, with a verdict on each claim."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -48,6 +49,9 @@ class Findings:
     def gaps(self, arm: str, than: str, heading: str) -> list[float]:
         return [a - b for a, b in zip(self.values(arm, heading), self.values(than, heading), strict=True)]
 
+    def rise(self, arm: str, heading: str) -> float:
+        return math.inf if arm in self.study.unconverged else statistics.mean(self.values(arm, heading, "rises") or [0])
+
     def arm_row(self, arm: str) -> dict[str, str]:
         study = self.study
         cells = {heading: cell(path, self.values(arm, heading)) for heading, (_, path) in study.headings().items()}
@@ -56,8 +60,8 @@ class Findings:
 
     def claim_row(self, claim: Claim) -> dict[str, str]:
         gaps = self.gaps(claim.arm, claim.than, claim.figure)
-        rise = max(statistics.mean(self.values(arm, claim.figure, "rises") or [0]) for arm in (claim.arm, claim.than))
         counts = is_count(self.study.headings()[claim.figure][1])
+        rise = 0 if counts else max(self.rise(arm, claim.figure) for arm in (claim.arm, claim.than))
         unit, form = (1, ",.0f") if counts else (100, ".1f")
         interval = f" ± {unit * half_interval(gaps):{form}}" if len(gaps) > 1 else ""
         gap = None if isinstance(claim.published, str) else claim.published

@@ -48,6 +48,7 @@ class Study:
     grid: dict[str, list[str]] = field(default_factory=dict)
     published: dict[str, str] = field(default_factory=dict)
     claims: list[Claim] = field(default_factory=list)
+    unconverged: list[str] = field(default_factory=list)
     rounds: int | None = None
     curves: bool = False
     record: str = ""
@@ -59,7 +60,9 @@ class Study:
             study = Study(name, **keys | {"claims": [Claim(**claim) for claim in keys.get("claims", [])]})
         except (OSError, TypeError, ValueError) as error:
             raise Failure(f"results: cannot read the study {name}: {error}") from error
-        unknown = {arm for claim in study.claims for arm in (claim.arm, claim.than)}.union(study.published)
+        unknown = {arm for claim in study.claims for arm in (claim.arm, claim.than)}.union(
+            study.published, study.unconverged
+        )
         unknown -= set(study.arms)
         unknown |= {claim.figure for claim in study.claims} - set(study.headings())
         unknown |= {study.record} - {"", *study.columns}

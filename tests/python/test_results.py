@@ -55,6 +55,13 @@ def test_figures_are_found_by_their_paths():
     assert figures.figure_in(summary, "worse_than_alone.kept") == 0.5
 
 
+def test_architectures_are_scored_over_their_clients_that_have_a_score():
+    clients = [
+        {"model": m, "accuracy": a} for m, a in [("a", 0.25), ("b", 0.125), ("a", 0.75), ("a", None), ("c", None)]
+    ]
+    assert figures.accuracies_by_model(clients) == {"a": 0.5, "b": 0.125}
+
+
 @pytest.mark.parametrize(
     ("evaluated", "stage_ends", "late"),
     [
@@ -93,6 +100,15 @@ def test_the_record_against_local_counts_each_variant_and_a_method_s_first_arm()
         "| `good` | 2 (2) | 0 (0) | +6.0 | +2.0 |",
         "| `bad` | 1 (1) | 1 (1) | -10.0 | -30.0 |",
     ]
+
+
+@pytest.mark.parametrize(("unconverged", "verdict"), [([], "**holds**"), (["b"], "unclear: not converged")])
+def test_a_row_that_is_known_to_be_unconverged_decides_no_claim(unconverged, verdict):
+    arms = {"a": ["arm=a"], "b": ["arm=b"]}
+    pair = study.Study("s", "examples/demo.toml", [1, 2], {"X": "x"}, arms, unconverged=unconverged)
+    kept = {run.name: {"figures": {"x": 0.6 if run.arm == "a" else 0.5}, "rises": {"x": 0}} for run in pair.runs()}
+    row = Findings(pair, kept).claim_row(study.Claim("a beats b", "X", "a", "b"))
+    assert (row["Ours"], row["Verdict"]) == ("+10.0 ± 0.0", verdict)
 
 
 def test_turned_clients_hold_the_same_images_turned(tmp_path):
