@@ -53,7 +53,7 @@ def late_evaluations(lines: list[Record]) -> list[Record]:
 
 
 def rise_of(late: list[Record], path: str) -> float | None:
-    path = path.replace("last_rounds.", "").replace("best.", "")
+    path = path.removeprefix("best.")
     before, after = figure_in(late[0], path), figure_in(late[-1], path)
     return None if len(late) < 2 or before is None or after is None else after - before
 
