@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ Record = dict[str, Any]  # summary.json, or a line of metrics.jsonl
 def figure_in(record: Record, path: str) -> float | None:
     """The number at a path such as `accuracies.own_head`, or at the first of several, parted by `|`, that has one.
 
-    `*` is the first entry. `worse_than_alone.NAME` is the share of clients for which that predictor is below `alone`.
+    `*` is the first entry.
     """
     for option in path.split("|"):
         first, *rest = option.split(".")
@@ -22,17 +23,19 @@ def figure_in(record: Record, path: str) -> float | None:
         for key in rest:
             entries = value if isinstance(value, dict) else {}
             value = next(iter(entries.values()), None) if key == "*" else entries.get(key)
-        if first == "worse_than_alone":
-            value = share_worse(record, *rest)
         if value is not None:
             return float(value)
     return None
 
 
-def share_worse(summary: Record, predictor: str) -> float | None:
-    scores = [client["accuracies"] for client in summary.get("clients", [])]
-    worse = [own[predictor] < own["alone"] for own in scores if None not in (own.get(predictor), own.get("alone"))]
-    return statistics.mean(worse) if worse else None
+def shares_worse_than_alone(clients: list[Record]) -> dict[str, float]:
+    """For each predictor, the share of clients that it serves worse than the safeguard's `alone`."""
+    worse: dict[str, list[bool]] = defaultdict(list)
+    for scores in (client["accuracies"] for client in clients):
+        for predictor, score in scores.items():
+            if None not in (score, scores.get("alone")):
+                worse[predictor].append(score < scores["alone"])
+    return {predictor: statistics.mean(flags) for predictor, flags in worse.items()}
 
 
 def accuracies_by_model(clients: list[Record]) -> dict[str, float]:
@@ -64,8 +67,9 @@ def figures_of(study: Study, folder: Path) -> Figures:
     curve = [(line["round"], line["accuracy"]) for line in lines if line.get("accuracy") is not None]
     summary["best"] = {"accuracy": max((accuracy for _, accuracy in curve), default=None)}
     summary["by_model"] = accuracies_by_model(summary["clients"])
+    summary["worse_than_alone"] = shares_worse_than_alone(summary["clients"])
     late = late_evaluations(lines)
-    rises = {path: rise_of(late, path) for path in study.columns.values() if "accura" in path}
+    rises = {path: rise_of(late, path) for path in study.columns.values()}
     return {
         "figures": {path: rounded(figure_in(summary, path)) for path in study.columns.values()},
         "rises": {path: rounded(rise) for path, rise in rises.items() if rise is not None},

@@ -77,7 +77,7 @@ class Findings:
         study = self.study
         first = [figures for run, figures in self.runs if run.seed == self.seeds[0]]
         clients, samples, rounds = ([figures[key] for figures in first] for key in ("clients", "samples", "rounds"))
-        settings = [*study.settings, *([f"rounds={study.rounds}"] if study.rounds else [])]
+        settings = study.settings + study.length()
         command = " ".join([f"medley run {study.config}", *(f"--set {setting}" for setting in settings)])
         variants = [f"{variant}: {as_code(varied)}." for variant, varied in study.grid.items() if varied]
         diverged = [f"{run.label()} (seed {run.seed})" for run, figures in self.runs if figures["diverged"]]

@@ -62,9 +62,8 @@ def finish(study: Study, run: Run, arguments: argparse.Namespace) -> Figures:
         if (folder / "run.json").exists():
             medley("resume", folder, *workers, *(["--rounds", str(study.rounds)] if study.rounds else []))
         else:
-            settings = run.settings | ({"rounds": str(study.rounds)} if study.rounds else {})
-            filled = [f"{key}={arguments.sources.filled(value)}" for key, value in settings.items()]
-            medley("run", run.config, "--out", folder, *workers, *assignments(filled))
+            filled = [f"{key}={arguments.sources.filled(value)}" for key, value in run.settings.items()]
+            medley("run", run.config, "--out", folder, *workers, *assignments(filled + study.length()))
         print(f"{study.name}: {run.label()}: {run.name}, {time.monotonic() - start:.0f} s", file=sys.stderr)
     return figures_of(study, folder)
 

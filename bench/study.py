@@ -84,6 +84,10 @@ class Study:
             for heading, path in self.columns.items()
         }
 
+    def length(self) -> list[str]:
+        """The setting of `rounds`, if any. It is no part of a run's name, so that a run can be continued."""
+        return [f"rounds={self.rounds}"] if self.rounds else []
+
     def runs(self) -> list[Run]:
         """Seed by seed, so that a study that is cut short still compares all of its arms."""
         return [self.run(arm, var, seed) for seed in self.seeds for var in self.grid or [""] for arm in self.arms]

@@ -47,12 +47,16 @@ def test_verdicts(differences, rise, published, verdict):
 
 
 def test_figures_are_found_by_their_paths():
-    scores = [(0.5, 0.6), (0.6, 0.6), (0.9, 0.1), (0.2, 0.3), (None, None)]
-    summary = {"a": {"b": 0.25, "d": 1}, "clients": [{"accuracies": {"kept": k, "alone": a}} for k, a in scores]}
+    summary = {"a": {"b": 0.25, "d": 1}}
     assert figures.figure_in(summary, "a.c|x.y|a.b") == 0.25
     assert figures.figure_in(summary, "x.*|a.*") == 0.25
     assert figures.figure_in(summary, "a.b.c") is None
-    assert figures.figure_in(summary, "worse_than_alone.kept") == 0.5
+
+
+def test_a_client_is_worse_off_only_below_its_own_model():
+    scores = [(0.5, 0.6), (0.6, 0.6), (0.9, 0.1), (0.2, 0.3), (None, None)]
+    clients = [{"accuracies": {"kept": kept, "alone": alone}} for kept, alone in scores]
+    assert figures.shares_worse_than_alone(clients) == {"kept": 0.5, "alone": 0}
 
 
 def test_architectures_are_scored_over_their_clients_that_have_a_score():
