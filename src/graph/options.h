@@ -48,7 +48,8 @@ inline const Choice<Mapping> kMapping{
 inline const Option<bool> kCommonStart{
     "model.common_start", false,
     "Draw every client's first weights from one stream, so that layers of the same name and shape start alike, as in "
-    "HtFLlib. Otherwise each client draws its own. It is on by default for fedproto, fedtgp, gldp, fedper and fedrep."};
+    "HtFLlib. Otherwise each client draws its own. It is on by default for quilt, fedproto, fedtgp, gldp, fedper and "
+    "fedrep."};
 
 inline const Option<Numbers> kHeads{"model.heads", Numbers{0.0},
                                     "The width of a hidden layer in the head, or 0 for none, for methods that share no "

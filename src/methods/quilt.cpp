@@ -14,6 +14,7 @@ namespace {
 
 constexpr const char* kTrain = "train";
 constexpr const char* kPull = "prototype";
+constexpr const char* kPersonal = "personal";
 constexpr const char* kByPrior = "own_prior";
 constexpr const char* kByHead = "shared_head";
 constexpr const char* kByBank = "nearest_global";
@@ -22,7 +23,7 @@ constexpr double kBeta = 0.5;
 const Choice<bool> kFixed{"method.quilt.head",
                           {{"simplex", true}, {"averaged", false}},
                           "The one head of all clients: a fixed simplex, or trained and averaged."};
-const Option<double> kScale{"method.quilt.scale", 1.0, "About the length of the simplex's class vectors.", above(0)};
+const Option<double> kScale{"method.quilt.scale", 6.0, "About the length of the simplex's class vectors.", above(0)};
 const Option<double> kLambda{"method.quilt.lambda", 1.0,
                              "The weight of the pull of a batch's class means towards the global prototypes.",
                              at_least(0)};
@@ -31,8 +32,17 @@ const Option<double> kPrior{"method.quilt.prior", 1.0,
                             "training and on its own test data.",
                             at_least(0)};
 
+bool has_several_clients(const Graph& graph, const Setup& setup) {
+  int users = 0;
+  for (int client = 0; client < setup.clients && users < 2; ++client) {
+    if (setup.network_of(client).name() == graph.name()) ++users;
+  }
+  return users == 2;
+}
+
+// A base that has no other to be averaged with stays at home.
 SharedWeights bases_of(const Setup& setup) {
-  return SharedWeights(setup, [](const Graph& graph) { return graph.last(); });
+  return SharedWeights(setup, [&](const Graph& graph) { return has_several_clients(graph, setup) ? graph.last() : 0; });
 }
 
 Protocol protocol(const Setup& setup) {
@@ -45,7 +55,7 @@ Protocol protocol(const Setup& setup) {
   gldp::declare_bank(setup.classes, setup.features, down, up);
   return {.steps = {{.name = kTrain, .down = down, .up = summed(up), .losses = {kCrossEntropy, kPull}}},
           .for_evaluation = down,
-          .predictors = {kByPrior, kByHead, kByBank},
+          .predictors = {kPersonal, kByPrior, kByHead, kByBank},
           .global_predictor = kByHead};
 }
 
@@ -96,6 +106,7 @@ class QuiltClient : public Client {
     const Tensor counts = tensor_of(context.data().histogram());
     if (stage_.item<int64_t>() < context.stage()) {
       seen_ = seen_ + counts;
+      latest_ = counts.sum();
       stage_ = scalar_of(int64_t{context.stage()});
     }
     // With the client's prior in the bias, the weights need not learn it, and so stay of use to the others.
@@ -120,14 +131,15 @@ class QuiltClient : public Client {
     return Message(up);
   }
 
-  void state(State& state) override { state("seen", seen_)("stage", stage_); }
+  void state(State& state) override { state("seen", seen_)("latest", latest_)("stage", stage_); }
 
   std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
     const Predictor plain{.name = kByHead, .model = model.with(weights_in(down, model))};
     const Rule shifted{.kind = Rule::Kind::kHead,
                        .weight = down[Graph::kHeadWeight],
                        .bias = down[Graph::kHeadBias] + shift_for(seen_)};
-    return {{kByPrior, plain.model, shifted},
+    return {{kPersonal, personal(model, plain.model), shifted},
+            {kByPrior, plain.model, shifted},
             plain,
             gldp::nearest_in(Bank(down["global"], down["known"]), 1, kByBank, plain)};
   }
@@ -139,12 +151,25 @@ class QuiltClient : public Client {
     return weights;
   }
 
+  // The client's own training suits its latest stage, and the average keeps more of the earlier ones. So the trained
+  // network counts by that stage's share of all that the client has seen.
+  Model personal(const Model& trained, const Model& averaged) const {
+    const auto latest = latest_.item<double>();
+    const auto seen = seen_.sum().item<double>();
+    if (latest == 0) return averaged;
+    if (latest == seen) return trained;
+    Tensors mixed = averaged.named_tensors();
+    for (const auto& [name, own] : trained.named_tensors()) mixed[name] = mixed[name].lerp(own, latest / seen);
+    return trained.with(mixed);
+  }
+
   Tensor shift_for(const Tensor& counts) const { return config_[kPrior] * counts.to(at::kFloat).log1p(); }
 
   const Config& config_;
   SharedWeights shared_;
   Tensor seen_;                            // its samples of each class, in all stages so far
   Tensor stage_ = scalar_of(int64_t{-1});  // the latest of those
+  Tensor latest_ = scalar_of(int64_t{0});  // its samples in that one
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ void require_one_architecture(const Setup& setup, std::string_view method) {
     if (network->name() == first) continue;
     const std::string why = fmt::format(
         "{} averages weights, so all clients need the same architecture, and these include {} and {}. Name one, as "
-        "in model.group = \"{}\", or choose a method for mixed architectures, such as fedre",
+        "in model.group = \"{}\", or choose a method for mixed architectures, such as quilt",
         method, first, network->name(), first);
     if (setup.config.given(options::kModelList)) setup.config.refuse(options::kModelList, why);
     setup.config.refuse(options::kGroup, why);

@@ -38,7 +38,10 @@ inline const Option<bool> kKeepBest{
     "evaluate.keep_best", std::nullopt,
     "Keep the best round's checkpoint too, for `medley export --best`. By default it is kept if there is a patience."};
 /// Its choices are the methods of the program, so all_options() declares a copy with them filled in.
-inline const Option<std::string> kMethod{"method.name", "fedre", "The method. Each has a table of its own options."};
+inline const Option<std::string> kMethod{
+    "method.name", "quilt",
+    "The method. Each has a table of its own options. The default has the best record against training alone. It sends "
+    "class means, and the weights of clients that share an architecture."};
 inline const Choice<Executor> kExecutor{
     "runtime.executor",
     {{"auto", Executor::kCpu}, {"cpu", Executor::kCpu}, {"torch", Executor::kTorch}},

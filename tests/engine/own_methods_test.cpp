@@ -18,6 +18,13 @@ TEST(FedReGuide, RunsOnHeadsThatDifferAndSendsWhatFedReDoes) {
   EXPECT_EQ(guided.summary["accuracy"], guided.summary["accuracies"]["own_head"]);
 }
 
+TEST(Quilt, IsTheMethodOfAConfigThatNamesNone) {
+  const test::Scratch scratch;
+  const Methods methods = built_in_methods();
+  const Config config = load_config(scratch.write("bare.toml", "data.path = 'data'\n"), {}, methods);
+  EXPECT_EQ(config[options::kMethod], "quilt");
+}
+
 TEST(Quilt, AClientsClassCountsShiftItsBiasAndStayWithIt) {
   const test::TinyFederation federation;
   // At so low a rate nothing is learnt.
@@ -33,6 +40,38 @@ TEST(Quilt, AClientsClassCountsShiftItsBiasAndStayWithIt) {
   client.handle(down);  // The same stage is not counted twice.
   const Predictor own = client.half->predictors(down, client.model).front();
   EXPECT_THAT(values_of(own.rule()->bias - down[Graph::kHeadBias]), test::near(shifts));
+}
+
+TEST(Quilt, AClientsTrainedNetworkCountsByItsLatestStagesShare) {
+  const test::TinyFederation federation;
+  const Experiment experiment = federation.prepare({"method.name=quilt"}, {{30, 4}, {10, 4}, {10, 4}, {10, 4}});
+  const Message down = test::first_message(experiment);
+  test::LoneClient client(experiment, 0);
+  const auto first_weights_of = [&](size_t predictor) {
+    return client.half->predictors(down, client.model).at(predictor).model.tensors().front();
+  };
+  const Tensor averaged = first_weights_of(1);
+  const Tensor& trained = client.model.tensors().front();
+  trained.add_(1);
+  EXPECT_TRUE(first_weights_of(0).equal(averaged));  // It has not trained yet.
+
+  client.handle(down);
+  EXPECT_FALSE(trained.equal(averaged));
+  EXPECT_TRUE(first_weights_of(0).equal(trained));
+
+  Context later(experiment.setup, client.model, {.data = experiment.training_data(1), .stage = 1});
+  client.half->handle("train", down, later);
+  EXPECT_THAT(values_of(first_weights_of(0)), test::near(values_of(0.25 * trained + 0.75 * averaged)));
+}
+
+TEST(Quilt, AClientThatIsAloneWithItsArchitectureSendsNoWeights) {
+  const test::TinyFederation federation;
+  const Experiment experiment = federation.prepare({"method.name=quilt"});
+  const auto upload_of = [&](int client) {
+    return test::LoneClient(experiment, client).handle(test::first_message(experiment)).fields();
+  };
+  EXPECT_THAT(upload_of(0), testing::Contains(testing::Key(testing::StartsWith("cnn4/"))));  // Client 3 has cnn4 too.
+  EXPECT_THAT(upload_of(1), testing::ElementsAre(testing::Key("held"), testing::Key("means")));
 }
 
 TEST(Quilt, TheSimplexHeadHasClassesFarApartAndIsNeitherTrainedNorSent) {

@@ -109,6 +109,8 @@ list = ["cnn4", "resnet4", "htcnn8-0"]
 features = 32
 [runtime]
 checkpoint_seconds = 0
+[method]
+name = "fedre"
 )");
 }
 
