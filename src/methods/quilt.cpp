@@ -103,7 +103,9 @@ class QuiltClient : public Client {
       : config_(setup.config), shared_(bases_of(setup)), seen_(zeros({setup.classes}, DType::kInt64)) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
-    const Tensor counts = tensor_of(context.data().histogram());
+    std::vector<int64_t> histogram = context.data().histogram();
+    histogram.resize(seen_.size(0));  // The head may have room for classes that the data lacks.
+    const Tensor counts = tensor_of(histogram);
     if (stage_.item<int64_t>() < context.stage()) {
       seen_ = seen_ + counts;
       latest_ = counts.sum();

@@ -75,10 +75,11 @@ std::vector<Term> objective_terms(const Output& output, const Batch& batch, cons
   const bool robust = settings.objective == Objective::kRobust;
   const Tensor logits = robust ? output.logits.narrow(0, 0, labels.size(0)) : output.logits;
   // The weights have a mean of 1 over the data. Dividing by their sum in each batch would undo them in small batches.
-  const Tensor cross_entropy =
-      batch.class_weights.defined()
-          ? at::cross_entropy_loss(logits, labels, batch.class_weights, at::Reduction::Sum) / labels.size(0)
-          : at::cross_entropy_loss(logits, labels);
+  const Tensor cross_entropy = batch.class_weights.defined()
+                                   ? (at::cross_entropy_loss(logits, labels, {}, at::Reduction::None) *
+                                      batch.class_weights.index_select(0, labels))
+                                         .mean()
+                                   : at::cross_entropy_loss(logits, labels);
   std::vector<Term> terms{{kCrossEntropy, cross_entropy}};
   if (robust) add_robust_terms(output, labels, settings.robust, terms);
   if (settings.objective == Objective::kSymmetric) {

@@ -54,6 +54,11 @@ class Extend : public testing::Test {
   test::Scratch scratch;
 };
 
+TEST_F(Extend, TheDefaultMethodLearnsNewClasses) {
+  first_run("quilt");
+  EXPECT_GT(finish({"extend", "first", "--data", "new", "--rounds", "40"}, "second")["accuracy"], 0.9);
+}
+
 TEST_F(Extend, LearnsNewClassesWithoutTheOldDataAndLeavesTheRunAlone) {
   first_run("gldp");
   fs::rename(scratch / "data", scratch / "gone");

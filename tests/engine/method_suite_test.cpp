@@ -189,6 +189,12 @@ TEST_P(EveryMethod, RunsOnCorruptedImagesAndWrongLabels) {
   EXPECT_EQ(federation.resume(finished.folder, 2).digest(), run({scenario[0], scenario[1], "rounds=2"}).digest());
 }
 
+TEST_P(EveryMethod, RunsWithRoomForClassesThatNobodyHolds) {
+  const Finished finished = run({"data.max_classes=7", "train.class_weights=balanced", "rounds=2"});
+  EXPECT_TRUE(finished.summary["accuracy"].is_number());
+  EXPECT_THAT(finished.rounds.back()["left_out"], testing::IsEmpty());
+}
+
 TEST_P(EveryMethod, CopesWithTinyClientsAndReportsThoseItSkips) {
   const Experiment experiment =
       federation.prepare(settings({"model.group=resnet4", "train.participation=1", "split.common_validation=8"}),
