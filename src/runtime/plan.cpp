@@ -60,6 +60,20 @@ Names privacy_warnings(const Protocol& protocol, bool spread_by_default) {
       "privacy.releases to the number of uploads that it should last for"};
 }
 
+// A config may hold the keys of several methods, to compare them. If it names none, its writer probably forgot to.
+Names unnamed_method_warnings(const Config& config, const Methods& methods) {
+  if (config.given(options::kMethod)) return {};
+  const auto is_given = [&](const Declaration* option) { return config.given(*option); };
+  Names warnings;
+  for (const Method& method : methods) {
+    const auto found = std::ranges::find_if(method.options, is_given);
+    if (method.name == config[options::kMethod] || found == method.options.end()) continue;
+    warnings.push_back(fmt::format("{} has no effect: method.name is not set, so the method is {}. Set it to \"{}\"",
+                                   (*found)->key, config[options::kMethod], method.name));
+  }
+  return warnings;
+}
+
 Executor choose_executor(Config& config, const Networks& networks) {
   std::optional<std::string> why_not;
   for (const auto& network : networks) {
@@ -138,6 +152,7 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
   Protocol protocol = with_training(method.protocol(setup), setup.config);
   std::vector<Exam> exams = exams_for(census, schedule, setup.config);
   Names warnings = privacy_warnings(protocol, spread_by_default);
+  std::ranges::copy(unnamed_method_warnings(setup.config, methods), std::back_inserter(warnings));
   if (setup.config[options::kPrecision] == Precision::kBfloat16 && !on_gpu() && !kernels::multiplies_bfloat16()) {
     warnings.emplace_back("this CPU has no instructions for bfloat16, so runtime.precision = \"fp32\" would be faster");
   }

@@ -25,6 +25,18 @@ TEST(Quilt, IsTheMethodOfAConfigThatNamesNone) {
   EXPECT_EQ(config[options::kMethod], "quilt");
 }
 
+TEST(Quilt, WarnsOfAnotherMethodsKeyOnlyIfItWasNotAskedFor) {
+  const test::TinyFederation federation;
+  const Experiment named =
+      federation.prepare({"method.name=quilt", "method.fedre.server_rate=0.1", "method.quilt.prior=0"});
+  EXPECT_THAT(named.warnings, testing::IsEmpty());
+
+  Config config = named.config();
+  config.unset(options::kMethod);
+  EXPECT_THAT(prepare(config, built_in_methods(), named.corpus, named.split).warnings,
+              testing::ElementsAre(test::mentions("method.fedre.server_rate has no effect", "method.name")));
+}
+
 TEST(Quilt, AClientsClassCountsShiftItsBiasAndStayWithIt) {
   const test::TinyFederation federation;
   // At so low a rate nothing is learnt.
