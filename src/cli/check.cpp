@@ -6,6 +6,7 @@
 #include "data/options.h"
 #include "data/scenario_options.h"
 #include "report/table.h"
+#include "report/wording.h"
 #include "runtime/footprint.h"
 #include "runtime/options.h"
 #include "runtime/pace.h"
@@ -129,7 +130,7 @@ void print_needs(const Experiment& experiment, const Arguments& arguments) {
   const int64_t idle = std::min(needs.clients, budget.idle_bytes);
   const double round = estimate_round_seconds(experiment, budget.workers);
   const int64_t rounds = experiment.config()[options::kRounds];
-  fmt::print("\nEstimates for this machine, with {} worker{}\n", budget.workers, budget.workers == 1 ? "" : "s");
+  fmt::print("\nEstimates for this machine, with {}\n", report::count_of(budget.workers, "worker"));
   fmt::print(
       "Memory: {}, of a budget of {}{}\n", human_bytes(needs.fixed + budget.workers * needs.worker + idle),
       human_bytes(budget.bytes),

@@ -1,3 +1,4 @@
+#include <cstdio>
 #include <numeric>
 
 #include "cli/commands.h"
@@ -71,6 +72,7 @@ class Predictions {
 
   void print() const {
     fmt::print("{}", report::as_csv(table_));
+    std::fflush(stdout);  // Where both streams go to one file, what follows would else fall inside a row.
     if (unscored_ > 0) {
       fmt::print(stderr, "warning: {} of the samples have no prediction, because their scores are not finite\n",
                  with_commas(unscored_));

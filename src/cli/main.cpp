@@ -119,7 +119,7 @@ int main(int argc, char** argv, const std::vector<Method>& extra_methods) {
     }
     if (ranks.emplace().serve(methods)) return 0;
     CommandLine().execute(argc, argv, methods);
-    return std::fflush(stdout) == 0 ? 0 : fail(1, "cannot write to standard output");
+    return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? 0 : fail(1, "cannot write to standard output");
   } catch (const InputError& error) {
     return fail(2, error.what());
   } catch (const Interrupted& error) {

@@ -6,6 +6,7 @@
 #include "data/options.h"
 #include "data/partition.h"
 #include "data/source.h"
+#include "report/wording.h"
 #include "runtime/experiment.h"
 #include "runtime/options.h"
 #include "sites/agreement.h"
@@ -91,8 +92,8 @@ void provision_command(const Arguments& arguments, const Methods& methods) {
   Authority::provision(out, what);
 
   const auto kit = [&](int party) { return printable(shell_word((out / Kit::name_of(party)).string())); };
-  fmt::print("Made kits for a server at {} and {} site{}. Give each party its own folder alone.\n", what.address.text(),
-             what.sites, what.sites == 1 ? "" : "s");
+  fmt::print("Made kits for a server at {} and {}. Give each party its own folder alone.\n", what.address.text(),
+             report::count_of(what.sites, "site"));
   if (arguments.has("--authority") && !arguments.has("--authority-key")) {
     fmt::print("Have your authority sign each kit's {}, and save its answer there as {}.\n", Kit::kRequest,
                Kit::kCertificate);

@@ -9,6 +9,7 @@
 #include "privacy/spending.h"
 #include "report/run_report.h"
 #include "report/tensorboard.h"
+#include "report/wording.h"
 #include "runtime/best_round.h"
 #include "runtime/budgets.h"
 #include "runtime/checkpoints.h"
@@ -97,8 +98,9 @@ class Driver {
     } else if (plan_.setup.executor == Executor::kCpu) {
       executor += fmt::format(" ({})", kernels::name_of(kernels::active_isa()));
     }
-    note(fmt::format("medley {}: {}, {} clients, {} rounds; {}, {}", version(), plan_.method.name, plan_.setup.clients,
-                     rounds_, executor, members_.describe()));
+    note(fmt::format("medley {}: {}, {}, {}; {}, {}", version(), plan_.method.name,
+                     report::count_of(plan_.setup.clients, "client"), report::count_of(rounds_, "round"), executor,
+                     members_.describe()));
     for (const std::string& warning : plan_.warnings) warn(warning);
   }
 
@@ -144,7 +146,7 @@ class Driver {
   void start() {
     Coordinator coordinator(plan_, members_, 0);
     if (const int64_t epochs = plan_.config()[options::kPretrainEpochs]; epochs > 0) {
-      note(fmt::format("pre-training for {} epoch{}", epochs, epochs == 1 ? "" : "s"));
+      note("pre-training for " + report::count_of(epochs, "epoch"));
       coordinator.send(kPretrain, coordinator.cohort(), Message{});
     }
     server_->start(coordinator);

@@ -4,6 +4,7 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "core/profile.h"
+#include "report/wording.h"
 
 namespace medley {
 
@@ -34,7 +35,7 @@ void LocalMembers::exchange(std::span<const Call> calls, const Receiver& receive
   cache_ = nullptr;
 }
 
-std::string LocalMembers::describe() const { return fmt::format("{} worker{}", workers_, workers_ == 1 ? "" : "s"); }
+std::string LocalMembers::describe() const { return report::count_of(workers_, "worker"); }
 
 void LocalMembers::restore(const Manifest& manifest) {
   for (int client = 0; client < clients_; ++client) host_.store().restore(client, manifest.parties[client + 1]);
