@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 FORMAT = 1
@@ -54,6 +55,34 @@ class Positions(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.own
+
+
+class Patches(nn.Module):
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, layer: Layer, channels: int) -> None:
+        super().__init__()
+        self.layer = layer
+        self.register_buffer("weight", torch.randn(layer["filters"], channels, layer["size"], layer["size"]))
+        self.register_buffer("bias", torch.zeros(layer["filters"]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        layer = self.layer
+        mean, square = (functional.avg_pool2d(v.mean(1, keepdim=True), layer["size"], 1) for v in (x, x * x))
+        deviation = ((square - mean * mean).clamp_min(0) + layer["epsilon"]).sqrt()
+        responses = functional.conv2d(x, self.weight) / deviation + self.bias[:, None, None]
+        rectified = (torch.cat([responses, -responses], 1) - layer["threshold"]).relu()
+        return functional.avg_pool2d(rectified, layer["pool"], layer["pool_stride"]).clamp_min(1e-20).sqrt()
+
+
+def moments(x: Tensor, layer: Layer) -> Tensor:
+    spread = (x.var((2, 3), correction=0) + layer["epsilon"]).log() / 2
+    return torch.cat([spread, ((x > 0).to(x.dtype) if layer["positives"] else x).mean((2, 3))], 1)
+
+
+def bag_of_words(ids: Tensor, vocabulary: int) -> Tensor:
+    return ids.new_zeros(len(ids), vocabulary).scatter(1, ids.long(), (ids > 0).to(ids.dtype)).float()
 
 
 # The next three take `padding`, which is [n, L] and true past the end of each sample.
@@ -117,6 +146,11 @@ KINDS: dict[str, Callable[[Layer, list[int]], nn.Module]] = {
     "concat": lambda a, s: Function(lambda *parts: torch.cat(parts, 1)),
     "shuffle": lambda a, s: nn.ChannelShuffle(a["groups"]),
     "bins": lambda a, s: (nn.AdaptiveMaxPool1d if a["maximum"] else nn.AdaptiveAvgPool1d)(a["width"]),
+    "resize": lambda a, s: nn.Upsample(tuple(a["size"]), mode="bicubic"),
+    "patches": lambda a, s: Patches(a, s[0]),
+    "mirror_mean": lambda a, s: Function(lambda x: (x[:, ::2] + x[:, 1::2].flip(3)) / 2),
+    "moments": lambda a, s: Function(lambda x: moments(x, a)),
+    "bag_of_words": lambda a, s: Function(lambda ids: bag_of_words(ids, a["vocabulary"])),
     "embedding": lambda a, s: Embedding(a),
     "tokens": lambda a, s: Function(lambda x: x.flatten(2).transpose(1, 2)),
     "class_token": lambda a, s: ClassToken(s[1]),

@@ -21,7 +21,7 @@ target_link_libraries(medley_base
           libjpeg-turbo::turbojpeg)
 target_precompile_headers(medley_base PRIVATE <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>)
 
-layer_sources(sources model train generators methods privacy runtime export sites audit cli)
+layer_sources(sources model train generators methods methods/commons privacy runtime export sites audit cli)
 add_library(medley STATIC ${sources})
 add_library(medley::medley ALIAS medley)
 target_include_directories(medley PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -37,7 +37,7 @@ expect("^#compdef medley" cat ${prefix}/share/zsh/site-functions/_medley)
 expect("complete -c 'medley'" cat ${prefix}/share/fish/vendor_completions.d/medley.fish)
 
 set(demo ${prefix}/share/medley/examples/demo.toml --set rounds=1 --set data.limit=400 --set model.group=cnn4)
-expect("fedre after round 1" ${prefix}/bin/medley run ${demo})
+expect("commons after round 1" ${prefix}/bin/medley run ${demo})
 
 list(JOIN DEPENDENCIES : search_path)
 expect("Build files have been written"

@@ -56,6 +56,8 @@ Names kinds_sent(const Experiment& experiment) {
     for (const Field& field : step.up.schema) {
       if (field.content == Content::kWeights) kinds.insert("weights");
       if (field.content == Content::kPrototypes) kinds.insert("prototypes");
+      if (field.content == Content::kStatistics)
+        kinds.insert(experiment.setup.type.modality == Modality::kText ? "word_counts" : "gram");
       if (field.content == Content::kRepresentations)
         kinds.insert(field.shape.at(0).bounded ? "representation" : "entangled");
       if (field.content == Content::kPredictions)

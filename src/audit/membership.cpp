@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "audit/gram.h"
 #include "data/split.h"
 #include "train/prototypes.h"
 #include "train/public.h"
@@ -131,6 +132,12 @@ Evidence gather_evidence(const Setup& setup, const Subject& subject, const View&
   const Tensor leaning = mixed["features"] - mixed["labels"].to(at::kDouble).mm(of_features.centres());
   evidence.of_samples["entangled"] = of_features.scores(own.features, labels, leaning.expand({setup.classes, -1}));
   evidence.of_classes["entangled"] = mixed["labels"][0];
+  if (setup.feature_map) {
+    const bool words = setup.type.modality == Modality::kText;
+    evidence.of_samples[words ? "word_counts" : "gram"] =
+        membership_in_sums(*setup.feature_map, subject.members, candidates, words);
+    evidence.of_classes[words ? "word_counts" : "gram"] = tensor_of(subject.members.histogram());
+  }
   question("weights", uploads.weights(subject.received));
   if (setup.public_data.size() > 0) {
     question("predictions", imitation(setup, subject.client, uploads.predictions(setup.public_data)["logits"],

@@ -85,6 +85,10 @@ void print_models(const Setup& setup) {
                fmt::format("{:.1f}", static_cast<double>(graph.flops()) / 1e6)});
   }
   fmt::print("\nModels: {} executor\n{}", setup.config.name_of(options::kExecutor), table.text());
+  if (!setup.feature_map) return;
+  const Graph& map = setup.feature_map->model().graph();
+  fmt::print("Fixed features: {} from {}, at {:.1f} MFLOP a sample\n", with_commas(map.feature_width()), map.name(),
+             static_cast<double>(map.flops()) / 1e6);
 }
 
 void add_message(Table& table, const std::string& step, const std::string& way, const Schema& schema) {
@@ -121,6 +125,7 @@ void print_messages(const Experiment& experiment) {
     add_messages(table, step.name, "up", wire::report_schema(step));
   }
   fmt::print("\nMessages of {}, for one client\n{}", experiment.method.name, table.text());
+  if (!experiment.protocol.disclosure.empty()) fmt::print("{}.\n", experiment.protocol.disclosure);
 }
 
 void print_needs(const Experiment& experiment, const Arguments& arguments) {
@@ -149,6 +154,7 @@ void check_command(const Arguments& arguments, const Methods& methods) {
   print_messages(experiment);
   print_needs(experiment, arguments);
   TerminalObserver terminal;
+  if (const auto notice = experiment.notice()) terminal.note(*notice);
   for (const std::string& warning : experiment.warnings) terminal.warning(warning);
 }
 

@@ -6,6 +6,7 @@
 #include "data/options.h"
 #include "data/partition.h"
 #include "data/source.h"
+#include "privacy/options.h"
 #include "report/wording.h"
 #include "runtime/experiment.h"
 #include "runtime/options.h"
@@ -28,7 +29,7 @@ bool has_data(const Config& config) {
 
 // The config that goes into the kits. It has only the keys that were given, since other defaults depend on a site's
 // data. If the data is here, the config is tried on it, and says how it was read, so that all sites read theirs alike.
-std::string kit_config(Config& config, const Methods& methods) {
+void settle_kit_config(Config& config, const Methods& methods) {
   for (const Declaration& option : all_options(methods)) {
     if (option.key != options::kDataPath.key && option.key != options::kPublicPath.key &&
         !option.key.ends_with(".generator"))
@@ -51,7 +52,16 @@ std::string kit_config(Config& config, const Methods& methods) {
   } else {
     std::fputs("The config's data is not here, so the config was not tried on it. Each site needs --data.\n", stderr);
   }
-  return sites::given_settings(config);
+}
+
+// Exact sums tell much about a site's rows, so they are masked where that can be done and the config is silent.
+bool mask_if_exact(Config& config, const Methods& methods) {
+  constexpr int64_t kFewest = 3;
+  if (!method_of(config, methods).exact_sums || config.given(options::kSecureSum) ||
+      part_of(config[options::kClients], config[options::kParticipation]) < kFewest)
+    return false;
+  config.set(options::kSecureSum, true);
+  return true;
 }
 
 std::set<int> keyless_sites(const Names& names, int sites) {
@@ -80,7 +90,9 @@ void provision_command(const Arguments& arguments, const Methods& methods) {
   if (arguments.has("--authority")) pki::Trust{what.own_authority.certificates}.check(arguments.text("--authority"));
 
   Config config = load_config(arguments.text("CONFIG"), arguments.all("--set"), methods);
-  what.config = kit_config(config, methods);
+  settle_kit_config(config, methods);
+  const bool masked = mask_if_exact(config, methods);
+  what.config = sites::given_settings(config);
   if (config[options::kClients] > Kit::kMostSites) {
     config.refuse(options::kClients, fmt::format("a federation has at most {} sites", with_commas(Kit::kMostSites)));
   }
@@ -94,6 +106,8 @@ void provision_command(const Arguments& arguments, const Methods& methods) {
   const auto kit = [&](int party) { return printable(shell_word((out / Kit::name_of(party)).string())); };
   fmt::print("Made kits for a server at {} and {}. Give each party its own folder alone.\n", what.address.text(),
              report::count_of(what.sites, "site"));
+  if (masked)
+    fmt::print("The sites' sums will be masked. privacy.secure_aggregation = false would send them as they are.\n");
   if (arguments.has("--authority") && !arguments.has("--authority-key")) {
     fmt::print("Have your authority sign each kit's {}, and save its answer there as {}.\n", Kit::kRequest,
                Kit::kCertificate);

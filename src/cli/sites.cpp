@@ -107,6 +107,7 @@ void print_disclosures(const sites::Holding& holding, const Experiment& experime
   fmt::print("If it sits a step out: the reason, such as too few samples\n");
   fmt::print("When a step asks for it, with sizes as they are if no site has more classes or samples:\n{}",
              table.text());
+  if (!experiment.protocol.disclosure.empty()) fmt::print("{}.\n", experiment.protocol.disclosure);
   if (policy.least_samples() > 1)
     fmt::print("Prototypes of fewer than {} samples are held back.\n", policy.least_samples());
 }

@@ -18,8 +18,8 @@ bool fits(const Array& array, const Field& field) {
 }  // namespace
 
 std::string_view name_of(Content content) {
-  constexpr std::array kNames{"weights", "prototypes", "representations", "predictions",
-                              "images",  "labels",     "counts",          "metrics"};
+  constexpr std::array kNames{"weights", "prototypes", "representations", "predictions", "images",
+                              "labels",  "counts",     "metrics",         "statistics"};
   return kNames[static_cast<size_t>(content)];
 }
 

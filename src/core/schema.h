@@ -18,7 +18,8 @@ enum class Content : uint8_t {
   kImages,
   kLabels,
   kCounts,
-  kMetrics
+  kMetrics,
+  kStatistics  ///< Sums over rows that are meant to be exact, such as a Gram matrix or a gradient.
 };
 
 std::string_view name_of(Content content);

@@ -42,6 +42,8 @@ struct Dataset {
   int64_t vocabulary = 0;
   std::vector<std::string> class_names;  ///< One for each class, or none.
   bool on_disk = false;  ///< The samples are a read-only map of a file, and take no memory of their own.
+  /// Of a table: for each categorical column, the input that stands for its commonest value.
+  std::vector<int64_t> reference_columns;
 
   int64_t size() const { return std::ssize(labels); }
   Shape sample_shape() const { return {samples.shape().begin() + 1, samples.shape().end()}; }

@@ -70,6 +70,11 @@ Dataset encoded(const Dataset& raw, const std::function<const InputFit&(int64_t 
   check_size(shape, DType::kFloat32, "the data");
   Dataset data = raw;
   data.samples = Array(DType::kFloat32, shape);
+  int64_t column = std::ssize(fit_of(0).mean) + std::ssize(fit_of(0).gaps);
+  for (const InputFit::Categories& categories : fit_of(0).categories) {
+    if (!categories.buckets.empty()) data.reference_columns.push_back(column);
+    column += std::ssize(categories.buckets);
+  }
   std::vector<float> tokens;
   if (raw.modality == Modality::kText) {
     tokens = tokens_under(fit_of(0));

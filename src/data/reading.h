@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -78,8 +79,10 @@ struct Preparation {
   /// float32, both with NaN where a value is missing, and raw text is float32 [each word's bucket + 1, then zeros].
   bool raw = false;
   std::vector<InputFit> fits;  ///< Once fitted: one for all, or one for each client.
-  Names notes;                 ///< What was found and guessed, in sentences.
-  Names rows;                  ///< Of unlabelled data: where each row came from.
+  /// For each categorical column of a table, the name of each of its hashes. No other party is told them.
+  std::vector<std::map<double, std::string>> levels;
+  Names notes;  ///< What was found and guessed, in sentences.
+  Names rows;   ///< Of unlabelled data: where each row came from.
   /// Of unlabelled data: each row's class, or −1. Empty if the data set's own labels are the classes.
   std::vector<int64_t> truth;
 };

@@ -181,7 +181,7 @@ void write_training(Modality modality, Page& page) {
   if (modality == Modality::kText) page.set("optimizer", "adam", "word embeddings learn slowly under SGD");
   page.set("rate", modality == Modality::kText ? 0.001 : 0.01);
   page.table("method");
-  page.set("name", "quilt", "compare it with local; `medley check` says what it sends");
+  page.set("name", "commons", "the pooled model from sums; `medley check` says what it sends");
 }
 
 Page first_lines() {

@@ -26,7 +26,9 @@ double number_at(const TableFile& table, const Column& column, size_t row, const
   return *number;
 }
 
-Array values_of(const TableFile& table, const Names& numeric, const Names& categorical, const Gaps& gaps) {
+Array values_of(const TableFile& table, const Names& numeric, const Names& categorical, const Gaps& gaps,
+                Preparation& preparation) {
+  constexpr size_t kMostNamed = 4096;  // far more than get an input each
   const size_t width = numeric.size() + categorical.size();
   const Shape shape{std::ssize(table.lines), static_cast<int64_t>(width)};
   check_size(shape, DType::kFloat64, table.where);
@@ -37,11 +39,14 @@ Array values_of(const TableFile& table, const Names& numeric, const Names& categ
     const Column& column = table.at(numeric[i], "data.numeric");
     for (size_t row = 0; row < table.rows(); ++row) out[row * width + i] = number_at(table, column, row, gaps);
   }
+  preparation.levels.resize(categorical.size());
   for (size_t i = numeric.size(); i < width; ++i) {
+    std::map<double, std::string>& levels = preparation.levels[i - numeric.size()];
     const Column& column = table.at(categorical[i - numeric.size()], "data.categorical");
     for (size_t row = 0; row < table.rows(); ++row) {
       const bool missing = gaps.among_words(column[row], table.decimal);
       out[row * width + i] = static_cast<double>(hash_of(missing ? "" : key_of(column[row], table.decimal)));
+      if (levels.size() < kMostNamed) levels.try_emplace(out[row * width + i], missing ? "" : trimmed(column[row]));
     }
   }
   return samples;
@@ -172,7 +177,7 @@ Records read_tables(std::vector<Entry> files, const Reading& reading) {
   for (size_t i = 0; i < tables.size(); ++i) {
     const TableFile table = std::move(tables[i]);
     std::vector<Tags> tags = tags_of(table, files[i], settled);
-    const Array rows = text.empty() ? values_of(table, numeric, categorical, Gaps(settled.missing))
+    const Array rows = text.empty() ? values_of(table, numeric, categorical, Gaps(settled.missing), records.preparation)
                                     : words_of(table, text, settled.length);
     parts.push_back(settled.window > 0 ? windows_of(rows, tags, settled, table.where) : rows);
     if (tags.empty()) throw InputError("{} has no {} rows running with one label", table.where, settled.window);

@@ -68,6 +68,7 @@ struct Translate {
 
   Ref permuted(const Ref& x, const Shape& order) const { return w.op("Transpose", {x}, {{"perm", order}}); }
   Ref times(const Ref& x, double factor) const { return factor == 1 ? x : w.op("Mul", {x, w.scalar(factor)}); }
+  Ref above_zero(const Ref& x) const { return w.op("Cast", {w.op("Greater", {x, w.scalar(0)})}, {{"to", kFloat}}); }
 
   // A linear layer at each position of a sequence.
   Ref projected(const Ref& x, const Tensor& weight, const Ref& bias) const {
@@ -182,6 +183,51 @@ struct Translate {
     const Ref gathered = w.op("Gather", {in(), w.constant(entries)}, {{"axis", 1}});
     if (bins.maximum) return w.op("ReduceMax", {gathered}, {{"axes", Shape{2}}, {"keepdims", 0}});
     return w.op("ReduceSum", {w.op("Mul", {gathered, w.constant(shares)}), w.integers({2})}, {{"keepdims", 0}});
+  }
+
+  Ref operator()(const layer::Resize& /*resize*/) const {
+    const Ref sizes = w.op("Concat", {w.op("Shape", {in()}, {{"end", 1}}), w.integers(node.shape)}, {{"axis", 0}});
+    return w.op("Resize", {in(), "", "", sizes}, {{"mode", "cubic"}});
+  }
+
+  Ref operator()(const layer::Patches& patches) const {
+    const auto patch_mean = [&](const Ref& x) {
+      return w.op("AveragePool", {w.op("ReduceMean", {x}, {{"axes", Shape{1}}})},
+                  attributes_of({.size = {patches.size, patches.size}}));
+    };
+    const Ref mean = patch_mean(in());
+    const Ref variance =
+        w.op("Relu", {w.op("Sub", {patch_mean(w.op("Mul", {in(), in()})), w.op("Mul", {mean, mean})})});
+    const Ref deviation = w.op("Sqrt", {w.op("Add", {variance, w.scalar(patches.epsilon)})});
+    const Ref responses =
+        w.op("Add", {w.op("Div", {w.op("Conv", {in(), own(0)}), deviation}), constant(tensor(1).view({-1, 1, 1}))});
+    const Ref both = w.op("Concat", {responses, w.op("Neg", {responses})}, {{"axis", 1}});
+    const Ref rectified = w.op("Relu", {w.op("Sub", {both, w.scalar(patches.threshold)})});
+    return w.op("Sqrt", {w.op("AveragePool", {rectified}, attributes_of({patches.pool, patches.pool_stride}))});
+  }
+
+  Ref operator()(const layer::MirrorMean& /*mean*/) const {
+    const auto every_other = [&](int64_t first) {
+      return w.op("Slice", {in(), w.integers({first}), w.integers({in_shape()[0]}), w.integers({1}), w.integers({2})});
+    };
+    Shape backwards(node.shape[2]);
+    std::iota(backwards.rbegin(), backwards.rend(), 0);
+    return w.op("Mean", {every_other(0), w.op("Gather", {every_other(1), w.integers(backwards)}, {{"axis", 3}})});
+  }
+
+  Ref operator()(const layer::Moments& moments) const {
+    const auto mean_of = [&](const Ref& x) { return w.op("GlobalAveragePool", {x}); };
+    const Ref centred = w.op("Sub", {in(), mean_of(in())});
+    const Ref variance = w.op("Add", {mean_of(w.op("Mul", {centred, centred})), w.scalar(moments.epsilon)});
+    const Ref second = mean_of(moments.positives ? above_zero(in()) : in());
+    return w.op("Flatten", {w.op("Concat", {times(w.op("Log", {variance}), 0.5), second}, {{"axis", 1}})});
+  }
+
+  Ref operator()(const layer::BagOfWords& /*bag*/) const {
+    const Ref shape = w.op("Concat", {w.op("Shape", {in()}, {{"end", 1}}), w.integers(node.shape)}, {{"axis", 0}});
+    return w.op("ScatterElements",
+                {w.op("Expand", {w.scalar(0), shape}), w.op("Cast", {in()}, {{"to", kInt64}}), above_zero(in())},
+                {{"axis", 1}});
   }
 
   Ref operator()(const layer::Embedding& embedding) const {

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "data/preprocessing.h"
+#include "export/one_network.h"
 #include "runtime/version.h"
 
 namespace medley {
@@ -42,14 +43,15 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
   const Rule* rule = found->rule();
   if (rule == nullptr)
     throw InputError("{}'s predictor {} is a function and not a Rule, so it cannot be exported", method, name);
-  for (const auto& [tensor, values] : found->model.named_tensors()) {
+  const bool fixed = rule->kind == Rule::Kind::kFixed;
+  const Model model = fixed ? as_one_network(found->model, *rule) : found->model;
+  for (const auto& [tensor, values] : model.named_tensors()) {
     if (!to_array(values).all_finite()) {
       throw InputError("client {} has diverged: its \"{}\" holds NaN or infinity. Try a lower train.rate", client,
                        tensor);
     }
   }
 
-  const Graph& graph = found->model.graph();
   Json preprocessing = preprocessing_of(experiment.corpus, client);
   auto classes = preprocessing.at("classes").get<Names>();
   while (std::ssize(classes) < experiment.setup.classes) classes.push_back(std::to_string(classes.size()));
@@ -60,11 +62,11 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
                      {"round", round},
                      {"client", client},
                      {"client_name", own_name.empty() ? std::to_string(client) : own_name},
-                     {"model", graph.name()}},
+                     {"model", model.graph().name()}},
           .classes = std::move(classes),
           .preprocessing = std::move(preprocessing),
-          .model = found->model,
-          .rule = *rule};
+          .model = model,
+          .rule = fixed ? Rule() : *rule};
 }
 
 Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,

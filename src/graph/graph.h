@@ -105,12 +105,41 @@ struct Bins {
   bool maximum = false;
 };
 
+// The next five are for fixed feature maps. The cpu executor has no backward pass for them.
+
+/// Bicubic interpolation, with no antialiasing.
+struct Resize {
+  Pair size;
+};
+/// Coates and Ng's features. Each square patch gives r = weight · patch / √(its variance + epsilon) + bias, and neither
+/// parameter is trained. The output's channels are the root of the pooled mean of max(0, r − threshold) for each
+/// filter, and then the same of −r.
+struct Patches {
+  int64_t filters;
+  int64_t size;
+  Pair pool;
+  Pair pool_stride;
+  double threshold = 0.5;
+  double epsilon = 1e-3;
+};
+/// The mean of channel 2i and of channel 2i + 1 flipped from left to right: [2C, H, W] to [C, H, W].
+struct MirrorMean {};
+/// [C, H, W] to [2C]: each channel's ½ ln(variance + epsilon), and then each one's mean.
+struct Moments {
+  bool positives = false;  ///< In place of the mean, the share of its values that are above 0.
+  double epsilon = 1e-4;
+};
+/// The graph's input, [L] ids held as float32, to [vocabulary]: 1 for each id that it holds, but for the padding's 0.
+struct BagOfWords {
+  int64_t vocabulary;
+};
+
 // The rest make or take sequences, and most need the torch executor. A graph that begins with an Embedding reads
 // text. A sample's length is then the number of its ids that are not 0, or 1 if there are none, and the positions from
 // there on are padding: no output depends on them. In other graphs every position counts.
 
-/// The graph's input, [L] ids held as float32, to scale · weight[id]. weight is [vocabulary, width]. Nothing else reads
-/// the ids.
+/// The graph's input, [L] ids held as float32, to scale · weight[id]. weight is [vocabulary, width]. Nothing else but a
+/// BagOfWords reads the ids.
 struct Embedding {
   int64_t vocabulary;
   int64_t width;
@@ -153,7 +182,8 @@ using Layer = std::variant<layer::Input, layer::Conv, layer::BatchNorm, layer::G
                            layer::Tanh, layer::Activation, layer::Dropout, layer::MaxPool, layer::AveragePool,
                            layer::GlobalAverage, layer::Upsample, layer::Flatten, layer::Linear, layer::Add,
                            layer::Concat, layer::Shuffle, layer::Bins, layer::Embedding, layer::Tokens,
-                           layer::ClassToken, layer::Positions, layer::Attention, layer::Recurrent, layer::Summary>;
+                           layer::ClassToken, layer::Positions, layer::Attention, layer::Recurrent, layer::Summary,
+                           layer::Resize, layer::Patches, layer::MirrorMean, layer::Moments, layer::BagOfWords>;
 
 /// What layer::Positions adds unless it is learnt: float32 [length, width].
 Array sinusoids(int64_t length, int64_t width);

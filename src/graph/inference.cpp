@@ -14,6 +14,7 @@ using Start = Parameter::Start;
 // Small enough that a product of three cannot overflow.
 constexpr int64_t kMaxSide = 1'000'000;
 constexpr size_t kMaxJoined = 256;
+constexpr int64_t kExactInFloat32 = int64_t{1} << std::numeric_limits<float>::digits;
 
 void require_size(const char* what, int64_t value, int64_t least = 1, int64_t most = kMaxSide) {
   if (value < least || value > most) {
@@ -193,8 +194,51 @@ struct Inference {
     node.shape = {bins.width};
   }
 
+  void operator()(const layer::Resize& resize) const {
+    require_size("size", resize.size);
+    node.shape = {image()[0], resize.size.h, resize.size.w};
+    require_room({image()[0], image()[1], resize.size.w});
+  }
+
+  void operator()(const layer::Patches& patches) const {
+    require_size("filters", patches.filters);
+    require_size("pool", patches.pool);
+    require_size("pool_stride", patches.pool_stride);
+    require_number("threshold", patches.threshold, true, "finite");
+    require_positive("epsilon", patches.epsilon);
+    const Shape responses = slide({.size = {patches.size, patches.size}}, patches.filters);
+    require_room(responses);
+    const auto& [rows, columns] = patches.pool;
+    if (rows > responses[1] || columns > responses[2])
+      throw InputError("pools {}×{} patches, and has only {}×{}", rows, columns, responses[1], responses[2]);
+    node.shape = {2 * patches.filters, (responses[1] - rows) / patches.pool_stride.h + 1,
+                  (responses[2] - columns) / patches.pool_stride.w + 1};
+    const int64_t depth = count_of({image()[0], patches.size, patches.size});
+    require_room({patches.filters, depth});
+    own("weight", {patches.filters, image()[0], patches.size, patches.size}, Start::kNormal,
+        1 / std::sqrt(static_cast<double>(depth)), false);
+    own("bias", {patches.filters}, Start::kConstant, 0, false);
+    node.flops = count_of({2, depth, count_of(responses)});
+  }
+
+  void operator()(const layer::MirrorMean& /*layer*/) const {
+    if (image()[0] % 2 != 0) throw InputError("needs channels in pairs, and gets {}", image()[0]);
+    node.shape = {image()[0] / 2, image()[1], image()[2]};
+  }
+
+  void operator()(const layer::Moments& moments) const {
+    require_positive("epsilon", moments.epsilon);
+    node.shape = {2 * image()[0]};
+  }
+
+  void operator()(const layer::BagOfWords& bag) const {
+    if (node.inputs[0] != 0) throw InputError("must read the input");
+    vector();
+    require_size("vocabulary", bag.vocabulary, 2, kExactInFloat32);
+    node.shape = {bag.vocabulary};
+  }
+
   void operator()(const layer::Embedding& embedding) const {
-    constexpr int64_t kExactInFloat32 = int64_t{1} << std::numeric_limits<float>::digits;
     if (node.inputs[0] != 0 || (graph.last() > 0 && !graph.reads_text())) {
       throw InputError("must read the input, and the first layer must be an embedding");
     }
@@ -262,8 +306,9 @@ void check_inputs(const Node& node, const Graph& graph) {
   }
   for (const int input : node.inputs) {
     if (input < 0 || input > graph.last()) throw InputError("reads node {}, which does not come before it", input);
-    if (input == 0 && graph.reads_text() && !std::holds_alternative<layer::Embedding>(node.layer)) {
-      throw InputError("reads token ids, which only an embedding may");
+    if (input == 0 && graph.reads_text() && !std::holds_alternative<layer::Embedding>(node.layer) &&
+        !std::holds_alternative<layer::BagOfWords>(node.layer)) {
+      throw InputError("reads token ids, which only an embedding or a bag of words may");
     }
   }
 }

@@ -42,6 +42,11 @@ constexpr std::array kKinds{
     Kind{"concat", layer::Concat{}},
     Kind{"shuffle", layer::Shuffle{}},
     Kind{"bins", layer::Bins{}},
+    Kind{"resize", layer::Resize{}},
+    Kind{"patches", layer::Patches{}},
+    Kind{"mirror_mean", layer::MirrorMean{}},
+    Kind{"moments", layer::Moments{}},
+    Kind{"bag_of_words", layer::BagOfWords{}},
     Kind{"embedding", layer::Embedding{}},
     Kind{"tokens", layer::Tokens{}},
     Kind{"class_token", layer::ClassToken{}},
@@ -88,6 +93,13 @@ struct ListSettings {
   Settings operator()(layer::Linear& l) const { return {{"width", &l.width, true}, {"bias", &l.bias}}; }
   Settings operator()(layer::Shuffle& l) const { return {{"groups", &l.groups, true}}; }
   Settings operator()(layer::Bins& l) const { return {{"width", &l.width, true}, {"maximum", &l.maximum}}; }
+  Settings operator()(layer::Resize& l) const { return {{"size", &l.size, true}}; }
+  Settings operator()(layer::Patches& l) const {
+    return {{"filters", &l.filters, true},         {"size", &l.size, true},     {"pool", &l.pool, true},
+            {"pool_stride", &l.pool_stride, true}, {"threshold", &l.threshold}, {"epsilon", &l.epsilon}};
+  }
+  Settings operator()(layer::Moments& l) const { return {{"positives", &l.positives}, {"epsilon", &l.epsilon}}; }
+  Settings operator()(layer::BagOfWords& l) const { return {{"vocabulary", &l.vocabulary, true}}; }
   Settings operator()(layer::Embedding& l) const {
     return {{"vocabulary", &l.vocabulary, true}, {"width", &l.width, true}, {"scale", &l.scale}};
   }

@@ -92,6 +92,12 @@ void read_json(std::string_view text, const fs::path& path, Definition& definiti
 }
 
 // Mistakes that leave a graph able to run, but not as its author meant.
+std::optional<int64_t> vocabulary_of(const Layer& layer) {
+  if (const auto* embedding = std::get_if<layer::Embedding>(&layer)) return embedding->vocabulary;
+  if (const auto* bag = std::get_if<layer::BagOfWords>(&layer)) return bag->vocabulary;
+  return std::nullopt;
+}
+
 void check_extractor(const Graph& graph, const Task& task, const Definition& definition) {
   std::vector<bool> read(graph.nodes().size());
   read.back() = true;
@@ -108,14 +114,14 @@ void check_extractor(const Graph& graph, const Task& task, const Definition& def
       refuse(fmt::format("the last layer must give a flat vector, and gives {}; add a {}", node.shape,
                          node.shape.size() == 2 ? "summary" : "flatten or a global_average"));
     }
-    if (const auto* embedding = std::get_if<layer::Embedding>(&node.layer);
-        embedding != nullptr && embedding->vocabulary < task.vocabulary) {
-      refuse(fmt::format("its vocabulary has {} ids, and the data's {}", embedding->vocabulary, task.vocabulary));
+    if (const std::optional ids = vocabulary_of(node.layer); ids && *ids < task.vocabulary) {
+      refuse(fmt::format("its vocabulary has {} ids, and the data's {}", *ids, task.vocabulary));
     }
     for (const int input : node.inputs) read[input] = true;
   }
-  if (task.vocabulary > 0 && !graph.reads_text()) {
-    throw InputError("{}: the data is text, so the first layer must be an embedding", definition.origin(0, ""));
+  if (task.vocabulary > 0 && (graph.last() == 0 || !vocabulary_of(graph.nodes()[1].layer))) {
+    throw InputError("{}: the data is text, so the first layer must be an embedding or a bag of words",
+                     definition.origin(0, ""));
   }
 }
 
@@ -127,9 +133,11 @@ void add_extractor(Graph& graph, const Task& task, const Definition& definition)
   Json layers = definition.layers;
   for (size_t i = 0; i < layers.size(); ++i) {
     const Json kind = layers[i].is_object() ? layers[i].value("kind", Json()) : Json();
-    if (!kind.is_string() || lower_case(kind.get<std::string>()) != "embedding") continue;
+    const std::string word = kind.is_string() ? lower_case(kind.get<std::string>()) : "";
+    if (word != "embedding" && word != "bag_of_words") continue;
     if (task.vocabulary == 0)
-      throw InputError("{}: an embedding needs text, and the data is not", definition.origin(i, ""));
+      throw InputError("{}: {} needs text, and the data is not", definition.origin(i, ""),
+                       word == "embedding" ? "an embedding" : "a bag of words");
     if (!layers[i].contains("vocabulary")) layers[i]["vocabulary"] = task.vocabulary;
   }
   add_layers(graph, layers, [&](size_t layer, const std::string& key) { return definition.origin(layer, key); });

@@ -44,6 +44,14 @@ Architecture vit(int64_t patch) {
           [=](Graph& graph, const Task&) { add_vit(graph, patch); }, Modality::kImage};
 }
 
+void add_nothing(Graph& graph, const Task& task) {
+  if (task.vocabulary > 0) {
+    graph.add("words", layer::BagOfWords{task.vocabulary});
+  } else {
+    graph.add("flatten", layer::Flatten{});
+  }
+}
+
 Architecture mlp(const std::vector<int64_t>& widths) {
   return {fmt::format("mlp-{}", fmt::join(widths, "-")), fmt::format("linear layers to {}", fmt::join(widths, ", ")),
           [=](Graph& graph, const Task&) { add_mlp(graph, widths); }, Modality::kTable};
@@ -152,6 +160,10 @@ const std::vector<Architecture>& architectures() {
             Build::kNarrow),
       sized("mobilenetv2-narrow", "3×3 stem of stride 2, a quarter of the channels; 17 blocks", add_cifar_mobilenet,
             Build::kNarrow),
+      {.name = "linear",
+       .summary = "no hidden layer: logistic regression on the values, or on the words that are present",
+       .add_extractor = add_nothing,
+       .mapped = false},
       mlp({64}),
       mlp({128, 64}),
       mlp({256, 128}),
@@ -231,8 +243,8 @@ Graph build_network(const Architecture& architecture, const Task& task) {
   Graph graph(task.hidden > 0 ? fmt::format("{}+{}", architecture.name, task.hidden) : architecture.name, task.input);
   architecture.add_extractor(graph, task);
   const int64_t own_width = graph.nodes().back().shape[0];
-  const int64_t width = task.features == 0 ? own_width : task.features;
-  if (task.mapping == Mapping::kLinear) {
+  const int64_t width = task.features == 0 || !architecture.mapped ? own_width : task.features;
+  if (task.mapping == Mapping::kLinear && architecture.mapped) {
     graph.add(kMappingLayer, layer::Linear{width});
   } else if (width != own_width) {
     graph.add(kMappingLayer, layer::Bins{.width = width, .maximum = task.mapping == Mapping::kMaximum});

@@ -31,6 +31,7 @@ struct Architecture {
   std::string summary;
   std::function<void(Graph&, const Task&)> add_extractor;  ///< Adds layers up to a flat vector of any width.
   std::optional<Modality> modality;                        ///< What it was made for, if it is of the zoo.
+  bool mapped = true;                                      ///< Whether its output is brought to the common width.
 };
 
 /// Architectures that are dealt to clients in turn.

@@ -68,6 +68,13 @@ class Op {
   virtual bool passes_gradient_on() const { return false; }
 };
 
+/// An op that nothing before it can learn through.
+class ForwardOp : public Op {
+ public:
+  /// Throws RunError.
+  void backward(const Flow& flow) final;
+};
+
 std::unique_ptr<Op> make_op(const layer::Conv& conv, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Relu& relu, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::GroupNorm& norm, const OpSpec& spec);
@@ -85,6 +92,11 @@ std::unique_ptr<Op> make_op(const layer::Add& add, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Concat& concat, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Shuffle& shuffle, const OpSpec& spec);
 std::unique_ptr<Op> make_op(const layer::Bins& bins, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Resize& resize, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Patches& patches, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::MirrorMean& mean, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::Moments& moments, const OpSpec& spec);
+std::unique_ptr<Op> make_op(const layer::BagOfWords& bag, const OpSpec& spec);
 /// Takes images as PyTorch lays them out, [n, channels, height, width]. Its input need not be a Buffer.
 std::unique_ptr<Op> make_op(const layer::Input& input, const OpSpec& spec);
 

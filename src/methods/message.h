@@ -62,6 +62,14 @@ struct Step {
   std::vector<std::string> losses;
 };
 
+/// The predictor that a client would have had without the federation, where a method has one.
+inline constexpr const char* kAlonePredictor = "alone";
+/// A field of Protocol::for_evaluation from which coefficients.csv is written. It is float64 [2, classes, inputs]: the
+/// log odds against the first class that has rows, and their standard errors. An error of 0 marks an input that was
+/// left out, and −1 an estimate that the data does not bound. Beside it, "logistic" says whether the fit is made, and
+/// "counts" [any, classes] has the rows of each class.
+inline constexpr const char* kCoefficients = "coefficients";
+
 /// Everything that a method sends, declared before anything runs.
 struct Protocol {
   std::vector<Step> steps;
@@ -71,6 +79,10 @@ struct Protocol {
   std::vector<std::string> predictors;
   /// The one that gives the headline on all classes alike, if that is not the first.
   std::string global_predictor;
+  /// Those with which the first is compared row by row, for a paired test.
+  std::vector<std::string> baselines;
+  /// What the uploads reveal, in plain words, if an operator must know it before joining.
+  std::string disclosure;
 };
 
 }  // namespace medley

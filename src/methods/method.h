@@ -15,6 +15,7 @@
 #include "methods/state.h"
 #include "model/pretrained.h"
 #include "train/evaluate.h"
+#include "train/feature_map.h"
 #include "train/loop.h"
 
 namespace medley {
@@ -35,6 +36,8 @@ struct Setup {
   std::shared_ptr<const Generator> generator;  ///< If the method has one.
   SampleType type;
   Pretrained pretrained;
+  std::shared_ptr<const FeatureMap> feature_map;  ///< If the method has one.
+  int64_t fewest_in_a_sum = 1;                    ///< Of clients. Under masks, a sum over fewer is given up.
 
   const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
   /// The model that a client starts from.
@@ -193,6 +196,13 @@ struct Method {
   /// Whether clients remember nothing between steps, because the server sends all of the model each time. They are then
   /// neither kept nor saved, their model holds NaN until they load it, and their state() must list nothing.
   bool stateless = false;
+  /// Optional: makes Setup::feature_map, which may keep so many bytes in memory. It may record its defaults in the
+  /// config and its files among the pre-trained ones.
+  std::function<std::shared_ptr<const FeatureMap>(Setup&, int64_t memory)> feature_map;
+  /// Whether its sums are sufficient statistics, which noise, clipping or a median would turn into nonsense.
+  bool exact_sums = false;
+  /// Whether it has a predictor kAlonePredictor and falls back on it, so that train.safeguard has nothing to add.
+  bool safeguards_itself = false;
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

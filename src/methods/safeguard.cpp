@@ -7,7 +7,6 @@ namespace {
 
 constexpr const char* kStep = "safeguard";
 constexpr const char* kKept = "kept";
-constexpr const char* kAlone = "alone";
 
 Protocol protocol(const Method& inner, const Setup& setup) {
   if (!setup.has_held_out) {
@@ -16,7 +15,7 @@ Protocol protocol(const Method& inner, const Setup& setup) {
   Protocol outer = inner.protocol(setup);
   outer.steps.push_back({.name = kStep, .down = outer.for_evaluation});
   outer.predictors.insert(outer.predictors.begin(), kKept);
-  outer.predictors.emplace_back(kAlone);
+  outer.predictors.emplace_back(kAlonePredictor);
   return outer;
 }
 
@@ -40,7 +39,7 @@ class SafeguardClient : public Client {
  public:
   SafeguardClient(const Setup& setup, const Method& inner)
       : setup_(setup), inner_(inner.client(setup)), names_(inner.protocol(setup).predictors) {
-    names_.emplace_back(kAlone);
+    names_.emplace_back(kAlonePredictor);
   }
 
   Message handle(const std::string& step, const Message& down, Context& context) override {
@@ -73,7 +72,7 @@ class SafeguardClient : public Client {
   // The model that was trained alone comes first, and so wins ties.
   std::vector<Predictor> candidates(const Message& down, const Model& model) const {
     std::vector<Predictor> all = inner_->predictors(down, model);
-    if (!alone_.empty()) all.insert(all.begin(), {.name = kAlone, .model = model.with(alone_)});
+    if (!alone_.empty()) all.insert(all.begin(), {.name = kAlonePredictor, .model = model.with(alone_)});
     return all;
   }
 
@@ -84,7 +83,7 @@ class SafeguardClient : public Client {
 
   const Setup& setup_;
   std::unique_ptr<Client> inner_;
-  Names names_;  // the method's predictors, and kAlone
+  Names names_;  // the method's predictors, and kAlonePredictor
   Tensors alone_;
   Tensor choice_ = scalar_of(int64_t{0});  // among names_
 };
@@ -92,7 +91,7 @@ class SafeguardClient : public Client {
 }  // namespace
 
 Method safeguarded(Method method, const Config& config) {
-  if (!config[options::kSafeguard] || method.name == "local") return method;
+  if (!config[options::kSafeguard] || method.name == "local" || method.safeguards_itself) return method;
   const auto inner = std::make_shared<const Method>(method);
   method.stateless = false;
   method.protocol = [inner](const Setup& setup) { return protocol(*inner, setup); };

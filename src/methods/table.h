@@ -36,6 +36,7 @@ Method fedrep_method();
 Method apfl_method();
 Method fedre_guide_method();
 Method quilt_method();
+Method commons_method();
 
 /// Every method that medley ships. Each row inherits the suite in tests/engine/method_suite_test.cpp.
 inline Methods built_in_methods() {
@@ -44,7 +45,7 @@ inline Methods built_in_methods() {
           fml_method(),         fedkd_method(),        fedmrl_method(),   fd_method(),        fedtgp_method(),
           fedl2g_feat_method(), fedl2g_logit_method(), hfl_method(),      fedmd_method(),     feddf_method(),
           rhfl_method(),        aughfl_method(),       fedprox_method(),  fedper_method(),    fedrep_method(),
-          apfl_method(),        fedre_guide_method(),  quilt_method()};
+          apfl_method(),        fedre_guide_method(),  quilt_method(),    commons_method()};
 }
 
 }  // namespace medley

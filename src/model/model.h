@@ -18,6 +18,7 @@ enum class Executor : uint8_t { kCpu, kTorch };
 struct Output {
   Tensor features;
   Tensor logits;
+  Tensor fixed;  ///< For a Rule that has a feature map: what that makes of the batch.
 };
 
 /// What a stretch of work needs of the executor.
@@ -61,6 +62,7 @@ class Model {
   Model(std::shared_ptr<const Graph> graph, Executor executor, const Tensors& values);
 
   const Graph& graph() const { return *graph_; }
+  Executor executor() const { return executor_; }
   /// One for each of the graph's parameters.
   const std::vector<Tensor>& tensors() const { return tensors_; }
   Tensors named_tensors() const;

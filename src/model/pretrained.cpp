@@ -125,6 +125,13 @@ Tensors read_weights(const fs::path& file, const Graph& graph) {
 
 }  // namespace
 
+Tensors read_tensors(const std::string& file) {
+  const Bundle bundle = parse_safetensors(read_file(file, kMaxWeightsBytes), file);
+  Tensors tensors;
+  for (const auto& [name, array] : bundle.arrays) tensors[name] = to_tensor(array);
+  return tensors;
+}
+
 Pretrained load_pretrained(Config& config, const Networks& networks) {
   const std::vector<Blueprint> blueprints = configured_blueprints(config);
   const std::map<std::string, fs::path> given = configured_weights(config, blueprints);

@@ -21,6 +21,7 @@
 #include <ATen/ops/relu6.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/upsample_bicubic2d.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <cmath>
@@ -184,6 +185,35 @@ struct Evaluate {
   Tensor operator()(const layer::Bins& bins) const {
     return bins.maximum ? std::get<0>(at::adaptive_max_pool1d(in(), bins.width))
                         : at::adaptive_avg_pool1d(in(), bins.width);
+  }
+
+  Tensor operator()(const layer::Resize& resize) const {
+    return at::upsample_bicubic2d(in(), sides(resize.size), false);
+  }
+
+  Tensor operator()(const layer::Patches& patches) const {
+    const auto patch_mean = [&](const Tensor& x) { return at::avg_pool2d(x.mean(1, true), patches.size, 1); };
+    const Tensor variance = (patch_mean(in().square()) - patch_mean(in()).square()).clamp_min(0);
+    const Tensor responses = at::conv2d(in(), own(0)) * (variance + patches.epsilon).rsqrt() + own(1).view({-1, 1, 1});
+    const Tensor rectified = (at::cat({responses, -responses}, 1) - patches.threshold).relu();
+    // The root of 0 has no gradient.
+    return at::avg_pool2d(rectified, sides(patches.pool), sides(patches.pool_stride)).clamp_min(1e-20).sqrt();
+  }
+
+  Tensor operator()(const layer::MirrorMean& /*mean*/) const {
+    const std::vector<Tensor> pairs = in().unflatten(1, {-1, 2}).unbind(2);
+    return (pairs[0] + pairs[1].flip(3)) / 2;
+  }
+
+  Tensor operator()(const layer::Moments& moments) const {
+    const Tensor x = in().flatten(2);
+    const Tensor variance = (x - x.mean(2, true)).square().mean(2);
+    return at::cat({(variance + moments.epsilon).log() / 2, (moments.positives ? x.gt(0).to(x.dtype()) : x).mean(2)},
+                   1);
+  }
+
+  Tensor operator()(const layer::BagOfWords& bag) const {
+    return in().new_zeros({in().size(0), bag.vocabulary}).scatter_(1, in().to(at::kLong), in().gt(0).to(in().dtype()));
   }
 
   Tensor operator()(const layer::Embedding& embedding) const {

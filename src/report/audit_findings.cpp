@@ -15,6 +15,8 @@ const std::string& words_for(const std::string& key) {
                                                         {"logits", "class means of logits"},
                                                         {"predictions", "predictions on the public set"},
                                                         {"weights", "weights"},
+                                                        {"gram", "a Gram matrix"},
+                                                        {"word_counts", "counts of words by class"},
                                                         {"deep_image_prior", "Deep Image Prior"},
                                                         {"decoder", "learnt decoder"},
                                                         {"grey", "grey image (control)"},
@@ -46,6 +48,12 @@ Finding assumptions(const Json& audit) {
                     "upload of features or of "
                     "class means, it also has that client's trained network, which a server is not given. Weights are "
                     "taken to be the whole model's."}};
+  if (audit.at("inference").contains("gram") || audit.at("inference").contains("word_counts")) {
+    finding.sentences.emplace_back(
+        "The attack on sums over fixed features needs no network of the client's, since every party has those "
+        "features. It was tried on the sums of the training rows. Those of the validation rows are over fewer, and "
+        "tell more.");
+  }
   if (audit.at("noise") == "site")
     finding.sentences.emplace_back(
         "The uploads were clipped and given noise as in the run, and the observer averages those of all its rounds, as "

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "report/gain.h"
 #include "report/measures.h"
 #include "report/table.h"
 #include "report/wording.h"
@@ -52,12 +53,15 @@ std::string describe_clients(const Json& summary) {
                        [&](const Measure& exam) { return exam.in(summary).has_value(); });
   std::vector<std::string> headings{">client", "model", ">train", ">test", ">accuracy %"};
   for (const Measure& exam : exams) headings.push_back(fmt::format(">{} %", exam.words));
+  const bool alone = report::accuracy_alone(summary).has_value();
+  if (alone) headings.emplace_back(">alone %");
   headings.emplace_back(">majority guess %");
   Table table(headings);
   const auto add = [&](std::string name, std::string model, int64_t train, int64_t test, const Json& scores) {
     std::vector cells{std::move(name), std::move(model), with_commas(train), with_commas(test),
                       percent(scores.at("accuracy"))};
     for (const Measure& exam : exams) cells.push_back(percent_cell(exam.in(scores)));
+    if (alone) cells.push_back(percent_cell(report::accuracy_alone(scores)));
     cells.push_back(percent(scores.at("majority_accuracy")));
     table.add(cells);
   };
@@ -114,11 +118,13 @@ std::string describe_run(const Json& summary) {
     predictors.push_back(fmt::format("{} {}", name, percent(accuracy)));
   }
   const std::optional seconds = report::estimate(summary.at("round_seconds").get<std::vector<double>>());
+  std::string gain;
+  for (const std::string& sentence : report::describe_gain(summary)) gain += sentence + '\n';
   return describe_corruptions(summary) + describe_clients(summary) + describe_stages(summary) +
          describe_predictors({{method, {&summary}}}) +
          fmt::format("\n{} after round {}, accuracy % by predictor: {}\n", method, summary.at("rounds").get<int>(),
                      fmt::join(predictors, ", ")) +
-         describe_measures(summary) +
+         describe_measures(summary) + gain +
          fmt::format("A round: {:.2f} s, {} scalars up, {} down\nDigest: {}\n", seconds ? seconds->mean : 0.0,
                      with_commas(summary.at("scalars_up")), with_commas(summary.at("scalars_down")),
                      summary.at("digest").get<std::string>());

@@ -1,8 +1,10 @@
 // The sections about how well a run's models predict.
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "report/curves.h"
+#include "report/gain.h"
 #include "report/measures.h"
 #include "report/run_sections.h"
 #include "report/wording.h"
@@ -45,6 +47,26 @@ Html client_accuracy_cards(const RunFiles& run) {
          card("All clients", draw(LineChart{.x_title = "clients, from the lowest accuracy to the highest",
                                             .x = Scale::kShares,
                                             .series = {{.points = in_order(accuracies)}}}));
+}
+
+Html gain_card(const RunFiles& run) {
+  constexpr size_t kMostShown = 100;
+  std::vector<std::pair<double, std::vector<std::string>>> rows;
+  for (const Json& client : run.summary.at("clients")) {
+    const std::optional joined = kAccuracy.in(client);
+    const std::optional alone = accuracy_alone(client);
+    if (!joined || !alone) continue;
+    rows.push_back({*joined - *alone,
+                    {run.roster.client_label(client.at("id")), client.at("test_samples").dump(), percent_cell(alone),
+                     percent_cell(joined), fmt::format("{:+.2f}", 100 * (*joined - *alone))}});
+  }
+  if (rows.empty()) return {};
+  std::ranges::stable_sort(rows, {}, [](const auto& row) { return row.first; });
+  Table table({"client", ">test samples", ">alone %", ">joined %", ">gain"});
+  for (const auto& [gain, cells] : std::span(rows).first(std::min(kMostShown, rows.size()))) table.add(cells);
+  return card("What each would have had alone", as_html(table),
+              fmt::format("Test accuracy, from the smallest gain up.{}",
+                          rows.size() > kMostShown ? " summary.json has the other clients." : ""));
 }
 
 Html measures_card(const Json& summary) {
@@ -90,7 +112,8 @@ Section learning_section(const RunFiles& run) {
 }
 
 Section clients_section(const RunFiles& run) {
-  return {"Clients", side_by_side((run.finished() ? client_accuracy_cards(run) : Html()) + class_mix_card(run.roster))};
+  return {"Clients", side_by_side((run.finished() ? client_accuracy_cards(run) + gain_card(run) : Html()) +
+                                  class_mix_card(run.roster))};
 }
 
 Section classes_section(const RunFiles& run) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "report/gain.h"
 #include "report/measures.h"
 #include "report/run_sections.h"
 #include "report/wording.h"
@@ -92,6 +93,8 @@ Verdict run_verdict(const RunFiles& run) {
   Verdict verdict{.headline = fmt::format("{} reached {} accuracy in {}", method, percent(accuracy), rounds)};
   hold_against_guess(run, *accuracy, verdict);
   verdict.headline += '.';
+  const std::vector<std::string> gain = describe_gain(run.summary);
+  verdict.reasons.insert(verdict.reasons.begin(), gain.begin(), gain.end());
   describe_clients(run, verdict);
   if (run.summary.value("stopped_early", false)) {
     verdict.reasons.emplace_back("It stopped early, since it was no longer improving on validation data.");
@@ -100,10 +103,10 @@ Verdict run_verdict(const RunFiles& run) {
     verdict.reasons.push_back(fmt::format("Validation data picks round {}, whose test accuracy was {}.",
                                           std::llround(*best), percent(number_at(run.summary, "best_round/accuracy"))));
   }
-  if (method != "local") {
+  if (method != "local" && gain.empty() && run.setting("method.commons.pool") != "false") {
     verdict.reasons.emplace_back(
-        "One run cannot tell whether joining helped. medley compare sets it against training alone, on the same "
-        "splits.");
+        "This run has no model that was trained alone, so it cannot tell whether joining helped. train.safeguard adds "
+        "one for each client, and medley compare sets the method against training alone, on the same splits.");
   }
   return verdict;
 }

@@ -16,6 +16,7 @@ constexpr const char* kMajority = "majority";        // int64: the test samples 
 constexpr const char* kConfusion = "confusion";      // int64 [rows, 4]: exam, true class, predicted class, count
 constexpr const char* kCalibration = "calibration";  // float64 [exams, bins, 3]: as in Tally::Bin
 constexpr const char* kAuc = "auc";                  // float64 [exams, 2]: as in Tally
+constexpr const char* kWins = "wins";                // int64 [baselines]: as in Marks
 
 std::string correct_in(const Exam& exam) { return exam.name + "/correct"; }  // int64 [predictors, parts]
 std::string samples_in(const Exam& exam) { return exam.name + "/samples"; }  // int64 [parts]
@@ -55,6 +56,14 @@ class Script {
   }
 
   std::vector<int64_t> predicted(size_t predictor) const { return joined<int64_t>(predicted_[predictor]); }
+
+  int64_t wins(size_t predictor, size_t over) const {
+    const std::vector<int64_t> first = predicted(predictor);
+    const std::vector<int64_t> second = predicted(over);
+    int64_t count = 0;
+    for (int64_t i = 0; i < data_.size(); ++i) count += first[i] == data_.label(i) && second[i] != first[i] ? 1 : 0;
+    return count;
+  }
 
   Tally tally(size_t predictor, int64_t classes) const {
     Tally tally;
@@ -105,6 +114,24 @@ std::vector<int64_t> places_of(const std::vector<Predictor>& predictors, const P
     }
   }
   return places;
+}
+
+std::vector<Predictor> without_validation_rows(std::vector<Predictor> predictors) {
+  for (Predictor& predictor : predictors) {
+    if (predictor.on_validation) predictor.decide = *predictor.on_validation;
+  }
+  return predictors;
+}
+
+Array wins_over_baselines(const Script& script, const std::vector<Predictor>& predictors, const Protocol& protocol) {
+  const auto index_of = [&](const std::string& name) -> size_t {
+    return std::ranges::find(predictors, name, &Predictor::name) - predictors.begin();
+  };
+  const size_t own = index_of(protocol.predictors.front());
+  std::vector<int64_t> wins;
+  for (const std::string& name : protocol.baselines)
+    wins.push_back(std::max(own, index_of(name)) < predictors.size() ? script.wins(own, index_of(name)) : 0);
+  return Array::from(wins);
 }
 
 int64_t majority_score(const View& training, const View& test) {
@@ -173,6 +200,8 @@ Schema evaluation_schema(const Plan& plan) {
     schema.push_back(counts(samples_in(exam), {std::ssize(exam.parts)}));
   }
   schema.push_back({kMajority, Content::kMetrics, DType::kInt64, {}});
+  if (const Names& baselines = plan.protocol.baselines; !baselines.empty())
+    schema.push_back({kWins, Content::kMetrics, DType::kInt64, {std::ssize(baselines)}});
   if (!plan.config()[options::kMeasures]) return schema;
   const int64_t classes = plan.setup.classes;
   schema.insert(schema.end(),
@@ -198,7 +227,9 @@ Arrays sit_exams(const Experiment& experiment, int client, int stage, const std:
     const Exam& exam = experiment.exams[index];
     const Paper paper = experiment.paper(exam, client, stage);
     const bool measured = measures && index < tallies.size() && own < places.size();
-    const Script script(predictors, paper.data, measured ? &predictors[own] : nullptr, inference);
+    const std::vector<Predictor> sitting =
+        exam.kind == Exam::Kind::kValidation ? without_validation_rows(predictors) : predictors;
+    const Script script(sitting, paper.data, measured ? &sitting[own] : nullptr, inference);
     std::vector<int64_t> samples(exam.parts.size());
     std::vector<int64_t> correct(declared * samples.size());
     for (const int64_t part : paper.parts) ++samples[part];
@@ -211,9 +242,10 @@ Arrays sit_exams(const Experiment& experiment, int client, int stage, const std:
     answer[correct_in(exam)] = shaped(correct, {declared, std::ssize(samples)});
     answer[samples_in(exam)] = Array::from(samples);
     if (measured) tallies[index] = script.tally(own, experiment.setup.classes);
-    if (index == 0) {
-      answer[kMajority] = shaped<int64_t>({majority_score(experiment.training_data(client, 0, stage), paper.data)}, {});
-    }
+    if (index > 0) continue;
+    answer[kMajority] = shaped<int64_t>({majority_score(experiment.training_data(client, 0, stage), paper.data)}, {});
+    if (!experiment.protocol.baselines.empty())
+      answer[kWins] = wins_over_baselines(script, predictors, experiment.protocol);
   }
   if (measures) answer.merge(packed(tallies));
   return answer;
@@ -244,6 +276,10 @@ Marks read_marks(const Arrays& answer, const Plan& plan) {
   for (const int64_t samples : answer.at(samples_in(plan.exams.front())).values<int64_t>())
     marks.majority.samples += samples;
   marks.majority.correct = within(answer.at(kMajority).values<int64_t>()[0], 0, marks.majority.samples, kMajority);
+  if (answer.contains(kWins)) {
+    for (const int64_t wins : answer.at(kWins).values<int64_t>())
+      marks.wins.push_back(within(wins, 0, marks.majority.samples, kWins));
+  }
   if (answer.contains(kConfusion)) marks.tallies = unpacked(answer, plan.setup.classes);
   return marks;
 }

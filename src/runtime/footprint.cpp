@@ -66,6 +66,13 @@ int64_t data_bytes(const Experiment& experiment) {
   return bytes;
 }
 
+int64_t rows_in_use(const Experiment& experiment) {
+  const Split& split = experiment.split;
+  size_t rows = split.common_test.size() + split.common_validation.size() + experiment.scene.corrupted_rows.size();
+  for (const Share& share : split.shares) rows += share.train.size() + share.validation.size() + share.test.size();
+  return static_cast<int64_t>(rows);
+}
+
 // What the server holds of one step's uploads.
 int64_t held_at_once(const Step& step, const Experiment& experiment) {
   const int64_t largest = bytes_of(step.up.schema);
@@ -104,6 +111,7 @@ Footprint Footprint::of(const Experiment& experiment) {
   // An evaluation's marks, and then the summary, are held for every client.
   constexpr int64_t kForEachClient = int64_t{12} << 10U;
   footprint.fixed = kProgram + data_bytes(experiment) + 2 * down + held + kForEachClient * setup.clients;
+  if (setup.feature_map) footprint.fixed += setup.feature_map->bytes_for(rows_in_use(experiment));
 
   int64_t models = 0;
   const int64_t count = std::ssize(setup.networks);

@@ -157,6 +157,20 @@ Json traffic_keys(const Traffic& traffic) {
           {"bytes_down", traffic.bytes_down}};
 }
 
+// The test samples on which the method's own predictor and a baseline differ in being right.
+Json paired_keys(const Marks& marks, const Protocol& protocol) {
+  Json pairs = Json::object();
+  const Score own = whole(marks.scores.front().front());
+  for (size_t i = 0; i < marks.wins.size(); ++i) {
+    const std::string& name = protocol.baselines[i];
+    const Score other =
+        whole(marks.scores.front()[std::ranges::find(protocol.predictors, name) - protocol.predictors.begin()]);
+    if (own.samples == 0 || other.samples != own.samples) continue;
+    pairs[name] = {{"won", marks.wins[i]}, {"lost", std::max<int64_t>(marks.wins[i] + other.correct - own.correct, 0)}};
+  }
+  return pairs;
+}
+
 Json client_entries(const Plan& plan, const Evaluation& last) {
   const Marks absent = no_marks(plan);
   Json entries = Json::array();
@@ -171,6 +185,7 @@ Json client_entries(const Plan& plan, const Evaluation& last) {
                                             {"test_samples", marks.majority.samples}});
     entry.update(accuracy_keys(marks, plan));
     entry["majority_accuracy"] = accuracy_of(marks.majority);
+    if (!marks.wins.empty()) entry["paired"] = paired_keys(marks, plan.protocol);
   }
   return entries;
 }

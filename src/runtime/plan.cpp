@@ -1,6 +1,7 @@
 #include "runtime/plan.h"
 
 #include "core/error.h"
+#include "core/memory.h"
 #include "data/options.h"
 #include "kernels/isa.h"
 #include "methods/safeguard.h"
@@ -8,6 +9,7 @@
 #include "privacy/protection.h"
 #include "runtime/aggregation.h"
 #include "runtime/options.h"
+#include "runtime/site_options.h"
 
 namespace medley {
 namespace {
@@ -74,6 +76,25 @@ Names unnamed_method_warnings(const Config& config, const Methods& methods) {
   return warnings;
 }
 
+void require_plain_sums(const Config& config, const Method& method) {
+  if (!method.exact_sums) return;
+  const auto refuse_if = [&](bool set, const Declaration& option, std::string_view what) {
+    if (set)
+      config.refuse(option, fmt::format("{} solves for its model from exact sums, which {} would spoil. "
+                                        "privacy.secure_aggregation hides them and keeps them exact",
+                                        method.name, what));
+  };
+  refuse_if(config.given(options::kEpsilon), options::kEpsilon, "noise for a whole site");
+  refuse_if(has_noise(config), options::kNoise, "noise for a whole site");
+  refuse_if(RobustSum::is_wanted(config), options::kAggregationRule, "a median or a trimmed mean");
+  refuse_if(config[options::kClipNorm] > 0, options::kClipNorm, "clipping");
+}
+
+// The rest is for the data, the clients and the server.
+int64_t memory_for_features(const Config& config) {
+  return parse_size(config[options::kMemory]).value_or(available_memory()) / 3;
+}
+
 Executor choose_executor(Config& config, const Networks& networks) {
   std::optional<std::string> why_not;
   for (const auto& network : networks) {
@@ -118,6 +139,11 @@ Protocol with_training(Protocol protocol, const Config& config) {
 
 int Plan::cohort_size() const { return cohort_of(setup.clients, config()); }
 
+std::optional<std::string> Plan::notice() const {
+  if (config().given(options::kMethod)) return std::nullopt;
+  return fmt::format(R"(method.name is not set, so this is {}. Most sites gain more from "commons")", method.name);
+}
+
 std::string Plan::executor_name() const { return on_gpu() ? "torch" : config().name_of(options::kExecutor); }
 
 Plan plan_for(Config config, const Methods& methods, Census census, View public_data, Networks networks,
@@ -126,6 +152,7 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
   const int clients = static_cast<int>(census.clients.size());
   const bool spread_by_default =
       config.given(options::kEpsilon) && !has_noise(config) && !config.given(options::kReleases);
+  require_plain_sums(config, method_of(config, methods));
   privacy::resolve(config, method_of(config, methods), config[options::kRounds], cohort_of(clients, config));
   check_aggregation(config);
   const Method method = privacy::protect(safeguarded(method_of(config, methods), config), config);
@@ -148,6 +175,8 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
   Schedule schedule(setup.config, setup.clients, setup.config[options::kRounds], past);
   check_patience(setup, schedule);
   if (method.generator) setup.generator = method.generator(setup);
+  if (setup.config[options::kSecureSum]) setup.fewest_in_a_sum = setup.config[options::kThreshold];
+  if (method.feature_map) setup.feature_map = method.feature_map(setup, memory_for_features(setup.config));
 
   Protocol protocol = with_training(method.protocol(setup), setup.config);
   std::vector<Exam> exams = exams_for(census, schedule, setup.config);

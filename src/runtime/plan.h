@@ -24,6 +24,8 @@ struct Plan {
   const Config& config() const { return setup.config; }
   /// How many clients are drawn in a round.
   int cohort_size() const;
+  /// A line for a config that names no method.
+  std::optional<std::string> notice() const;
   /// The executor that runs, which on a GPU is not the config's.
   std::string executor_name() const;
 };

@@ -51,6 +51,8 @@ struct Marks {
   Scores scores;
   Score majority;   ///< Of guessing the commonest training class, on test data.
   Tallies tallies;  ///< Of the method's own predictor.
+  /// For each of the protocol's baselines: the test samples that it got wrong and the method's own predictor right.
+  std::vector<int64_t> wins;
 
   Marks& operator+=(const Marks& other) {
     for (size_t exam = 0; exam < scores.size(); ++exam) {
@@ -60,6 +62,8 @@ struct Marks {
       }
     }
     majority += other.majority;
+    wins.resize(std::max(wins.size(), other.wins.size()));
+    for (size_t i = 0; i < other.wins.size(); ++i) wins[i] += other.wins[i];
     for (size_t exam = 0; exam < tallies.size(); ++exam) tallies[exam] += other.tallies[exam];
     return *this;
   }

@@ -76,6 +76,10 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Mani
   return trained;
 }
 
+Message last_for_evaluation(const Plan& plan, const RunFolder& folder) {
+  return restored_server(plan, folder, checkpoint_at(Moment::kLast, plan, folder))->for_evaluation();
+}
+
 void train_next_round(const Experiment& experiment, const RunFolder& folder, const Manifest& manifest, int client,
                       Member& member) {
   Listener listener(experiment, member.model.graph());

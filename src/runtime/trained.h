@@ -20,6 +20,9 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client
 /// The same from one of the folder's checkpoints.
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client);
 
+/// What the server would send for evaluation after the folder's last checkpoint.
+Message last_for_evaluation(const Plan& plan, const RunFolder& folder);
+
 /// For a stateless method, whose checkpoints hold no client's model: gives `member` the model that the client would
 /// train in the round after this checkpoint, on the data that it had last.
 void train_next_round(const Experiment& experiment, const RunFolder& folder, const Manifest& manifest, int client,

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "export/take.h"
 #include "privacy/options.h"
+#include "runtime/coefficients.h"
 #include "runtime/evaluation.h"
 #include "runtime/host.h"
 #include "runtime/options.h"
@@ -140,6 +141,7 @@ class Site {
       reply.facts = save(request.round, memo.facts.at("keep"));
     } else if (request.step == kFinish) {
       export_model(request.round, memo.arrays);
+      write_coefficients(*experiment_, Message(memo.arrays), folder_.path(), console_);
       finish(request.round, memo.facts);
     } else {
       throw RunError("the server asked for \"{}\", which is no step", request.step);
@@ -163,6 +165,8 @@ class Site {
     experiment_ = std::make_unique<Experiment>(holding_.experiment(agreement));
     disclosures_ = disclosures(*experiment_, index_);
     for (const Disclosure& message : disclosures_) policy_.check_schema(message.step, message.schema);
+    const std::string& disclosure = experiment_->protocol.disclosure;
+    if (!disclosure.empty() && !joining_.config[options::kSecureSum]) console_.warning(disclosure);
     host_ = std::make_unique<Host>(*experiment_, Keeping{.folder = states_.folder()});
     agreed_ = hash;
     console_.note(fmt::format("{}: {} with {}, on {} training samples{}", joining_.kit.name(), experiment_->method.name,

@@ -1,6 +1,10 @@
 #include "train/evaluate.h"
 
+#include <ranges>
+
+#include "train/feature_map.h"
 #include "train/losses.h"
+#include "train/sizes.h"
 
 namespace medley {
 
@@ -12,6 +16,10 @@ Tensor best_class(const Tensor& scores) {
 Tensor Rule::scores(const Output& output) const {
   if (kind == Kind::kLogits) return output.logits;
   if (kind == Kind::kHead) return bias.addmm(output.features, weight.t());
+  if (kind == Kind::kFixed) {
+    const Tensor scores = bias.addmm(output.fixed, weight.t());
+    return scale == 0 ? scores : scores.add(output.logits, scale);
+  }
   if (kind == Kind::kCosine) return scale * unit_rows(output.logits).mm(weight.t());
   // −‖r − p‖² less the ‖r‖² that all classes share. float64 keeps the difference of large terms exact enough.
   const Tensor centres = weight.to(at::kDouble);
@@ -24,11 +32,27 @@ void for_each_prediction(const std::vector<Predictor>& predictors, const View& d
   for (auto first = predictors.begin(); first != predictors.end(); ++first) {
     const auto alike = [&](const Predictor& other) { return other.model.shares_weights_with(first->model); };
     if (std::any_of(predictors.begin(), first, alike)) continue;
-    inference.for_each_output(first->model, data, [&](const Output& output, const Tensor& labels) {
+    const FeatureMap* map = nullptr;
+    bool needs_network = false;
+    for (const Predictor& predictor : predictors | std::views::filter(alike)) {
+      const Rule* rule = predictor.rule();
+      if (rule != nullptr && rule->map) map = rule->map.get();
+      needs_network |= rule == nullptr || !rule->map || rule->scale != 0;
+    }
+    int64_t done = 0;
+    const auto visit_all = [&](Output output, const Tensor& labels) {
+      if (map != nullptr) output.fixed = map->features(data, done, labels.size(0));
+      done += labels.size(0);
       for (size_t i = 0; i < predictors.size(); ++i) {
         if (alike(predictors[i])) visit(i, output, labels);
       }
-    });
+    };
+    if (needs_network) {
+      inference.for_each_output(first->model, data, visit_all);
+    } else if (data.size() > 0) {
+      for (const Tensor& labels : tensor_of(data.labels()).split(inference_batch(data.sample_shape())))
+        visit_all({}, labels);
+    }
   }
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 Names every_content() {
   Names names;
-  for (int content = 0; content <= static_cast<int>(Content::kMetrics); ++content) {
+  for (int content = 0; content <= static_cast<int>(Content::kStatistics); ++content) {
     names.emplace_back(name_of(static_cast<Content>(content)));
   }
   return names;
@@ -126,6 +126,12 @@ void Policy::check_schema(const std::string& step, const Schema& schema) const {
     if (field.content == Content::kRepresentations && has_rows(field) && least_samples() > 1) {
       rules_.refuse(kLeastSamples,
                     fmt::format("the step {} would send \"{}\", with a row for each single sample", step, field.name));
+    }
+    if (field.content == Content::kStatistics && least_samples() > 1) {
+      rules_.refuse(
+          kLeastSamples,
+          fmt::format("the step {} would send \"{}\", a sum over all rows from which no class can be held back", step,
+                      field.name));
     }
     bytes += field.most_scalars() * bytes_per_value(field.dtype);
   }

@@ -161,7 +161,7 @@ TEST_F(Cli, TheExamplesFitTheirData) {
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/rahfl.toml"}),
               mentions("512 public", "mobilenetv2-narrow", "distil"));
   EXPECT_THAT(output_of({"check", test::source_dir() / "examples/demo.toml"}),
-              mentions("6,000 samples", "htcnn8-7", "fedre"));
+              mentions("6,000 samples", "htcnn8-7", "commons", "Fixed features", "sums are not masked"));
 }
 
 TEST_F(Cli, AUsersProgramGetsEveryCommandWithItsOwnMethod) {

@@ -447,6 +447,36 @@ TEST_F(Executors, OnlySequencesAreBeyondTheCpuExecutor) {
   }
 }
 
+TEST_F(Executors, AgreeOnTheLayersOfFixedFeatureMaps) {
+  Stream stream(1, 0, 0, "fixed");
+  const auto between = [&](int64_t low, int64_t high) { return low + stream.below(high - low + 1); };
+  for (int trial = 0; trial < 20; ++trial) {
+    const auto graph = std::make_shared<Graph>("fixed", Shape{between(1, 5), between(3, 20), between(3, 20)});
+    graph->add("resize", layer::Resize{{between(10, 30), between(10, 30)}});
+    const int moments = graph->add("moments", layer::Moments{.positives = trial % 2 == 0}, {0});
+    graph->add(
+        "patches",
+        layer::Patches{between(1, 150), between(1, 5), {between(1, 6), between(1, 6)}, {between(1, 7), between(1, 7)}},
+        {moments - 1});
+    graph->start_last(1, Parameter::Start::kUniform, 0.5);
+    graph->add("mirror", layer::MirrorMean{});
+    graph->add("both", layer::Concat{}, {graph->add("flat", layer::Flatten{}), moments});
+    const Tensor inputs = batch_for(*graph, between(1, 4), stream);
+    const auto features = [&](Executor executor) {
+      return Model(graph, executor, stream).begin({})->forward(inputs).features;
+    };
+    // A root magnifies the rounding of what is nearly 0.
+    EXPECT_TRUE(features(Executor::kCpu).allclose(features(Executor::kTorch), 1e-3, 3e-3)) << trial;
+  }
+  const auto words = std::make_shared<Graph>("words", Shape{4});
+  words->add("bag", layer::BagOfWords{5});
+  for (const Executor executor : {Executor::kCpu, Executor::kTorch}) {
+    EXPECT_THAT(
+        test::values_of(Model(words, executor, stream).begin({})->forward(test::floats({1, 3, 3, 0}, {1, 4})).features),
+        testing::ElementsAre(0, 1, 0, 1, 0));
+  }
+}
+
 TEST_F(Executors, BothLetNanThrough) {
   const auto graph = std::make_shared<Graph>(build_network("cnn4", {.input = {1, 16, 16}, .classes = 2}));
   for (const Executor executor : {Executor::kCpu, Executor::kTorch}) {

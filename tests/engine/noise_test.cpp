@@ -163,6 +163,10 @@ class EveryMethodWithNoise : public testing::TestWithParam<std::string> {
 TEST_P(EveryMethodWithNoise, SendsNothingElseAndRepeatsWhenSeeded) {
   const Names settings =
       test::suite_settings(federation, GetParam()) + Names{"privacy.noise=0.02", "privacy.seeded=true", "rounds=2"};
+  if (federation.prepare(test::suite_settings(federation, GetParam())).method.exact_sums) {
+    EXPECT_THAT([&] { federation.prepare(settings); }, test::refuses("privacy.noise", "exact sums"));
+    return;
+  }
   for (const Step& step : federation.prepare(settings).protocol.steps) {
     EXPECT_THAT(step.losses, testing::IsEmpty()) << step.name;
     for (const Field& field : step.up.schema) EXPECT_THAT(field.name, testing::StartsWith("noisy/"));

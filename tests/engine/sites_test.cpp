@@ -26,6 +26,8 @@ TEST_P(EveryMethodAtSites, GivesTheSimulationsDigestAndScores) {
   Names settings = test::suite_settings(federation, GetParam());
   if (GetParam() == "gldp") settings = settings + Names{"scenario.stages=3,2", "scenario.imbalance=2"};
   if (GetParam() == "rahfl") settings.emplace_back("scenario.corruption_rate=0.5");
+  // Masks, which `provision` would turn on, have tests of their own.
+  if (GetParam() == "commons") settings.emplace_back("privacy.secure_aggregation=false");
   Deployment deployment(federation, settings);
   // Where the method allows it, each site chooses a network that the server's config does not deal it.
   if (federation.prepare(settings).setup.networks.size() > 1) {

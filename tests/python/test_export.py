@@ -100,6 +100,7 @@ def pixels(tmp_path):
     [
         ("fedre", "resnet4", "head", {"data.mean": [0.4, 0.5, 0.6], "data.std": [0.2, 0.3, 0.4]}),
         ("fedproto", "resnet4", "nearest", {"data.max_classes": 5, "method.fedproto.lambda": 0.1}),
+        ("commons", "cnn4", "logits", {"data.mean": [0.4, 0.5, 0.6], "method.commons.mirror": False}),
         ("fedmrl", "cnn4", "logits", {"method.fedmrl.features": 5}),
         ("fedktl", "cnn4", "cosine", {"data.public": "images", "method.fedktl.generator": "small"}),
     ],
@@ -174,18 +175,35 @@ TEXTUAL = [
 ]
 
 
+FIXED = [
+    layer("resize", "larger", size=[21, 19]),
+    layer("patches", filters=6, size=3, pool=[9, 7], pool_stride=5, threshold=-2.0, epsilon=0.1),
+    layer("mirror_mean"),
+    layer("flatten", "pooled"),
+    layer("moments", "spread", "larger"),
+    layer("moments", "signs", "input", positives=True),
+    layer("concat", source=["pooled", "spread", "signs"]),
+]
+
+BAG = [layer("bag_of_words", vocabulary=64)]
+
+
 def test_these_networks_hold_every_kind_of_layer():
-    kinds = {each["kind"] for each in CONVOLUTIONAL + VISION_TRANSFORMER + TEXTUAL}
+    kinds = {each["kind"] for each in CONVOLUTIONAL + VISION_TRANSFORMER + TEXTUAL + FIXED + BAG}
     assert kinds == set(medley_export.medley_graph.KINDS)
 
 
-@pytest.mark.parametrize("layers", [CONVOLUTIONAL, VISION_TRANSFORMER], ids=["convolutional", "transformer"])
+@pytest.mark.parametrize(
+    "layers", [CONVOLUTIONAL, VISION_TRANSFORMER, FIXED], ids=["convolutional", "transformer", "fixed"]
+)
 def test_every_layer_for_images(exported, agree, pixels, tmp_path, layers):
     agree(exported("images", "local", {"train.epochs": 3}, layers), tmp_path / "new", pixels)
 
 
-@pytest.mark.parametrize("method", ["fedtgp", "fedmrl"])
-def test_every_layer_for_text(exported, agree, tmp_path, method):
+@pytest.mark.parametrize(
+    ("method", "layers"), [("fedtgp", TEXTUAL), ("fedmrl", TEXTUAL), ("commons", TEXTUAL), ("local", BAG)]
+)
+def test_every_layer_for_text(exported, agree, tmp_path, method, layers):
     random = np.random.default_rng(0)
     topics = {"sport": ["goal", "MATCH", "Ölçü", "球"], "trade": ["price", "Цена", "42", "Łódź", "\U0001f600"]}
     marks = [" ", ", ", "\u2014", "'", "\u3002"]
@@ -198,12 +216,12 @@ def test_every_layer_for_text(exported, agree, tmp_path, method):
     texts = [row["body"] for row in rows[:8]] + ["!", "never seen, the GOAL球球price", text("trade", 40)]
     write_csv(tmp_path / "new.csv", [{"body": each} for each in texts])
     settings = {"data.text": ["body"], "data.length": 10, "data.vocabulary": 64, "method.fedtgp.server_epochs": 5}
-    model = exported("news.csv", method, settings, TEXTUAL)
+    model = exported("news.csv", method, settings, layers)
     preprocessing = json.loads((model / "model.json").read_text())["preprocessing"]
     agree(model, tmp_path / "new.csv", medley_values.from_texts(preprocessing, texts))
 
 
-@pytest.mark.parametrize("method", ["lg-fedavg", "fedproto"])
+@pytest.mark.parametrize("method", ["lg-fedavg", "fedproto", "commons"])
 def test_a_table_with_gaps_and_categories_and_a_clients_own_scaling(exported, agree, tmp_path, method):
     random = np.random.default_rng(0)
     rows = [
@@ -231,13 +249,14 @@ def test_a_table_with_gaps_and_categories_and_a_clients_own_scaling(exported, ag
     agree(model, tmp_path / "new.csv", medley_values.from_rows(preprocessing, new))
 
 
-def test_sensor_windows(exported, agree, tmp_path):
+@pytest.mark.parametrize("method", ["fedgh", "commons"])
+def test_sensor_windows(exported, agree, tmp_path, method):
     random = np.random.default_rng(0)
     labels = np.arange(60) % 2
     windows = (random.normal(size=(60, 2, 1, 64)) + labels[:, None, None, None]) * [[[0.1]], [[30]]] + 9
     np.savez(tmp_path / "phones.npz", x=windows[:, :, 0].astype(np.float32), y=labels)
     np.savez(tmp_path / "new.npz", x=windows[:6, :, 0].astype(np.float32))
-    agree(exported("phones.npz", "fedgh", {"data.kind": "sensor"}), tmp_path / "new.npz", windows[:6])
+    agree(exported("phones.npz", method, {"data.kind": "sensor"}), tmp_path / "new.npz", windows[:6])
 
 
 def test_the_bridge_refuses_a_damaged_or_later_export(exported, pixels):

@@ -125,6 +125,19 @@ def test_turned_clients_hold_the_same_images_turned(tmp_path):
     assert (made["x"][made["client"] == 6] == image[::-1, ::-1]).all()
 
 
+def test_a_client_is_harmed_only_if_it_loses_by_more_than_chance():
+    def client(lost):
+        pairs = {"alone": {"won": 0, "lost": lost}}
+        return {"accuracy": 0.5, "accuracies": {"alone": 0.5 + lost / 100}, "paired": pairs}
+
+    assert (
+        stats.binomtest(0, 6, alternative="less").pvalue < 0.05 / 2 < stats.binomtest(0, 5, alternative="less").pvalue
+    )
+    assert figures.clients_harmed([client(5), client(6)]) == 1
+    assert figures.worst_gains([client(5), client(6)]) == {"alone": pytest.approx(-0.06)}
+    assert figures.clients_harmed([{"accuracy": 0.5}]) is None
+
+
 @pytest.fixture
 def bench(root, tmp_path, monkeypatch):
     """A page and a study of its own."""

@@ -17,7 +17,7 @@ namespace medley::test {
 /// Whether a method gets the slow tests, with several processes, in this run of the suite.
 inline bool tested_thoroughly(const std::string& method) {
   return full_tests() || method == "fedre" || method == "rahfl" || method == "gldp" || method == "fedktl" ||
-         method == "quilt";
+         method == "quilt" || method == "commons";
 }
 
 /// Mixed architectures where the method allows them, else one with batch norm. Not all clients are in every round.

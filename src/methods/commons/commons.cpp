@@ -1,0 +1,108 @@
+#include "methods/commons/commons.h"
+
+#include "core/text.h"
+#include "data/options.h"
+#include "data/reading_options.h"
+#include "methods/commons/feature_maps.h"
+#include "methods/commons/learner.h"
+#include "methods/commons/mixture.h"
+#include "methods/commons/options.h"
+#include "methods/table.h"
+
+namespace medley {
+namespace commons {
+namespace {
+
+void resolve(Config& config) {
+  if (config[options::kCommonValidation] == 0) config.set_default(options::kValidationFraction, 0.1);
+  if (!config[kPool] && !config[kOwn])
+    config.refuse(kOwn, "with method.commons.pool = false too, a site would have no model at all");
+}
+
+std::string disclosure(const Setup& setup, const Problem& problem) {
+  std::string revealed = "how many of its texts in each class hold each word, so a rare word can give away a text";
+  if (!problem.words) {
+    revealed = fmt::format(
+        "its number of rows and their mean features in each class, and the Gram matrices of its training rows and of "
+        "its validation rows. Where either are fewer than the {} features, anyone who has a record can tell almost "
+        "for certain whether it is among them",
+        with_commas(problem.width));
+  }
+  if (setup.fewest_in_a_sum == 1) {
+    return fmt::format(
+        "The sums are not masked, so the server sees each site's own: {}. With 3 or more sites, "
+        "privacy.secure_aggregation = true lets it see only their total. `medley audit` measures the leak",
+        revealed);
+  }
+  return fmt::format(
+      "The sums are masked, so the server sees only totals over {} or more sites. Of such a group, taken as one site, "
+      "it learns {}",
+      setup.fewest_in_a_sum, revealed);
+}
+
+Protocol protocol(const Setup& setup) {
+  const Config& config = setup.config;
+  Step train{.name = kTrain};
+  if (config[kOwn]) train.losses = {kCrossEntropy};
+  if (!config[kPool]) return {.steps = {train}, .predictors = {kPersonal, kOwnNetworkName}};
+  if (setup.fewest_in_a_sum > 1 && setup.type.modality == Modality::kTable &&
+      config[options::kScaling] == Scope::kNone) {
+    config.refuse(options::kScaling, "masked sums have a fixed precision, so commons needs the columns standardised");
+  }
+
+  const Problem problem = Problem::of(setup);
+  const Field stages = counts("stages", {setup.clients});
+  const Field regrets = metrics("regrets", {mixtures().size(0)});
+  Schema sums = sums_schema(problem);
+  sums.push_back(stages);
+  train.down = {weights("heads", problem.heads(kFits)), counts("counts", {kFits, problem.classes}),
+                labels("logistic", DType::kBool, {})};
+  if (config[kOwn]) train.up = summed({regrets});
+
+  Protocol all{.steps = {{.name = kAttend, .down = {metrics("checksum", {})}, .up = summed({stages})},
+                         {.name = kSums, .up = summed(sums)}},
+               .for_evaluation = train.down,
+               .predictors = {kPersonal, kCommonPrior, kCommon, kBalanced},
+               .global_predictor = kBalanced,
+               .disclosure = disclosure(setup, problem)};
+  std::ranges::copy(learner_steps(problem), std::back_inserter(all.steps));
+  all.steps.push_back(train);
+  all.for_evaluation.push_back(regrets);
+  if (problem.coefficients)
+    all.for_evaluation.push_back(
+        {kCoefficients, Content::kWeights, DType::kFloat64, {2, setup.classes, problem.width}});
+  if (config[kOwn]) {
+    all.baselines = {kAlonePredictor, kOwnNetworkName};
+    all.predictors.insert(all.predictors.end(), all.baselines.begin(), all.baselines.end());
+  }
+  return all;
+}
+
+}  // namespace
+
+double checksum_of(const FeatureMap& map) {
+  double sum = 0;
+  for (const Tensor& tensor : map.model().tensors()) sum += tensor.abs().sum(at::kDouble).item<double>();
+  return sum;
+}
+
+}  // namespace commons
+
+Method commons_method() {
+  using namespace commons;
+  return {.name = "commons",
+          .summary = "Fits the pooled model on fixed features from sums; each site adds its prior and its own network",
+          .options = {&kPool, &kOwn, &kBackbone, &kBackboneSize, &kWidth, &kMirror, &kShrinkage, &kTemperature,
+                      &kRefine, &kPenalty},
+          .resolve = resolve,
+          .protocol = protocol,
+          .server = make_server,
+          .client = make_site,
+          .any_width = true,
+          .any_head = true,
+          .feature_map = configured_feature_map,
+          .exact_sums = true,
+          .safeguards_itself = true};
+}
+
+}  // namespace medley

@@ -1,0 +1,30 @@
+// The fixed map of Commons for each kind of data. It follows from the seed and the config, and from no site's rows.
+#pragma once
+
+#include "methods/method.h"
+
+namespace medley::commons {
+
+/// Records the width that it chose, and the file of a backbone.
+std::shared_ptr<const FeatureMap> configured_feature_map(Setup& setup, int64_t memory);
+
+/// A graph under construction, with its weights.
+struct FixedNetwork {
+  Graph graph;
+  Tensors weights;
+
+  /// Adds weight · x + bias for each channel, or for each entry of a vector.
+  void add_affine(const std::string& name, const Tensor& weight, const Tensor& bias);
+  /// Adds layers that undo data.mean and data.std, so that pixels are from 0 to 1 less `centre`. Images whose sides are
+  /// at least twice `side` are averaged down towards it.
+  void add_pixels(const Config& config, double centre, int64_t side);
+  /// On the cpu executor, if that is `wanted` and can run it.
+  Model model(Executor wanted) const;
+};
+
+/// Random filters on patches, of about this width.
+FixedNetwork image_features(const Setup& setup, int64_t width);
+/// The network of method.commons.backbone, with its own input size and normalisation.
+FixedNetwork backbone_features(Setup& setup);
+
+}  // namespace medley::commons
