@@ -1,6 +1,7 @@
 """The figures that a run folder gives, and the file beside each study in which they are kept."""
 
 import json
+import math
 import statistics
 from collections import defaultdict
 from pathlib import Path
@@ -38,6 +39,26 @@ def shares_worse_than_alone(clients: list[Record]) -> dict[str, float]:
     return {predictor: statistics.mean(flags) for predictor, flags in worse.items()}
 
 
+def worst_gains(clients: list[Record]) -> dict[str, float]:
+    """For each baseline of the method, the least that any client gains over it."""
+    gains: dict[str, list[float]] = defaultdict(list)
+    for client in clients:
+        for baseline in client.get("paired", {}):
+            gains[baseline].append(client["accuracy"] - client["accuracies"][baseline])
+    return {baseline: min(values) for baseline, values in gains.items()}
+
+
+def clients_harmed(clients: list[Record]) -> int | None:
+    """Those that lose to a baseline by more than chance: McNemar's exact test, one-sided, at 5% / clients."""
+    paired = [client["paired"].values() for client in clients if client.get("paired")]
+
+    def is_harm(pair: Record) -> bool:
+        trials = pair["won"] + pair["lost"]
+        return bool(sum(math.comb(trials, wins) for wins in range(pair["won"] + 1)) / 2**trials < 0.05 / len(paired))
+
+    return sum(any(map(is_harm, pairs)) for pairs in paired) if paired else None
+
+
 def accuracies_by_model(clients: list[Record]) -> dict[str, float]:
     """The plain mean over each architecture's clients."""
     scored = [client for client in clients if client["accuracy"] is not None]
@@ -68,6 +89,11 @@ def figures_of(study: Study, folder: Path) -> Figures:
     summary["best"] = {"accuracy": max((accuracy for _, accuracy in curve), default=None)}
     summary["by_model"] = accuracies_by_model(summary["clients"])
     summary["worse_than_alone"] = shares_worse_than_alone(summary["clients"])
+    summary["first"] = lines[0]
+    aucs = [auc for client in summary["clients"] if (auc := figure_in(client, "measures.auc")) is not None]
+    summary["local_auc"] = statistics.mean(aucs) if aucs else None
+    summary["worst_gain"] = worst_gains(summary["clients"])
+    summary["harmed"] = clients_harmed(summary["clients"])
     late = late_evaluations(lines)
     rises = {path: rise_of(late, path) for path in study.columns.values()}
     return {

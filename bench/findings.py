@@ -19,6 +19,10 @@ def cell(path: str, values: Sequence[float]) -> str:
         return ""
     if is_count(path):
         return f"{statistics.mean(values):,.0f}"
+    if path == "harmed":
+        return f"{sum(values):.0f}"
+    if path.startswith("worst_gain"):
+        return f"{100 * min(values):+.1f}"
     deviation = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 else ""
     return f"{100 * statistics.mean(values):.1f}{deviation}"
 

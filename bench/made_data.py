@@ -28,17 +28,36 @@ def dead_leaves(_: Finder) -> Arrays:
     return {"x": images.clip(0, 255).astype(numpy.uint8), "y": numpy.arange(count) % 2}
 
 
+def dealt_fashion(find: Finder, clients: int, each: int) -> tuple[Any, Any, Any]:
+    """The first of Fashion-MNIST's training images, their labels, and the clients that they are dealt to in turn."""
+
+    def read(name: str) -> bytearray:
+        return bytearray(gzip.decompress((find("fashion-mnist") / name).read_bytes()))
+
+    count = clients * each
+    images = numpy.frombuffer(read("train-images-idx3-ubyte.gz"), numpy.uint8, count * 28 * 28, offset=16)
+    labels = numpy.frombuffer(read("train-labels-idx1-ubyte.gz"), numpy.uint8, count, offset=8)
+    return images.reshape(-1, 28, 28), labels, numpy.arange(count) % clients
+
+
 def turned_fashion(find: Finder) -> Arrays:
-    """20 clients with 300 Fashion-MNIST training images each. Client k's are turned by k right angles."""
-
-    def read(name: str) -> bytes:
-        return gzip.decompress((find("fashion-mnist") / name).read_bytes())
-
-    clients = numpy.arange(20 * 300) % 20
-    images = numpy.frombuffer(read("train-images-idx3-ubyte.gz"), numpy.uint8, offset=16).reshape(-1, 28, 28)
-    turned = numpy.stack([numpy.rot90(image, client) for image, client in zip(images, clients, strict=False)])
-    labels = numpy.frombuffer(read("train-labels-idx1-ubyte.gz"), numpy.uint8, len(clients), offset=8)
+    """20 clients with 300 images each. Client k's are turned by k right angles."""
+    images, labels, clients = dealt_fashion(find, 20, 300)
+    turned = numpy.stack([numpy.rot90(image, client) for image, client in zip(images, clients, strict=True)])
     return {"x": turned, "y": labels, "client": clients}
+
+
+def permuted_fashion(find: Finder) -> Arrays:
+    """8 clients with 600 images each. The first calls each class by the next one's number."""
+    images, labels, clients = dealt_fashion(find, 8, 600)
+    return {"x": images, "y": (labels + (clients == 0)) % 10, "client": clients}
+
+
+def inverted_fashion(find: Finder) -> Arrays:
+    """The same clients. The first one's images are negatives."""
+    images, labels, clients = dealt_fashion(find, 8, 600)
+    images[clients == 0] = 255 - images[clients == 0]
+    return {"x": images, "y": labels, "client": clients}
 
 
 def thousand_classes(_: Finder) -> Arrays:
@@ -47,7 +66,10 @@ def thousand_classes(_: Finder) -> Arrays:
     return {"x": pixels, "y": numpy.arange(len(pixels)) % 1000}
 
 
-MAKERS = {maker.__name__.replace("_", "-"): maker for maker in (dead_leaves, turned_fashion, thousand_classes)}
+MAKERS = {
+    maker.__name__.replace("_", "-"): maker
+    for maker in (dead_leaves, turned_fashion, permuted_fashion, inverted_fashion, thousand_classes)
+}
 
 
 def file_of(name: str, folder: Path, find: Finder) -> Path:

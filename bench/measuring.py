@@ -14,7 +14,7 @@ from records import Records
 from sides import MEDLEY, Side
 from timing import HERE, Command, Failure, Result, assignments, scratch_folder, time_medley, watch
 
-DEMO = HERE.parent / "examples/demo.toml"
+DEMO = HERE.parent / "examples/fedre.toml"
 STARTS = 5
 FOR_PEERS = ("config.toml", "split.safetensors", "metrics.jsonl")
 

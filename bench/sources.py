@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import made_data
+import made_tables
 from timing import BIN, Command, Failure
 
 MEDLEY = BIN / "medley"
@@ -22,7 +23,7 @@ def medley(*arguments: str | Path, hint: str = "") -> str:
 
 
 class Sources:
-    """`{NAME}` is a data set, `{made:NAME}` one of made_data.py's, and `{trained:RUN}` its first client's weights."""
+    """`{NAME}` is a data set, `{made:NAME}` one that we make, and `{trained:RUN}` its first client's weights."""
 
     def __init__(self, folders: dict[str, str], runs: Path) -> None:
         self.folders = dict(folders)
@@ -34,6 +35,8 @@ class Sources:
             return re.sub(r"\{(?:(\w+):)?([\w-]+)\}", lambda found: str(self.path_of(found[1], found[2])), value)
 
     def path_of(self, kind: str | None, name: str) -> Path:
+        if kind == "made" and name in made_tables.MAKERS:
+            return made_tables.folder_of(name, self.runs / "made", self.data_set)
         if kind == "made":
             return made_data.file_of(name, self.runs / "made", self.data_set)
         return self.weights_of(self.runs / name) if kind == "trained" else self.data_set(name)

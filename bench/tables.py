@@ -99,6 +99,6 @@ class Table:
 def startup_sentence(records: Records) -> str:
     seconds = records.read(MEDLEY.key)["seconds"]
     return paragraph(
-        f"From the start of the process to its first training step, `examples/demo.toml` takes {spread(seconds)}:",
+        f"From the start of the process to its first training step, `examples/fedre.toml` takes {spread(seconds)}:",
         f"the median and range of {len(seconds)} starts on {machine.description()}.",
     )

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "audit/disentangling.h"
+#include "audit/gram.h"
 #include "audit/membership.h"
 #include "audit/reconstruction.h"
 #include "core/parallel.h"
@@ -56,8 +57,7 @@ Names kinds_sent(const Experiment& experiment) {
     for (const Field& field : step.up.schema) {
       if (field.content == Content::kWeights) kinds.insert("weights");
       if (field.content == Content::kPrototypes) kinds.insert("prototypes");
-      if (field.content == Content::kStatistics)
-        kinds.insert(experiment.setup.type.modality == Modality::kText ? "word_counts" : "gram");
+      if (field.content == Content::kStatistics) kinds.insert(kind_of_sums(experiment.setup.type));
       if (field.content == Content::kRepresentations)
         kinds.insert(field.shape.at(0).bounded ? "representation" : "entangled");
       if (field.content == Content::kPredictions)

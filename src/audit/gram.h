@@ -4,6 +4,11 @@
 
 namespace medley::audit {
 
+/// What audit.json calls the sums over such samples.
+inline const char* kind_of_sums(const SampleType& type) {
+  return type.modality == Modality::kText ? "word_counts" : "gram";
+}
+
 /// How surely each candidate is among the `members`, to an observer of their sums over a fixed map. Higher is surer.
 ///
 /// A member's leverage φᵀG⁻¹φ under the Gram matrix G is at most 1. An outsider's is larger, and without bound while

@@ -134,9 +134,9 @@ Evidence gather_evidence(const Setup& setup, const Subject& subject, const View&
   evidence.of_classes["entangled"] = mixed["labels"][0];
   if (setup.feature_map) {
     const bool words = setup.type.modality == Modality::kText;
-    evidence.of_samples[words ? "word_counts" : "gram"] =
+    evidence.of_samples[kind_of_sums(setup.type)] =
         membership_in_sums(*setup.feature_map, subject.members, candidates, words);
-    evidence.of_classes[words ? "word_counts" : "gram"] = tensor_of(subject.members.histogram());
+    evidence.of_classes[kind_of_sums(setup.type)] = tensor_of(subject.members.histogram());
   }
   question("weights", uploads.weights(subject.received));
   if (setup.public_data.size() > 0) {

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/stop.h"
+#include "data/cells.h"
 #include "data/records.h"
 #include "data/table_samples.h"
 
@@ -47,6 +48,11 @@ int64_t bucket_of(double value, int64_t hash) {
   return static_cast<int64_t>(static_cast<uint64_t>(value) >> static_cast<uint64_t>(13 * hash)) % kCategoryBuckets;
 }
 
+size_t reference_level(const InputFit::Categories& categories) {
+  const int64_t missing = bucket_of(static_cast<double>(hash_of("")), categories.hash);
+  return categories.buckets.size() > 1 && categories.buckets.front() == missing ? 1 : 0;
+}
+
 Shape encoded_shape(const Dataset& raw, const InputFit& fit) {
   Shape shape = raw.sample_shape();
   if (raw.modality == Modality::kText) return {shape[0] + 1};
@@ -72,7 +78,8 @@ Dataset encoded(const Dataset& raw, const std::function<const InputFit&(int64_t 
   data.samples = Array(DType::kFloat32, shape);
   int64_t column = std::ssize(fit_of(0).mean) + std::ssize(fit_of(0).gaps);
   for (const InputFit::Categories& categories : fit_of(0).categories) {
-    if (!categories.buckets.empty()) data.reference_columns.push_back(column);
+    if (!categories.buckets.empty())
+      data.reference_columns.push_back(column + static_cast<int64_t>(reference_level(categories)));
     column += std::ssize(categories.buckets);
   }
   std::vector<float> tokens;

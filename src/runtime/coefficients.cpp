@@ -29,8 +29,10 @@ void add_levels(const std::string& column, const InputFit::Categories& fit, cons
     return found == by_bucket.end() ? fmt::format("(level {})", place + 1)
                                     : fmt::to_string(fmt::join(found->second, " or "));
   };
+  const size_t reference = reference_level(fit);
   for (size_t i = 0; i < fit.buckets.size(); ++i)
-    all.push_back({.name = fmt::format("{}: {} vs {}", column, level(i), level(0)), .reference = i == 0});
+    all.push_back(
+        {.name = fmt::format("{}: {} vs {}", column, level(i), level(reference)), .reference = i == reference});
 }
 
 // In the order of data/encoding.h. Arrays have no names, so their columns count from 1.

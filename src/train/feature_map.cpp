@@ -42,13 +42,10 @@ class FeatureMap::Store {
 
   bool read(int64_t row, std::span<float> values) {
     std::unique_lock lock(mutex_);
-    const std::vector<float>& kept = in_memory_[row];
+    const std::span<const float> kept = in_memory_[row];
     const RowFile* file = file_.get();
-    if (kept.empty()) {
-      lock.unlock();
-      return file != nullptr && file->read(row, values);
-    }
-    lock.unlock();  // A row never changes once it is kept.
+    lock.unlock();  // Neither changes once it is there.
+    if (kept.empty()) return file != nullptr && file->read(row, values);
     std::ranges::copy(kept, values.begin());
     return true;
   }
@@ -56,8 +53,8 @@ class FeatureMap::Store {
   void write(int64_t row, std::span<const float> values) {
     const std::scoped_lock lock(mutex_);
     if (!in_memory_[row].empty()) return;
-    if (map_.storage_ == Storage::kRun &&
-        (map_.memory_used_ += static_cast<int64_t>(values.size_bytes())) <= map_.memory_) {
+    const auto bytes = static_cast<int64_t>(values.size_bytes());
+    if (map_.storage_ == Storage::kRun && map_.memory_used_.fetch_add(bytes) + bytes <= map_.memory_) {
       in_memory_[row].assign(values.begin(), values.end());
       return;
     }

@@ -129,6 +129,20 @@ TEST(CommonsLearner, RefiningLowersTheLossOnNewRows) {
   EXPECT_LT(loss_under(Refinement::kNewton), 0.8 * loss_under(Refinement::kNone));
 }
 
+TEST(CommonsLearner, RefiningNeverDrivesTheFinalFitAwayFromTheOneThatWasValidated) {
+  const auto drawn = [](int64_t rows, const char* purpose) {
+    Stream stream(1, 0, 0, purpose);
+    const Tensor x = test::noise({rows, 30}, stream).pow(3);
+    return Labelled{x, x.narrow(1, 0, 4).argmax(1)};
+  };
+  const SiteRows rows = site_of(drawn(1000, "training"), drawn(500, "validation"), 4);
+  const Tensor before = fitted({.classes = 4, .width = 30}, {rows}).heads();
+  const Tensor after = fitted({.classes = 4, .width = 30, .refinement = Refinement::kGradient}, {rows}).heads();
+  ASSERT_GT(distance(after[kTuning], before[kTuning]), 0.1);
+  const auto gap = [](const Tensor& heads) { return (heads[kFinal] - heads[kTuning]) / (heads[kFinal] - heads[kTuning]).norm(); };
+  EXPECT_LT(distance(gap(after), gap(before)), 1e-3);
+}
+
 TEST(CommonsLearner, AFewRowsGiveTheSameHeadInTheirSpanAsInFull) {
   const Problem problem{.classes = 3, .width = 200, .refinement = Refinement::kGradient};
   const SiteRows rows = site_of(clouds(60, 200, 3, {1, 0, 0, "training"}), clouds(20, 200, 3, {1, 0, 0, "more"}), 3);

@@ -100,6 +100,13 @@ def test_what_has_no_estimate_is_named_and_spoils_no_other(study, patients):
     expect_statsmodels(coefficients.dropna(), rows[(rows.hospital != "E") & (rows.coma == 0)])
 
 
+def test_the_reference_level_is_never_the_missing_one(study, patients):
+    patients.loc[patients.index % 3 > 0, "pain"] = None
+    coefficients, rows, _ = study(patients)
+    assert list(coefficients.index[3:]) == [f"pain: {level} vs sharp" for level in ("(missing)", "dull", "=none")]
+    expect_statsmodels(coefficients, rows)
+
+
 def test_several_classes_are_a_multinomial_regression(study, patients):
     patients.loc[(patients.age > 60) & (patients.index % 3 == 0) | (patients.index % 11 == 0), "label"] = "worse"
     coefficients, rows, _ = study(patients[["hospital", "age", "cells", "label"]])
@@ -153,8 +160,6 @@ def test_the_stroke_hospitals_get_the_pooled_fit_from_the_config_that_init_write
     auc = np.average([roc_auc_score(site.poor, site.risk) for site in sites], weights=list(map(len, sites)))
     accuracy = ((scored.risk > 0.5) == scored.poor).mean()
     summary = json.loads((tmp_path / "run/summary.json").read_text())
-    print(
-        f"scikit-learn {accuracy:.4f}, AUC {auc:.4f}; medley {summary['accuracy']:.4f}, {summary['measures']['auc']:.4f}"
-    )
+    print(f"scikit-learn has the accuracy {accuracy:.4f} and the AUC {auc:.4f}")  # for docs/results.md
     assert summary["accuracy"] > accuracy - 0.005
     assert summary["measures"]["auc"] > auc - 0.005

@@ -20,11 +20,11 @@ void resolve(Config& config) {
 }
 
 std::string disclosure(const Setup& setup, const Problem& problem) {
-  std::string revealed = "how many of its texts in each class hold each word, so a rare word can give away a text";
+  std::string revealed = "how many texts in each class hold each word, so a rare word can give away a text";
   if (!problem.words) {
     revealed = fmt::format(
-        "its number of rows and their mean features in each class, and the Gram matrices of its training rows and of "
-        "its validation rows. Where either are fewer than the {} features, anyone who has a record can tell almost "
+        "the number of rows and their mean features in each class, and the Gram matrices of the training rows and of "
+        "the validation rows. Where either are fewer than the {} features, anyone who has a record can tell almost "
         "for certain whether it is among them",
         with_commas(problem.width));
   }
@@ -35,8 +35,7 @@ std::string disclosure(const Setup& setup, const Problem& problem) {
         revealed);
   }
   return fmt::format(
-      "The sums are masked, so the server sees only totals over {} or more sites. Of such a group, taken as one site, "
-      "it learns {}",
+      "The sums are masked, so the server sees only totals over {} or more sites. For such a group it learns {}",
       setup.fewest_in_a_sum, revealed);
 }
 

@@ -1,6 +1,6 @@
 // Commons: the model that pooled data would give, from sums alone. docs/commons.md describes it.
 //
-//   feature_maps, backbones   the fixed features
+//   feature_maps              the fixed features, with image_features and backbones
 //   discriminant, logistic    the sums, and the models that they give
 //   learner                   the order in which those are asked for
 //   server, site              the two halves; local_head and mixture are the site's own part

@@ -133,15 +133,14 @@ std::function<Tensor(const Tensor&)> Discriminant::preconditioner() const {
   const Tensor mean = mean_.to(at::kFloat);
   if (problem_.words) {
     const Tensor moments = at::cat({mean, mean.new_ones({1})}) + kShrinkage * mean.mean();
-    return [moments](const Tensor& gradients) { return gradients / moments; };
+    return [moments](const Tensor& gradient) { return gradient / moments; };
   }
   const Tensor covariance = within_.addmm((gaps_ * counts_).t(), gaps_, 1, 1 / rows_);
   const Tensor factor = cholesky_with_ridge(covariance, kShrinkage * variance_).to(at::kFloat);
-  return [factor, mean, width](const Tensor& gradients) {
-    const Tensor rows = gradients.flatten(0, 1);
-    const Tensor of_bias = rows.narrow(1, width, 1);
-    const Tensor weights = divided(rows.narrow(1, 0, width) - of_bias * mean, factor);
-    return at::cat({weights, of_bias - weights.mv(mean).unsqueeze(1)}, 1).view_as(gradients);
+  return [factor, mean, width](const Tensor& gradient) {
+    const Tensor of_bias = gradient.narrow(1, width, 1);
+    const Tensor weights = divided(gradient.narrow(1, 0, width) - of_bias * mean, factor);
+    return at::cat({weights, of_bias - weights.mv(mean).unsqueeze(1)}, 1);
   };
 }
 

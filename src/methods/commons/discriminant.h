@@ -22,7 +22,7 @@ class Discriminant {
   /// At a temperature of 1, and with no prior.
   Tensor head(double shrinkage) const;
 
-  /// Divides gradients [fits, classes, width + 1] by the features' shrunk second moments, which stand in for the
+  /// Divides a gradient [classes, width + 1] by the features' shrunk second moments, which stand in for the
   /// curvature of the softmax loss.
   std::function<Tensor(const Tensor&)> preconditioner() const;
 

@@ -32,8 +32,9 @@ Tensor centring(int64_t depth) { return identity(depth) - 1.0 / static_cast<doub
 // Random unit filters on whitened patches. They are drawn like such patches, so they spend nothing on directions that
 // hold only noise. Only functions of the covariance are used, so the signs of its eigenvectors do not matter.
 Tensor whitened_filters(const Tensor& covariance, int64_t count, double noise, const Stream& stream) {
-  auto [values, vectors] = at::linalg_eigh(covariance);
-  values = values.clamp_min(0);
+  const auto decomposed = at::linalg_eigh(covariance);
+  const Tensor values = std::get<0>(decomposed).clamp_min(0);
+  const Tensor& vectors = std::get<1>(decomposed);
   const auto function = [&](const Tensor& of_values) { return (vectors * of_values).mm(vectors.t()); };
   const Tensor draws = initial_value({"filters", {count, covariance.size(0)}, Parameter::Start::kNormal, 1}, stream);
   const Tensor directions = unit_rows(draws.to(at::kDouble).mm(function(values / (values + noise))));

@@ -33,24 +33,18 @@ Tensor choices_of(const Problem& problem) {
 // Multiples of the head, the new direction and the last step. The first changes nothing.
 Tensor moves() { return grid_of({{1, 0.9, 1.1}, {0, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28}, {0, 0.5, 1}}); }
 
-Tensor softmax_gradients(const Tensor& heads, const SiteRows& rows) {
-  const int64_t classes = heads.size(1);
-  const int64_t width = heads.size(2) - 1;
-  const Tensor priors = log_prior(rows.counts).unsqueeze(1);
-  Tensor gradients = zeros(heads.sizes().vec());
-  for (int64_t first = 0; first < kFits; ++first) {
-    const LabelledFeatures* added = rows.added_by(first);
-    if (added == nullptr) continue;
-    const Tensor into = gradients.slice(0, first).flatten(0, 1);
-    added->for_each([&](const Tensor& features, const Tensor& labels) {
-      const Tensor p = (scores_of(heads.slice(0, first), features) + priors.slice(0, first)).softmax(2);
-      // Subnormal numbers would slow the product many times over.
-      const Tensor errors = (p * p.gt(1e-12) - at::one_hot(labels, classes)).mT().flatten(0, 1);
-      into.narrow(1, 0, width).addmm_(errors, features);
-      into.select(1, width).add_(errors.sum(1));
-    });
-  }
-  return gradients;
+// Over the training rows.
+Tensor softmax_gradient(const Tensor& head, const SiteRows& rows) {
+  const Tensor prior = log_prior(rows.counts[kTuning]);
+  Tensor gradient = zeros(head.sizes().vec());
+  rows.training.for_each([&](const Tensor& features, const Tensor& labels) {
+    const Tensor p = (scores_of(head, features) + prior).softmax(1);
+    // Subnormal numbers would slow the product many times over.
+    const Tensor errors = p * p.gt(1e-12) - at::one_hot(labels, head.size(0));
+    gradient.slice(1, 0, -1).addmm_(errors.t(), features);
+    gradient.select(1, -1).add_(errors.sum(0));
+  });
+  return gradient;
 }
 
 }  // namespace
@@ -64,9 +58,10 @@ std::vector<Step> learner_steps(const Problem& problem) {
        .up = summed({metrics("losses", {2, shrinkages * std::ssize(temperatures_of(problem))}), counts("rows", {})})}};
   if (problem.refinement == Refinement::kNewton) steps.push_back(newton_step(problem));
   if (problem.refinement != Refinement::kGradient) return steps;
+  const std::vector<Extent> head{problem.classes, problem.width + 1};
   steps.push_back({.name = kGradient,
-                   .down = heads(kFits),
-                   .up = summed({statistics("gradients", DType::kFloat32, problem.heads(kFits))})});
+                   .down = {weights("head", head)},
+                   .up = summed({statistics("gradient", DType::kFloat32, head)})});
   steps.push_back({.name = kSearch, .down = heads(3), .up = summed({metrics("losses", {moves().size(0)})})});
   return steps;
 }
@@ -76,7 +71,7 @@ Message answer(const Problem& problem, const std::string& step, const Message& d
     return {{"losses", validation_losses(down["heads"], choices_of(problem), rows)},
             {"rows", scalar_of(rows.validation.size())}};
   }
-  if (step == kGradient) return {{"gradients", softmax_gradients(down["heads"], rows)}};
+  if (step == kGradient) return {{"gradient", softmax_gradient(down["head"], rows)}};
   if (step == kSearch) return {{"losses", validation_losses(down["heads"], moves(), rows)[0]}};
   return newton_sums(problem, down, rows);
 }
@@ -92,7 +87,7 @@ void Learner::add(const Tensors& sums, const std::function<Message(const Request
   choose(ask);
   enter(Phase::kDone);
   if (refine && problem_.refinement == Refinement::kGradient) {
-    last_step_ = zeros(heads_.sizes().vec());
+    last_step_ = zeros(heads_[kTuning].sizes().vec());
     enter(Phase::kGradient);
   } else if (refine && problem_.refinement == Refinement::kNewton) {
     logistic_.restart(counts()[kFinal].gt(0));
@@ -128,9 +123,9 @@ void Learner::choose(const std::function<Message(const Request&)>& ask) {
 std::optional<Request> Learner::request() const {
   switch (phase()) {
     case Phase::kGradient:
-      return Request{kGradient, {{"heads", heads_}}};
+      return Request{kGradient, {{"head", heads_[kTuning]}}};
     case Phase::kSearch:
-      return Request{kSearch, {{"heads", at::stack({heads_[kTuning], direction_[kTuning], last_step_[kTuning]})}}};
+      return Request{kSearch, {{"heads", at::stack({heads_[kTuning], direction_, last_step_})}}};
     case Phase::kNewton:
       return Request{newton_step(problem_).name, logistic_.request()};
     default:
@@ -139,7 +134,7 @@ std::optional<Request> Learner::request() const {
 }
 
 void Learner::receive(const Message& total, bool same_rows) {
-  if (phase() == Phase::kGradient) return take_direction(total["gradients"].to(at::kFloat));
+  if (phase() == Phase::kGradient) return take_direction(total["gradient"].to(at::kFloat));
   if (phase() == Phase::kSearch) return take_step(total["losses"]);
   if (!same_rows) logistic_.forget_losses();
   if (!logistic_.receive(total)) return;
@@ -149,16 +144,17 @@ void Learner::receive(const Message& total, bool same_rows) {
 }
 
 // The direction is scaled so that it moves a typical score by about 1.
-void Learner::take_direction(const Tensor& gradients) {
+void Learner::take_direction(const Tensor& gradient) {
   if (!precondition_) precondition_ = Discriminant(problem_, totals_, kTuning).preconditioner();
-  const Tensor means = gradients / counts().sum(1).view({-1, 1, 1});
-  const Tensor steepest = precondition_(means);
-  const Tensor size = ((steepest[kTuning] * means[kTuning]).sum() / problem_.classes).clamp_min(1e-24).sqrt();
+  const Tensor mean = gradient / counts()[kTuning].sum();
+  const Tensor steepest = precondition_(mean);
+  const Tensor size = ((steepest * mean).sum() / problem_.classes).clamp_min(1e-24).sqrt();
   direction_ = -steepest / size;
   enter(Phase::kSearch);
 }
 
 // The validation rows choose how far to go. Refining ends once the best of the moves gains no more than chance would.
+// The final fit makes the same move. Gradients of its own would be unstable at lengths that were chosen for others.
 void Learner::take_step(const Tensor& losses) {
   constexpr double kChance = 1.5;  // half a nat for each of the three numbers that are chosen
   const auto best = losses.argmin().item<int64_t>();

@@ -48,7 +48,7 @@ class Learner {
   Phase phase() const { return static_cast<Phase>(phase_.item<int64_t>()); }
   void enter(Phase phase) { phase_ = scalar_of(static_cast<int64_t>(phase)); }
   void choose(const std::function<Message(const Request&)>& ask);
-  void take_direction(const Tensor& gradients);
+  void take_direction(const Tensor& gradient);
   void take_step(const Tensor& losses);
 
   Problem problem_;

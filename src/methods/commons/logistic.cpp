@@ -145,7 +145,7 @@ Tensor site_intercepts(const Problem& problem, const Tensor& heads, const Tensor
 void LogisticFit::restart(const Tensor& known) {
   const int64_t models = models_of(problem_);
   const Shape shape{models, problem_.classes, problem_.width + 1};
-  Tensor free = known.view({1, -1, 1}).expand(shape).contiguous();
+  const Tensor free = known.view({1, -1, 1}).expand(shape).contiguous();
   if (problem_.coefficients) {
     free[kUnpenalised][known.to(at::kLong).argmax().item<int64_t>()].fill_(false);
     free[kUnpenalised].select(1, problem_.width).fill_(false);
@@ -164,7 +164,7 @@ bool LogisticFit::receive(const Message& total) {
   // A coefficient that separates the classes grows by about 1 in each step, and never converges.
   constexpr int64_t kMostSteps = 40;
   for (auto& [name, value] : state_) value = value.clone();  // They are changed in place, and may have been sent.
-  const int64_t steps = state_.at("steps").add_(1).item<int64_t>();
+  const auto steps = state_.at("steps").add_(1).item<int64_t>();
   if (steps == 1 && problem_.coefficients) {
     const Tensor free = state_.at("free")[kUnpenalised];
     free.copy_(identified(total["hessian"][kUnpenalised], free));
