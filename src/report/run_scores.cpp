@@ -57,12 +57,12 @@ Html gain_card(const RunFiles& run) {
     const std::optional alone = accuracy_alone(client);
     if (!joined || !alone) continue;
     rows.push_back({*joined - *alone,
-                    {run.roster.client_label(client.at("id")), client.at("test_samples").dump(), percent_cell(alone),
-                     percent_cell(joined), fmt::format("{:+.2f}", 100 * (*joined - *alone))}});
+                    {run.roster.client_label(client.at("id")), percent_cell(alone), percent_cell(joined),
+                     fmt::format("{:+.1f}", 100 * (*joined - *alone))}});
   }
   if (rows.empty()) return {};
   std::ranges::stable_sort(rows, {}, [](const auto& row) { return row.first; });
-  Table table({"client", ">test samples", ">alone %", ">joined %", ">gain"});
+  Table table({"client", ">alone %", ">joined %", ">gain"});
   for (const auto& [gain, cells] : std::span(rows).first(std::min(kMostShown, rows.size()))) table.add(cells);
   return card("What each would have had alone", as_html(table),
               fmt::format("Test accuracy, from the smallest gain up.{}",

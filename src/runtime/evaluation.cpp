@@ -129,6 +129,7 @@ Array wins_over_baselines(const Script& script, const std::vector<Predictor>& pr
   };
   const size_t own = index_of(protocol.predictors.front());
   std::vector<int64_t> wins;
+  wins.reserve(protocol.baselines.size());
   for (const std::string& name : protocol.baselines)
     wins.push_back(std::max(own, index_of(name)) < predictors.size() ? script.wins(own, index_of(name)) : 0);
   return Array::from(wins);
