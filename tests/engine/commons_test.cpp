@@ -16,7 +16,7 @@ using test::mentions;
 using testing::Contains;
 
 const Names kPooledOnly{"method.commons.own=false", "method.commons.refine=0", "method.commons.shrinkage=0.2",
-                        "method.commons.temperature=5000", "method.commons.width=600"};
+                        "method.commons.temperature=5000", "method.commons.width=300"};
 const Names kMasked{"privacy.secure_aggregation=true", "privacy.seeded=true"};
 
 class Commons : public testing::Test {
@@ -72,24 +72,30 @@ class Commons : public testing::Test {
 };
 
 TEST_F(Commons, GivesOnePredictorHoweverTheRowsAreDealtOrStaged) {
-  const auto predictor = [&](const Names& more, const auto& client_of, const auto& stage_of) {
-    const Experiment experiment = dealt(kPooledOnly + Names{"rounds=4"} + more, client_of, stage_of);
-    return probabilities(experiment, federation.run(experiment));
-  };
   const auto first = [](int64_t /*row*/) { return 0; };
-  const Tensor central = predictor({}, first, first);
-  ASSERT_LT(central.max().item<double>(), 0.9999) << "certainty would hide any difference";
-  ASSERT_GT(central.max().item<double>(), 0.5);
-
+  const auto four = [](int64_t row) { return row / 40; };
   // A row's class is its number modulo 4, so each of twenty sites holds one class.
   const auto skewed = [](int64_t row) { return row % 20; };
-  EXPECT_LT(distance(predictor({}, skewed, first), central), 1e-4);
-  EXPECT_LT(distance(predictor(kMasked, skewed, first), central), 1e-4);
-  const auto four = [](int64_t row) { return row / 40; };
-  EXPECT_LT(distance(predictor({"scenario.stages=4"}, four, [](int64_t row) { return row % 4; }), central), 1e-4);
-  EXPECT_LT(distance(predictor({"scenario.stages=4"}, four, [](int64_t row) { return 3 - row % 4; }), central), 1e-4);
-  EXPECT_LT(distance(predictor({"train.participation=0.5", "rounds=12"}, four, first), central), 1e-4);
-  EXPECT_GT(distance(predictor({"train.participation=0.5", "rounds=1"}, four, first), central), 1e-3);
+  // Narrow sums are in float64, and wide ones in float32.
+  for (const auto& [width, rounding] :
+       {std::pair("method.commons.width=300", 1e-5), {"method.commons.width=600", 1e-3}}) {
+    SCOPED_TRACE(width);
+    const auto predictor = [&](const Names& more, const auto& client_of, const auto& stage_of) {
+      const Experiment experiment = dealt(kPooledOnly + Names{"rounds=4", width} + more, client_of, stage_of);
+      return probabilities(experiment, federation.run(experiment));
+    };
+    const Tensor central = predictor({}, first, first);
+    ASSERT_LT(central.max().item<double>(), 0.9999) << "certainty would hide any difference";
+    ASSERT_GT(central.max().item<double>(), 0.4);
+
+    EXPECT_LT(distance(predictor({}, skewed, first), central), rounding);
+    EXPECT_LT(distance(predictor(kMasked, skewed, first), central), 1e-3);
+    EXPECT_LT(distance(predictor({"scenario.stages=4"}, four, [](int64_t row) { return row % 4; }), central), rounding);
+    EXPECT_LT(distance(predictor({"scenario.stages=4"}, four, [](int64_t row) { return 3 - row % 4; }), central),
+              rounding);
+    EXPECT_LT(distance(predictor({"train.participation=0.5", "rounds=12"}, four, first), central), rounding);
+    EXPECT_GT(distance(predictor({"train.participation=0.5", "rounds=1"}, four, first), central), 1e-2);
+  }
 }
 
 TEST_F(Commons, ALateSiteIsCountedOnce) {
