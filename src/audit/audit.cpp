@@ -50,18 +50,30 @@ std::vector<int> chosen_clients(const Experiment& experiment, const Manifest& ma
   return clients;
 }
 
+// Null for a field that is not audited.
+const char* kind_of_upload(const Field& field, const Step& step, const Setup& setup) {
+  switch (field.content) {
+    case Content::kWeights:
+      return "weights";
+    case Content::kPrototypes:
+      return "prototypes";
+    case Content::kRepresentations:
+      return field.shape.at(0).bounded ? "representation" : "entangled";
+    case Content::kPredictions:
+      return step.losses.empty() && setup.public_data.size() > 0 ? "predictions" : "logits";
+    case Content::kStatistics:
+      return kind_of_sums(setup.type);
+    default:
+      return nullptr;
+  }
+}
+
 // The kinds of upload under audit that stand for what this method sends.
 Names kinds_sent(const Experiment& experiment) {
   std::set<std::string> kinds;
   for (const Step& step : experiment.protocol.steps) {
     for (const Field& field : step.up.schema) {
-      if (field.content == Content::kWeights) kinds.insert("weights");
-      if (field.content == Content::kPrototypes) kinds.insert("prototypes");
-      if (field.content == Content::kStatistics) kinds.insert(kind_of_sums(experiment.setup.type));
-      if (field.content == Content::kRepresentations)
-        kinds.insert(field.shape.at(0).bounded ? "representation" : "entangled");
-      if (field.content == Content::kPredictions)
-        kinds.insert(step.losses.empty() && experiment.setup.public_data.size() > 0 ? "predictions" : "logits");
+      if (const char* kind = kind_of_upload(field, step, experiment.setup)) kinds.insert(kind);
     }
   }
   if (kinds.contains("entangled")) {  // These two mix nothing.

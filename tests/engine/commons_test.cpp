@@ -77,8 +77,9 @@ TEST_F(Commons, GivesOnePredictorHoweverTheRowsAreDealtOrStaged) {
   // A row's class is its number modulo 4, so each of twenty sites holds one class.
   const auto skewed = [](int64_t row) { return row % 20; };
   // Narrow sums are in float64, and wide ones in float32.
-  for (const auto& [width, rounding] :
-       {std::pair("method.commons.width=300", 1e-5), {"method.commons.width=600", 1e-3}}) {
+  for (const bool wide : {false, true}) {
+    const std::string width = wide ? "method.commons.width=600" : "method.commons.width=300";
+    const double rounding = wide ? 1e-3 : 1e-5;
     SCOPED_TRACE(width);
     const auto predictor = [&](const Names& more, const auto& client_of, const auto& stage_of) {
       const Experiment experiment = dealt(kPooledOnly + Names{"rounds=4", width} + more, client_of, stage_of);
