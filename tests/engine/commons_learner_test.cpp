@@ -139,7 +139,9 @@ TEST(CommonsLearner, RefiningNeverDrivesTheFinalFitAwayFromTheOneThatWasValidate
   const Tensor before = fitted({.classes = 4, .width = 30}, {rows}).heads();
   const Tensor after = fitted({.classes = 4, .width = 30, .refinement = Refinement::kGradient}, {rows}).heads();
   ASSERT_GT(distance(after[kTuning], before[kTuning]), 0.1);
-  const auto gap = [](const Tensor& heads) { return (heads[kFinal] - heads[kTuning]) / (heads[kFinal] - heads[kTuning]).norm(); };
+  const auto gap = [](const Tensor& heads) {
+    return (heads[kFinal] - heads[kTuning]) / (heads[kFinal] - heads[kTuning]).norm();
+  };
   EXPECT_LT(distance(gap(after), gap(before)), 1e-3);
 }
 
