@@ -129,8 +129,6 @@ Rows all_of(const Split& split, Rows Share::* part) {
   return rows;
 }
 
-bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
-
 // Whether clients will be tested on all classes alike, as well as on their own mix.
 bool needs_global_test(const Config& config) {
   return config[options::kImbalance] > 1 || has_stages(config) || config[options::kScheme] == Scheme::kTasks;
@@ -237,6 +235,8 @@ Split split_groups(const Corpus& corpus, Config& config, int64_t seed, std::vect
 }
 
 }  // namespace
+
+bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
 
 Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
   const bool grouped = !corpus.groups.empty();

@@ -8,6 +8,9 @@
 
 namespace medley {
 
+/// Whether the config gives any client more than one stage.
+bool has_stages(const Config& config);
+
 /// Deals a corpus to clients as the config says, and records in the config the defaults that depend on the data.
 /// `batch` is the training batch size. Anything that the user should know is added to `warnings`.
 Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings);

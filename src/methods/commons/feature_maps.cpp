@@ -85,18 +85,17 @@ void FixedNetwork::add_pixels(const Config& config, double centre, int64_t side)
   add_affine("pixels", by_channel(config[options::kDeviation]), by_channel(config[options::kMean]) - centre);
 }
 
-Model FixedNetwork::model(Executor wanted) const {
+Model FixedNetwork::model() const {
   Tensors dense = weights;
   for (auto& [name, tensor] : dense) tensor = tensor.contiguous();
-  return {std::make_shared<Graph>(graph), why_not_on_cpu(graph) ? Executor::kTorch : wanted, dense};
+  return {std::make_shared<Graph>(graph), why_not_on_cpu(graph) ? Executor::kTorch : Executor::kCpu, dense};
 }
 
 std::shared_ptr<const FeatureMap> configured_feature_map(Setup& setup, int64_t memory) {
   constexpr int64_t kSmallest = 8;  // side of an image, or length of a window, that is worth filtering
   Config& config = setup.config;
   const auto map = [&](const FixedNetwork& network, Storage storage) {
-    // The clients' networks may need libtorch, and that is no reason for this one to.
-    return std::make_shared<FeatureMap>(network.model(Executor::kCpu), storage, memory);
+    return std::make_shared<FeatureMap>(network.model(), storage, memory);
   };
   if (config.given(kBackbone)) {
     if (!setup.images) config.refuse(kBackbone, "a backbone takes grey or colour images, and the data is none");

@@ -18,8 +18,8 @@ struct FixedNetwork {
   /// Adds layers that undo data.mean and data.std, so that pixels are from 0 to 1 less `centre`. Images whose sides are
   /// at least twice `side` are averaged down towards it.
   void add_pixels(const Config& config, double centre, int64_t side);
-  /// On the cpu executor, if that is `wanted` and can run it.
-  Model model(Executor wanted) const;
+  /// On the cpu executor, if that can run it, whichever the clients' networks need.
+  Model model() const;
 };
 
 /// Random filters on patches, of about this width.

@@ -108,7 +108,7 @@ Bank second_bank(int64_t pairs, int64_t size, const Bank& first, const layer::Pa
   const Shape map = network.graph.nodes().back().shape;
   network.graph.add("flat", layer::Flatten{});
   const Tensor pictures = dead_leaves(kPictures, picture, stream.fork("leaves"));
-  const Tensor maps = network.model(Executor::kCpu).begin({})->forward(pictures).features.unflatten(1, map);
+  const Tensor maps = network.model().begin({})->forward(pictures).features.unflatten(1, map);
 
   Tensor patches = at::im2col(maps, {size, size}, {1, 1}, {0, 0}, {1, 1}).mT().flatten(0, 1);
   patches = patches - patches.mean(1, true);

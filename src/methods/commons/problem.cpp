@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 #include "core/stop.h"
-#include "data/scenario_options.h"
+#include "data/partition.h"
 #include "methods/commons/options.h"
 
 namespace medley::commons {
@@ -30,8 +30,6 @@ bool factorise(const Tensor& matrix, double ridge, const Tensor& factor) {
 }
 
 }  // namespace
-
-bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
 
 Problem Problem::of(const Setup& setup) {
   constexpr int64_t kMostForNewton = 800;  // parameters; each step sends three times their square

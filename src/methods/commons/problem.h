@@ -39,9 +39,6 @@ struct Problem {
   std::vector<Extent> heads(int64_t count) const { return {count, classes, width + 1}; }
 };
 
-/// Whether the config gives any site more than one stage.
-bool has_stages(const Config& config);
-
 /// A field of sums over a site's rows.
 inline Field statistics(std::string name, DType dtype, std::vector<Extent> shape) {
   return {std::move(name), Content::kStatistics, dtype, std::move(shape)};

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "data/options.h"
+#include "data/partition.h"
 #include "methods/commons/commons.h"
 #include "methods/commons/local_head.h"
 #include "methods/commons/mixture.h"
@@ -113,8 +114,9 @@ class Site : public Client {
     return rows;
   }
 
-  void require_same_map(double checksum) const {
-    if (std::abs(checksum_of(*setup_.feature_map) - checksum) <= 1e-4 * checksum) return;
+  void require_same_map(double checksum) {
+    if (!checksum_) checksum_ = checksum_of(*setup_.feature_map);
+    if (std::abs(*checksum_ - checksum) <= 1e-4 * checksum) return;
     throw InputError(
         "this site's fixed features are not the server's, so their sums would not add up. Give both the same release "
         "of medley, and the same weights for method.commons.backbone");
@@ -188,6 +190,7 @@ class Site : public Client {
   const Setup& setup_;
   Problem problem_;
   LocalHead local_;
+  std::optional<double> checksum_;                // of the feature map, once it is needed
   Tensor counts_;                                 // [fits, classes], over all stages so far
   Tensor stage_ = scalar_of(int64_t{-1});         // the latest in those
   Tensor fitted_stage_ = scalar_of(int64_t{-1});  // the latest in the local head
