@@ -21,9 +21,10 @@ find_package(hwy REQUIRED)
 find_package(libjpeg-turbo REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_library(ICU_LIBRARY icuuc REQUIRED)
+find_library(SODIUM_LIBRARY sodium REQUIRED)
 
 # libtorch's package file asks for the development files of all that it links privately.
-find_library(SODIUM_LIBRARY sodium REQUIRED)
 find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
 find_library(C10_LIBRARY c10 REQUIRED)
 find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)

@@ -1,5 +1,5 @@
 // Loads made-up data of each kind at one size and at ten times that, and prints the CPU time and the peak memory.
-// Each load is a process of its own, and includes the split, the survey and the fit. Times are the best of three.
+// Each load is a process of its own, and includes the split, the survey and the fit. Times are the median of three.
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -105,14 +105,14 @@ Cost cost_of(const Case& each, int64_t samples, const fs::path& scratch) {
   Stream stream(1, 0, 0, each.name);
   in_a_process([&] { each.write(folder, samples, stream); });
   if (each.warm) in_a_process([&] { load(folder, each.setting); });
-  Cost cost{HUGE_VAL, 0};
-  for (int attempt = 0; attempt < 3; ++attempt) {
+  std::array<Cost, 3> costs{};
+  for (Cost& cost : costs) {
     if (!each.warm) fs::remove_all(scratch / "cache");
-    const Cost now = in_a_process([&] { load(folder, each.setting); });
-    cost = {std::min(cost.seconds, now.seconds), std::max(cost.mebibytes, now.mebibytes)};
+    cost = in_a_process([&] { load(folder, each.setting); });
   }
   fs::remove_all(scratch);
-  return cost;
+  std::ranges::sort(costs, {}, &Cost::seconds);
+  return costs[1];
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 FORMAT = 1
+PREPROCESSING_FORMAT = 2
 
 
 class Preprocessing(nn.Module):
@@ -36,12 +37,18 @@ class Preprocessing(nn.Module):
         else:
             mean, std = [0.0] * shape[0], [1.0] * shape[0]
         sides = [len(mean)] + [1] * (len(shape) - 1)
-        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(sides))
+        self.wide = preprocessing.get("dtype") == "float64"
+        self.register_buffer(
+            "mean", torch.tensor(mean, dtype=torch.float64 if self.wide else torch.float32).view(sides)
+        )
         self.register_buffer("factor", torch.tensor([1 / each if each else 0.0 for each in std]).view(sides))
 
     def forward(self, values: Tensor) -> Tensor:
+        if self.wide and values.dtype != torch.float64:
+            raise TypeError("this model takes float64: a column varies too little beside its size for float32")
         numbers, codes = values.to(self.mean.dtype).split([len(self.mean), len(self.categories)], 1)
-        parts = [((numbers - self.mean) * self.factor).masked_fill(numbers.isnan(), 0), numbers[:, self.gaps].isnan()]
+        centred = (numbers - self.mean).to(self.factor.dtype)
+        parts = [(centred * self.factor).masked_fill(numbers.isnan(), 0), numbers[:, self.gaps].isnan()]
         for column, count in enumerate(self.categories):
             parts.append(codes[:, column, None] == torch.arange(count, device=values.device))
         return torch.cat(parts, 1)
@@ -86,8 +93,8 @@ def load(folder: str | Path) -> Predictor:
     """Reads an export, in evaluation mode. Nothing in its files is executed."""
     folder = Path(folder)
     manifest = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-    if max(manifest["format"], manifest["preprocessing"]["format"]) > FORMAT:
-        raise ValueError(f"{folder} has a later format than this bridge, which reads up to {FORMAT}")
+    if manifest["format"] > FORMAT or manifest["preprocessing"]["format"] > PREPROCESSING_FORMAT:
+        raise ValueError(f"{folder} has a later format than this bridge reads")
     graph, weights, rule = (folder / name for name in ("graph.json", "weights.safetensors", "rule.safetensors"))
     for path in (graph, weights, rule):
         if hashlib.sha256(path.read_bytes()).hexdigest() != manifest["sha256"][path.name]:

@@ -5,17 +5,21 @@ It needs only the standard library. `preprocessing` is that entry of the export'
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 START, UNKNOWN, FIRST_WORD = 1, 2, 3
 WORD_BUCKETS = 1 << 18
 CATEGORY_BUCKETS = 2048
-BLANKS = {"", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"}
+WHOLE_VALUE = -1
+BLANKS = {"", "?", "na", "n/a", "n.a.", "nan", "-nan", "null", "#n/a", "<na>", "\\n"}
 
-# medley folds the case of these letters alone, so str.lower() would not do.
+# The first rules fold the case of these letters alone.
 CAPITALS = [*range(0x41, 0x5B), *range(0xC0, 0xD7), *range(0xD8, 0xDF), *range(0x391, 0x3AC), *range(0x410, 0x430)]
 FOLDING = {code: code + 0x20 for code in CAPITALS} | {code: code + 0x50 for code in range(0x400, 0x410)}
+
+IGNORABLE = re.compile("[\xad\u034f\u061c\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff]")
 
 ALONE = "\u2e80-\u2fff\u3040-\u9fff\U0001f000-\U0010ffff"
 WORD = re.compile(f"[{ALONE}]|[0-9a-z\xc0-\u1fff\u2070-\u2e7f\ua000-\ufdff\uff10-\U0001efff]+")
@@ -33,12 +37,27 @@ def hash_of(key: str) -> int:
     return (value ^ value >> 31) >> 12
 
 
-def key_of(cell: object) -> str:
-    """What all spellings of a value share: "Ill " gives "ill", 1.0 and "01" give "1", and a missing one gives ""."""
-    text = "" if cell is None else str(cell).strip(" \t\xa0").translate(FOLDING)
-    if NUMBER.fullmatch(text) and abs(float(text)) < 1e15:
-        return repr(float(text) + 0.0).removesuffix(".0")
-    return "" if text in BLANKS else text
+def fold(text: str, rules: int) -> str:
+    """A text in one letter case, as medley has it under these `data.rules`."""
+    if rules == 1:
+        return text.translate(FOLDING)
+    small = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", IGNORABLE.sub("", text)).casefold())
+    return small.replace("i\u0307", "i").replace("\u0131", "i")
+
+
+def key_of(cell: object, rules: int = 1, verbatim: bool = False) -> str:
+    """What all spellings of a value share: "Ill " gives "ill", 1.0 gives "1", and a missing one gives ""."""
+    written = "" if cell is None else str(cell).strip(" \t\xa0")
+    if verbatim:
+        return written
+    text = fold(written, rules)
+    if text in BLANKS and (rules == 1 or written not in ("Na", "Nan")):
+        return ""
+    if len(text) > 1:
+        text = text.removesuffix(".")
+    if rules > 1:
+        return text.removesuffix(".0") or text if NUMBER.fullmatch(text) else text
+    return repr(float(text) + 0.0).removesuffix(".0") if NUMBER.fullmatch(text) and abs(float(text)) < 1e15 else text
 
 
 def from_rows(preprocessing: Mapping[str, Any], rows: Iterable[Mapping[str, object]]) -> list[list[float]]:
@@ -46,18 +65,26 @@ def from_rows(preprocessing: Mapping[str, Any], rows: Iterable[Mapping[str, obje
 
     A row maps the columns' names to numbers, None, or text in which numbers have a decimal point and no grouping.
     """
-    table = preprocessing["reading"]["table"]
-    missing = {key_of(cell) for cell in table["missing"]}
+    reading = preprocessing["reading"]
+    table, rules, verbatim = reading["table"], reading.get("rules", 1), reading.get("verbatim", False)
+    missing_numbers = {"", *map(key_of, table["missing"])}
+    missing_categories = {key_of(cell, rules, verbatim) for cell in table["missing"]}
     categories = list(zip(table["categorical"], preprocessing["fit"]["categories"], strict=True))
 
-    def code_of(key: str, column: Mapping[str, Any]) -> float:
-        bucket = (hash_of(key) >> 13 * column["hash"]) % CATEGORY_BUCKETS
+    def code_of(cell: object, column: Mapping[str, Any]) -> float:
+        key = key_of(cell, rules, verbatim)
+        bucket = hash_of("" if key in missing_categories else key)
+        if column["hash"] != WHOLE_VALUE:
+            bucket = (bucket >> 13 * column["hash"]) % CATEGORY_BUCKETS
         return float(column["buckets"].index(bucket) if bucket in column["buckets"] else -1)
 
+    def number_of(cell: object) -> float:
+        return math.nan if key_of(cell) in missing_numbers else float(key_of(cell))
+
     def values_of(row: Mapping[str, object]) -> list[float]:
-        cells = {key_of(name): "" if key_of(cell) in missing else key_of(cell) for name, cell in row.items()}
-        numbers = [float(cells[key_of(name)] or math.nan) for name in table["numeric"]]
-        return numbers + [code_of(cells[key_of(name)], column) for name, column in categories]
+        cells = {fold(name.strip(), 2): cell for name, cell in row.items()}
+        numbers = [number_of(cells[fold(name, 2)]) for name in table["numeric"]]
+        return numbers + [code_of(cells[fold(name, 2)], column) for name, column in categories]
 
     return [values_of(row) for row in rows]
 
@@ -68,7 +95,7 @@ def from_texts(preprocessing: Mapping[str, Any], texts: Iterable[str]) -> list[l
     ids = {bucket: FIRST_WORD + place for place, bucket in enumerate(preprocessing["fit"]["words"])}
 
     def values_of(text: str) -> list[float]:
-        words = WORD.findall(text.translate(FOLDING))[: length - 1]
+        words = WORD.findall(fold(text, preprocessing["reading"].get("rules", 1)))[: length - 1]
         tokens = [START] + [ids.get(hash_of(word) % WORD_BUCKETS, UNKNOWN) for word in words]
         return [float(token) for token in tokens] + [0.0] * (length - len(tokens))
 

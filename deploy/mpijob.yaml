@@ -1,5 +1,6 @@
 # One run spread over four pods, with Kubeflow's MPI Operator: kubectl apply -f deploy/mpijob.yaml
-# Supply an image that has medley, its Open MPI and sshd, and a ReadWriteMany claim that holds the config and the data.
+# Supply an image that adds medley and its Open MPI to mpioperator/base, whose ssh settings the operator needs, and a
+# ReadWriteMany claim that holds the config and the data.
 # After a failure the launcher starts again, and the run resumes.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
@@ -7,6 +8,7 @@ metadata:
   name: medley
 spec:
   slotsPerWorker: 1
+  launcherCreationPolicy: WaitForWorkersReady
   runPolicy:
     cleanPodPolicy: Running
     backoffLimit: 5

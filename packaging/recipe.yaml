@@ -37,6 +37,7 @@ requirements:
   host:
     - cli11 ==2.7.2
     - fmt ==12.1.0
+    - icu ==78.3
     - libarchive ==3.8.9
     - libarrow ==25.0.0 *_cpu
     - libcurl ==8.23.0

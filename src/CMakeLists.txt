@@ -18,7 +18,7 @@ set_source_files_properties(kernels/product.cpp PROPERTIES COMPILE_DEFINITIONS "
 target_link_libraries(medley_base
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto PNG::PNG ZLIB::ZLIB hwy::hwy tomlplusplus::tomlplusplus
-          libjpeg-turbo::turbojpeg)
+          libjpeg-turbo::jpeg libjpeg-turbo::turbojpeg ${ICU_LIBRARY})
 target_precompile_headers(medley_base PRIVATE <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>)
 
 layer_sources(sources model train generators methods methods/commons privacy runtime export sites audit cli)

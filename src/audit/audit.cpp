@@ -26,9 +26,8 @@ struct Findings {
   std::vector<double> cosines;
 };
 
-Manifest final_state(const RunFolder& folder) {
-  const std::optional<Manifest> found =
-      Checkpoints(folder.checkpoints()).recover([](const std::string& fault) { throw InputError("{}", fault); });
+Manifest final_state(const RunFolder& folder, const Warn& warn) {
+  const std::optional<Manifest> found = Checkpoints(folder.checkpoints()).recover(warn);
   if (!found || !fs::exists(folder.path() / "summary.json")) {
     throw InputError("{} has not finished. Go on with: medley resume {}", folder.path().string(),
                      shell_word(folder.path().string()));
@@ -159,10 +158,10 @@ Json solving_figures(const std::vector<Findings>& all) {
 }  // namespace
 
 Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effort& effort,
-               const std::function<void(size_t, size_t)>& progress) {
+               const std::function<void(size_t, size_t)>& progress, const Warn& warn) {
   const Config& config = experiment.config();
   set_operator_threads(1);
-  const Manifest manifest = final_state(folder);
+  const Manifest manifest = final_state(folder, warn);
   const std::vector<int> clients = chosen_clients(experiment, manifest, effort.clients);
   std::vector<Findings> findings(clients.size());
   std::mutex mutex;

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "runtime/checkpoints.h"
 #include "runtime/run_folder.h"
 
 namespace medley::audit {
@@ -17,6 +18,6 @@ struct Effort {
 /// Writes audit/audit.json and its pictures into the run's folder, and returns the former. `progress` is told of each
 /// client that is done, one at a time. Throws InputError if the run has not finished.
 Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effort& effort,
-               const std::function<void(size_t done, size_t all)>& progress);
+               const std::function<void(size_t done, size_t all)>& progress, const Warn& warn = {});
 
 }  // namespace medley::audit

@@ -19,9 +19,10 @@ void audit_command(const Arguments& arguments, const Methods& methods) {
                              .steps = arguments.number("--steps").value_or(usual.steps),
                              .workers = static_cast<int>(arguments.number("--workers").value_or(available_cores()))};
   StatusLine line;
-  const Json found = audit::audit_run(experiment, folder, effort, [&](size_t done, size_t all) {
-    line.print(fmt::format("audited {} of {} clients", done, all));
-  });
+  const Json found = audit::audit_run(
+      experiment, folder, effort,
+      [&](size_t done, size_t all) { line.print(fmt::format("audited {} of {} clients", done, all)); },
+      [](const std::string& text) { TerminalObserver().warning(text); });
   write_run_report(folder.path());
   fmt::print("{}Report: {}\n", report::describe_audit(found),
              printable(fs::absolute(folder.path() / kReportFile).string()));

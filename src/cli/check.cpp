@@ -4,6 +4,7 @@
 #include "cli/terminal.h"
 #include "core/text.h"
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/scenario_options.h"
 #include "report/table.h"
 #include "report/wording.h"
@@ -154,7 +155,12 @@ void check_command(const Arguments& arguments, const Methods& methods) {
   print_messages(experiment);
   print_needs(experiment, arguments);
   TerminalObserver terminal;
-  if (const auto notice = experiment.notice()) terminal.note(*notice);
+  for (const std::string& note : experiment.corpus.preparation->notes) terminal.note("note: " + note);
+  if (experiment.positive && !experiment.config().given(options::kPositive)) {
+    terminal.note(fmt::format("note: sensitivity is about the class {}; data.positive would name the other",
+                              experiment.census.class_names[*experiment.positive]));
+  }
+  for (const std::string& notice : experiment.notices()) terminal.note(notice);
   for (const std::string& warning : experiment.warnings) terminal.warning(warning);
 }
 

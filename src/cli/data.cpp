@@ -45,8 +45,8 @@ Commands data_commands() {
            "Write a config to start from",
            {{"--from", "Look at this file, folder or known data set, and write a config for it", "DATA"},
             {"--out", "The file to write, which must not exist; by default medley.toml", "FILE"}},
-           [](const Arguments& arguments, const Methods& /*methods*/) {
-             init(arguments.text("--from"), arguments.has("--out") ? arguments.text("--out") : "medley.toml");
+           [](const Arguments& arguments, const Methods& methods) {
+             init(arguments.text("--from"), arguments.has("--out") ? arguments.text("--out") : "medley.toml", methods);
            }},
           {"data get",
            "Find or download a data set, and print its folder",

@@ -11,6 +11,8 @@
 namespace medley::cli {
 namespace {
 
+void print_warning(const std::string& text) { fmt::print(stderr, "warning: {}\n", printable(abridged(text))); }
+
 void export_command(const Arguments& arguments, const Methods& methods) {
   const fs::path out = arguments.text("--out");
   require_free_for_export(out);  // before the data, which may take long
@@ -18,7 +20,7 @@ void export_command(const Arguments& arguments, const Methods& methods) {
   const Experiment experiment = folder.load_experiment(methods, std::nullopt);
   const int client = find_client(experiment.census, arguments.text("--client"));
   const Exported exported = take_predictor(experiment, folder, client, arguments.text("--predictor"),
-                                           arguments.has("--best") ? Moment::kBest : Moment::kLast);
+                                           arguments.has("--best") ? Moment::kBest : Moment::kLast, print_warning);
   write_export(exported, out);
   const auto said = [&](const char* key) { return exported.origin.at(key).get<std::string>(); };
   fmt::print("{}", printable(fmt::format("Client {} after round {} of {}: {}, predicting by {}\nModel folder: {}\n",
@@ -47,8 +49,9 @@ void warn_of_new_categories(const Json& preprocessing, const NewData& data) {
 // A row for each sample, and how many are right.
 class Predictions {
  public:
-  Predictions(const Names& classes, const NewData& data)
+  Predictions(const Names& classes, const NewData& data, std::string id)
       : classes_(classes),
+        id_(std::move(id)),
         data_(data),
         labelled_(std::ranges::count_if(data.truth, [](int64_t label) { return label != kNoClass; })),
         table_(headings()) {}
@@ -59,6 +62,7 @@ class Predictions {
     auto probability = probabilities.values<double>().begin();
     for (const int64_t label : chosen.values<int64_t>()) {
       Names cells{data_.rows[done_], name_of(label)};
+      if (!data_.ids.empty()) cells.insert(cells.begin() + 1, data_.ids[done_]);
       if (labelled_ > 0) cells.push_back(name_of(data_.truth[done_]));
       for (size_t i = 0; i < classes_.size(); ++i, ++probability) {
         cells.push_back(label == kNoClass ? "" : fmt::format("{:.6f}", *probability));
@@ -91,6 +95,7 @@ class Predictions {
  private:
   Names headings() const {
     Names all{"sample", "predicted"};
+    if (!data_.ids.empty()) all.insert(all.begin() + 1, id_);
     if (labelled_ > 0) all.emplace_back("label");
     for (const std::string& name : classes_) all.push_back(fmt::format(">p({})", name));
     return all;
@@ -99,6 +104,7 @@ class Predictions {
   std::string name_of(int64_t label) const { return label >= 0 && label < std::ssize(classes_) ? classes_[label] : ""; }
 
   const Names& classes_;
+  std::string id_;
   const NewData& data_;
   int64_t labelled_;
   Table table_;
@@ -115,12 +121,12 @@ void predict_command(const Arguments& arguments, const Methods& /*methods*/) {
     throw InputError("{} is damaged: its preprocessing does not make the samples that its network takes",
                      arguments.text("MODEL"));
   }
-  for (const std::string& warning : data.warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  std::ranges::for_each(data.warnings, print_warning);
   warn_of_new_categories(exported.preprocessing, data);
 
   Rows all(data.data->size());
   std::iota(all.begin(), all.end(), 0);
-  Predictions predictions(exported.classes, data);
+  Predictions predictions(exported.classes, data, exported.preprocessing.value("/reading/table/id"_json_pointer, ""));
   for_each_output(exported.model, View(data.data, std::move(all)), [&](const Output& output, const Tensor& /*labels*/) {
     predictions.add(exported.rule.scores(output));
   });

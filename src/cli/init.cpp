@@ -3,12 +3,15 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "core/config.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "data/catalogue.h"
 #include "data/load.h"
+#include "data/partition.h"
 #include "data/starter.h"
+#include "runtime/options.h"
 
 namespace medley::cli {
 namespace {
@@ -40,9 +43,20 @@ std::pair<fs::path, std::string> locate(const std::string& data, const fs::path&
   return {*installed, known->name};
 }
 
+// Some leaks show only once the data has been split, as the new config says.
+void try_split(Corpus& corpus, const std::string& toml, const Methods& methods) {
+  Config config(all_options(methods));
+  config.fill(toml, "the new config");
+  try {
+    partition(corpus, config, config[options::kSeed], config[options::kBatch], corpus.warnings);
+  } catch (const InputError& error) {
+    corpus.warnings.emplace_back(error.what());
+  }
+}
+
 }  // namespace
 
-void init(const std::string& data, const std::string& file) {
+void init(const std::string& data, const std::string& file, const Methods& methods) {
   if (fs::exists(file)) refuse_existing(file);
   if (data.empty()) {
     write_new(file, blank_config());
@@ -51,9 +65,12 @@ void init(const std::string& data, const std::string& file) {
     return;
   }
   const auto [path, name] = locate(data, fs::weakly_canonical(fs::absolute(file)).parent_path());
-  const Starter starter = starter_for(load_data(path, Reading{.purpose = Purpose::kFirstLook}), name);
+  Corpus corpus = load_data(path, Reading{.purpose = Purpose::kFirstLook});
+  const Starter starter = starter_for(corpus, name);
+  try_split(corpus, starter.config, methods);
   write_new(file, starter.config);
-  for (const std::string& finding : starter.findings) fmt::print("{}\n", printable(finding));
+  for (const std::string& finding : starter.findings) fmt::print("{}\n", printable(abridged(finding)));
+  for (const std::string& warning : corpus.warnings) fmt::print("Warning: {}\n", printable(abridged(warning)));
   fmt::print("\nWrote {0}. Check its guesses, then: medley run {1}\n", printable(file), printable(shell_word(file)));
 }
 

@@ -91,7 +91,7 @@ class CommandLine {
 };
 
 int fail(int status, std::string_view message) {
-  std::fputs(fmt::format("medley: {}\n", printable(message)).c_str(), stderr);
+  std::fputs(fmt::format("medley: {}\n", printable(abridged(message))).c_str(), stderr);
   return status;
 }
 

@@ -1,10 +1,12 @@
 // The commands of whoever keeps a federation's certificates.
 #include "cli/provision.h"
 
+#include "cli/terminal.h"
 #include "core/text.h"
 #include "data/catalogue.h"
 #include "data/options.h"
 #include "data/partition.h"
+#include "data/reading_options.h"
 #include "data/source.h"
 #include "privacy/options.h"
 #include "report/wording.h"
@@ -39,12 +41,14 @@ void settle_kit_config(Config& config, const Methods& methods) {
     if (config.given(named) && fs::exists(config.path_of(named), unreadable))
       config.set(named, config.path_of(named).string());
   }
+  config.set_default(options::kRules, kNewestRules);
   if (config.given(options::kGroup) || config.given(options::kModelList)) configured_blueprints(config);
   if (has_data(config)) {
     Corpus corpus = load_configured_data(config);
     Config trial = config;
     Split split = partition(corpus, trial, trial[options::kSeed], trial[options::kBatch], corpus.warnings);
     const Experiment tried = prepare(std::move(trial), methods, std::move(corpus), std::move(split));
+    for (const std::string& warning : tried.corpus.warnings) TerminalObserver().warning(warning);
     config.set(options::kClients, int64_t{tried.setup.clients});
     if (config.given(options::kWeights)) config.set(options::kWeights, tried.config()[options::kWeights]);
   } else if (!config.given(options::kClients)) {

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "core/text.h"
 #include "data/options.h"
+#include "data/reading.h"
 #include "report/results.h"
 #include "report/table.h"
 #include "runtime/options.h"
@@ -15,6 +16,7 @@
 #include "sites/folder.h"
 #include "sites/server.h"
 #include "sites/site.h"
+#include "transport/proxy.h"
 #include "transport/spoke.h"
 
 namespace medley::cli {
@@ -35,23 +37,29 @@ fs::path out_for(const Arguments& arguments, const Kit& kit) {
 }
 
 Route route_for(const Arguments& arguments, const Kit& kit) {
-  const Route route{.server = arguments.has("--address") ? Address::parse(arguments.text("--address")) : kit.address,
-                    .proxy = arguments.text("--proxy")};
-  if (!route.proxy.empty() && !route.proxy.starts_with("http://")) {
-    throw InputError("--proxy: write http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT");
-  }
-  return route;
+  const Address server = arguments.has("--address") ? Address::parse(arguments.text("--address")) : kit.address;
+  return {.server = server, .proxy = settle_proxy(server, arguments.text("--proxy"))};
 }
 
-// Whoever reads JSON logs must find the last word among them.
+Config config_of(const fs::path& file, const Names& settings, const Methods& methods) {
+  Config config = load_config(file, settings, methods);
+  keep_stored_rules(config);
+  return config;
+}
+
+// Whoever reads the logs must find the last word among them.
 Json logging_failure(const Arguments& arguments, const std::function<Json(sites::Console&)>& work) {
   sites::Console console(arguments.has("--json-logs"));
   try {
     return work(console);
   } catch (const std::exception& error) {
-    if (!arguments.has("--json-logs")) throw;
-    console.tell({.warning = true, .name = "stopped", .text = error.what()});
-    ::close(STDERR_FILENO);  // or main() would add the same as plain text
+    const Event stopped{.warning = true, .name = "stopped", .text = error.what()};
+    if (arguments.has("--json-logs")) {
+      console.tell(stopped);
+      ::close(STDERR_FILENO);  // or main() would add the same as plain text
+    } else {
+      console.record(stopped);
+    }
     throw;
   }
 }
@@ -70,7 +78,7 @@ void serve_command(const Arguments& arguments, const Methods& methods) {
   if (arguments.has("--listen")) listen = Address::parse(arguments.text("--listen"));
   const fs::path out = out_for(arguments, kit);
   const Json summary = logging_failure(arguments, [&](sites::Console& console) {
-    return sites::serve({kit, load_config(kit.folder / Kit::kConfig, arguments.all("--set"), methods), listen, out},
+    return sites::serve({kit, config_of(kit.folder / Kit::kConfig, arguments.all("--set"), methods), listen, out},
                         methods, console);
   });
   fmt::print("{}Run folder: {}\n", describe_run(summary), printable(fs::absolute(out).string()));
@@ -93,7 +101,10 @@ void print_disclosures(const sites::Holding& holding, const Experiment& experime
   const Census& census = experiment.census;
   fmt::print("\nWhat would leave this site\nOnce, on joining:\n");
   fmt::print("  the names of its classes: {}\n", printable(fmt::to_string(fmt::join(census.class_names, ", "))));
-  if (!holding.columns().empty()) fmt::print("  the names of its {} columns\n", holding.columns().size());
+  const sites::Layout layout = holding.layout();
+  if (!layout.columns.empty()) fmt::print("  the names of its {} columns\n", layout.columns.size());
+  if (layout.pixel_range)
+    fmt::print("  the range of its pixels: {} to {}\n", layout.pixel_range->low, layout.pixel_range->high);
   fmt::print("  the kind and shape of its samples: {}\n", fmt::join(census.type.shape, "×"));
   fmt::print("  the layers of its network, {}, without weights\n", printable(experiment.setup.network_of(site).name()));
   if (noise) {
@@ -124,7 +135,8 @@ void check_site(const sites::Joining& joining, const Methods& methods) {
   fmt::print("Data: {}{}\nMethod: {}\n", printable(joining.config[options::kDataPath]),
              joining.rehearsal ? " (a rehearsal on this site's share)" : "", experiment.method.name);
   TerminalObserver terminal;
-  for (const std::string& warning : holding.warnings()) terminal.warning(warning);
+  for (const std::string& note : experiment.corpus.preparation->notes) terminal.note("note: " + note);
+  for (const std::string& warning : holding.take_warnings()) terminal.warning(warning);
   print_disclosures(holding, experiment, kit.party, policy);
   std::fflush(stdout);
 
@@ -143,7 +155,7 @@ void join_command(const Arguments& arguments, const Methods& methods) {
   Names settings = arguments.all("--set");
   if (arguments.has("--data")) settings.push_back(options::kDataPath.key + '=' + to_toml(arguments.text("--data")));
   const sites::Joining joining{.kit = kit,
-                               .config = load_config(kit.folder / Kit::kConfig, settings, methods),
+                               .config = config_of(kit.folder / Kit::kConfig, settings, methods),
                                .rehearsal = !arguments.has("--data"),
                                .route = route_for(arguments, kit),
                                .out = out_for(arguments, kit)};
@@ -193,7 +205,7 @@ void replay_command(const Arguments& arguments, const Methods& methods) {
     throw InputError("{} is not the run folder of `medley serve`", served.string());
   RunFolder::require_free(arguments.text("--out"));
   const Experiment experiment =
-      prepare(load_config(sites::served_config(served), arguments.all("--set"), methods), methods);
+      prepare(config_of(sites::served_config(served), arguments.all("--set"), methods), methods);
   const RunFolder folder = RunFolder::create(arguments.text("--out"), experiment);
   const Json summary = [&] {
     TerminalObserver observer;
@@ -210,7 +222,8 @@ Commands sites_commands() {
   const Flag json_logs{"--json-logs", "Log as lines of JSON"};
   const Flag address{"--address", "Dial this in place of the kit's address; the certificate must have its name",
                      "HOST:PORT"};
-  const Flag proxy{"--proxy", "An HTTP proxy; by default that of https_proxy, unless no_proxy says otherwise", "URL"};
+  const Flag proxy{
+      "--proxy", "An HTTP proxy; by default that of https_proxy or HTTPS_PROXY, unless no_proxy says otherwise", "URL"};
   const Commands running{
       {"serve",
        "Run the server of a federation of real sites",

@@ -45,7 +45,7 @@ void StatusLine::clear() {
 
 void StatusLine::print(const std::string& text) {
   clear();
-  put(printable(text) + '\n');
+  put(printable(abridged(text)) + '\n');
 }
 
 std::string TerminalObserver::status(double done, int rounds) const {

@@ -108,7 +108,8 @@ const Declaration& Config::declared(const std::string& key) const {
     all.push_back(option.key);
     if (leaf_of(option.key) == leaf_of(key) || table_of(option.key) == key) same_name.push_back(option.key);
   }
-  throw InputError(R"(unknown key "{}"; did you mean "{}"?)", key, nearest(key, same_name.empty() ? all : same_name));
+  throw InputError(R"(unknown key "{:.80}"; did you mean "{}"?)", key,
+                   nearest(key, same_name.empty() ? all : same_name));
 }
 
 std::map<std::string, Config::Setting> Config::parse(std::string_view toml, const std::string& source) const {

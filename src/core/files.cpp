@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -75,14 +76,16 @@ void write_atomically(const fs::path& path, std::string_view contents) {
 
 std::string read_file(const fs::path& path, int64_t limit) {
   std::string contents;
-  std::error_code unknown;
-  if (const uintmax_t size = fs::file_size(path, unknown); !unknown) contents.reserve(std::min<uintmax_t>(size, limit));
-  read_in_blocks(path, [&](std::string_view block) {
-    contents += block;
-    if (std::ssize(contents) > limit) {
+  const auto hold_to_limit = [&](uintmax_t size) {
+    if (std::cmp_greater(size, limit))
       throw InputError("{} is larger than the limit of {}", path.string(), human_bytes(limit));
-    }
-  });
+  };
+  std::error_code unknown;
+  if (const uintmax_t size = fs::file_size(path, unknown); !unknown) {
+    hold_to_limit(size);
+    contents.reserve(size);
+  }
+  read_in_blocks(path, [&](std::string_view block) { hold_to_limit((contents += block).size()); });
   return contents;
 }
 

@@ -31,7 +31,7 @@ bool in_range(double number, const Allowed& allowed) {
          (allowed.high_excluded ? number < allowed.high : number <= allowed.high);
 }
 
-// Conversions that lose nothing: 1 for a number, 20.0 or 1e3 for a whole number, one entry for a list.
+// Conversions that lose nothing: 1 for a number, 20.0 or 1e3 for a whole number, 1 for "1", one entry for a list.
 Value converted(Value value, const Value& like) {
   const auto* whole = std::get_if<int64_t>(&value);
   const auto* real = std::get_if<double>(&value);
@@ -41,6 +41,7 @@ Value converted(Value value, const Value& like) {
       *real == std::floor(*real)) {
     return static_cast<int64_t>(*real);
   }
+  if (whole != nullptr && std::holds_alternative<std::string>(like)) return fmt::to_string(*whole);
   if (text != nullptr && std::holds_alternative<Names>(like)) return Names{*text};
   if (real != nullptr && std::holds_alternative<Numbers>(like)) return Numbers{*real};
   if (whole != nullptr && std::holds_alternative<Numbers>(like)) return Numbers{static_cast<double>(*whole)};

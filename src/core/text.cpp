@@ -2,13 +2,21 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unicode/uchar.h>
+#include <unicode/ucnv.h>
+#include <unicode/ustring.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cctype>
 #include <cmath>
+#include <limits>
 #include <numeric>
+#include <ranges>
+#include <span>
+
+#include "core/error.h"
 
 namespace medley {
 namespace {
@@ -31,52 +39,44 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-void append_utf8(std::string& out, char32_t code) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const int tail = 1 + static_cast<int>(code >= 0x800) + static_cast<int>(code >= 0x10000);
-  out += static_cast<char>((0xFF80U >> tail) | (code >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3FU));
-}
-
-bool is_utf8(std::string_view bytes) {
-  int pending = 0;
-  for (const char c : bytes) {
-    const int ones = std::countl_one(static_cast<unsigned char>(c));
-    if ((pending > 0) != (ones == 1) || ones > 4) return false;
-    pending = pending > 0 ? pending - 1 : std::max(ones - 1, 0);
-  }
-  return pending == 0;
-}
-
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return little_endian ? first | (second << 8U) : second | (first << 8U);
-  };
-  std::string out;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code - 0xD800) << 10U) + (unit(at) & 0x3FFU);
-    }
-    append_utf8(out, code);
-  }
-  return out;
+const char* encoding_of(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  const auto size = static_cast<int32_t>(bytes.size());
+  if (const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status)) return marked;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), size, &status);
+  return status == U_INVALID_CHAR_FOUND ? "windows-1252" : "UTF-8";
 }
 
 std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), true);
-  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), false);
-  while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  if (is_utf8(bytes)) return std::string(bytes);
-  std::string out;
-  for (const char c : bytes) append_utf8(out, static_cast<unsigned char>(c));
-  return out;
+  constexpr std::string_view kMark = "\uFEFF";
+  constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();
+  while (bytes.starts_with(kMark)) bytes.remove_prefix(kMark.size());
+  if (bytes.empty()) return "";
+  std::string text(std::min(bytes.size(), kMostBytes), '\0');
+  const char* encoding = encoding_of(bytes.substr(0, kMostBytes));
+  UErrorCode status = U_BUFFER_OVERFLOW_ERROR;
+  while (status == U_BUFFER_OVERFLOW_ERROR && bytes.size() <= kMostBytes) {  // The first pass may only find the size.
+    status = U_ZERO_ERROR;
+    const int32_t size = ucnv_convert("UTF-8", encoding, text.data(), static_cast<int32_t>(text.size()), bytes.data(),
+                                      static_cast<int32_t>(bytes.size()), &status);
+    if (size < 0) break;
+    text.resize(size);
+  }
+  if (U_FAILURE(status) != 0) throw InputError("the text cannot be read as {}: {}", encoding, u_errorName(status));
+  if (text.starts_with(kMark)) text.erase(0, kMark.size());
+  return text;
+}
+
+bool steers(UChar32 code) {
+  const auto category = static_cast<UCharCategory>(u_charType(code));
+  return (category == U_CONTROL_CHAR && code != '\n') || category == U_LINE_SEPARATOR ||
+         category == U_PARAGRAPH_SEPARATOR || u_hasBinaryProperty(code, UCHAR_BIDI_CONTROL) != 0;
+}
+
+// The start of the character in which this byte lies.
+size_t start_of_character(std::string_view text, size_t at) {
+  while (at > 0 && U8_IS_TRAIL(text[at])) --at;
+  return at;
 }
 
 }  // namespace
@@ -99,17 +99,49 @@ std::string lower_case(std::string_view text) {
   return out;
 }
 
+Character first_character(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  Character first;
+  U8_NEXT(bytes, first.bytes, text.size(), first.code);
+  return first;
+}
+
 std::string printable(std::string_view text) {
   std::string out;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (c != '\n' && std::iscntrl(byte) != 0) {
-      out += fmt::format("\\x{:02x}", byte);
+  while (!text.empty()) {
+    const auto [code, bytes] = first_character(text);
+    if (code >= 0 && !steers(code)) {
+      out += text.substr(0, bytes);
+    } else if (code >= 0x80) {
+      out += fmt::format("\\u{:04x}", code);
     } else {
-      out += c;
+      for (const char c : text.substr(0, bytes)) out += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
     }
+    text.remove_prefix(bytes);
   }
   return out;
+}
+
+std::string abridged(std::string_view message) {
+  constexpr size_t kLongestLine = 1500;
+  constexpr size_t kKeptAtEachEnd = 300;
+  std::vector<std::string> lines;
+  for (const auto range : std::views::split(message, '\n')) {
+    const std::string_view line(range.begin(), range.end());
+    if (line.size() <= kLongestLine) {
+      lines.emplace_back(line);
+    } else {
+      lines.push_back(fmt::format("{} […] {}", line.substr(0, start_of_character(line, kKeptAtEachEnd)),
+                                  line.substr(start_of_character(line, line.size() - kKeptAtEachEnd))));
+    }
+  }
+  return fmt::to_string(fmt::join(lines, "\n"));
+}
+
+std::string first_few(const std::vector<std::string>& names, size_t most) {
+  const size_t shown = std::min(most, names.size());
+  return fmt::format("{}{}", fmt::join(std::span(names).first(shown), ", "),
+                     shown < names.size() ? fmt::format(" and {} more", fmt::group_digits(names.size() - shown)) : "");
 }
 
 std::string shell_word(std::string_view text) {
@@ -123,13 +155,15 @@ std::string shell_word(std::string_view text) {
 }
 
 std::string decode_text(std::string_view bytes) {
-  std::string out;
+  std::string text = to_utf8(bytes);
+  size_t size = 0;
   char previous = 0;
-  for (const char c : to_utf8(bytes)) {
-    if (c != '\n' || previous != '\r') out += c == '\r' ? '\n' : c;
+  for (const char c : text) {
+    if (c != '\n' || previous != '\r') text[size++] = c == '\r' ? '\n' : c;
     previous = c;
   }
-  return out;
+  text.resize(size);
+  return text;
 }
 
 std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }

@@ -105,7 +105,7 @@ bool is_archive(const fs::path& file) {
   return is_zip(file) || name.ends_with(".tar") || name.ends_with(".tgz");
 }
 
-void for_each_member(const fs::path& file, const std::function<void(const StoredFile&)>& visit) {
+void for_each_member(const fs::path& file, const std::function<void(const StoredFile&)>& visit, Checksum checksum) {
   if (!fs::is_regular_file(file)) throw InputError("{} is missing", file.string());
   if (fs::file_size(file) == 0) throw InputError("{} is empty", file.string());
   GzipInput input(file);
@@ -120,6 +120,7 @@ void for_each_member(const fs::path& file, const std::function<void(const Stored
     const char* name = archive_entry_pathname(entry);
     if (!is_archive(file)) {
       visit({.name = plain_name(file), .where = file.string(), .read = read});
+      if (checksum == Checksum::kSkipped) return;
     } else if (name != nullptr && archive_entry_filetype(entry) == AE_IFREG) {
       visit({.name = lower_case(fs::path(name).filename().string()),
              .where = fmt::format("{} in {}", name, file.string()),

@@ -24,8 +24,12 @@ bool is_archive(const std::filesystem::path& file);
 /// What StoredFile::name would be for this file.
 std::string plain_name(const std::filesystem::path& file);
 
+/// Whether a gzip file is read to its end, where its checksum is, once the visitor has had enough.
+enum class Checksum : uint8_t { kVerified, kSkipped };
+
 /// Visits each file of a tar or zip archive, or else the file itself. gzip, bzip2, xz and zstd are undone on the way.
 /// A missing, damaged or cut-off file is an InputError.
-void for_each_member(const std::filesystem::path& file, const std::function<void(const StoredFile&)>& visit);
+void for_each_member(const std::filesystem::path& file, const std::function<void(const StoredFile&)>& visit,
+                     Checksum checksum = Checksum::kVerified);
 
 }  // namespace medley

@@ -8,9 +8,15 @@
 #include "core/text.h"
 #include "data/archive.h"
 #include "data/cells.h"
-#include "data/columns.h"
+#include "data/column_names.h"
+#include "data/leaks.h"
 #include "data/npy.h"
+#include "data/paths.h"
+#include "data/pixel_range.h"
+#include "data/sides.h"
+#include "data/spellings.h"
 #include "data/table_samples.h"
+#include "data/windows.h"
 
 namespace medley {
 namespace {
@@ -52,7 +58,21 @@ struct Sheaf {
 
 using Sheaves = std::map<std::pair<Side, size_t>, Sheaf>;
 
+void check_claims(const std::vector<Entry>& files) {
+  int64_t bytes = 0;
+  for (const Entry& file : files) {
+    if (is_archive(file.path)) {
+      for_each_member(file.path, [&](const StoredFile& member) { bytes += std::min(member.size, kMaxDataBytes + 1); });
+    } else {
+      bytes += static_cast<int64_t>(fs::file_size(file.path));
+    }
+    if (bytes > kMaxDataBytes)
+      throw PastLimit("with {}, the arrays pass the limit of {}", file.path.string(), human_bytes(kMaxDataBytes));
+  }
+}
+
 Sheaves read_sheaves(const std::vector<Entry>& files) {
+  check_claims(files);
   Sheaves sheaves;
   std::map<std::string, size_t> order;
   int64_t bytes = 0;
@@ -85,7 +105,7 @@ void choose_arrays(const Sheaf& sheaf, Reading& reading) {
   if (!reading.needs_labels()) {
     if (!has(reading.samples)) reading.samples.clear();
     if (!has(reading.label)) reading.label.clear();
-    reading.client = reading.group = "";
+    reading.client = reading.group = reading.side = "";
   }
   if (reading.samples.empty())
     reading.samples = sheaf.first_of({"x", "images", "data", "features", "samples", "windows", "text", "arr_0"});
@@ -103,7 +123,38 @@ void choose_arrays(const Sheaf& sheaf, Reading& reading) {
         "holds y.npy with data.path",
         sheaf.where);
   }
-  if (reading.purpose == Purpose::kFirstLook) reading.client = usual_client(sheaf.names());
+}
+
+// Arrays beside the samples and the labels.
+void settle_other_arrays(const Sheaf& sheaf, Records& records) {
+  Reading& reading = records.preparation.reading;
+  if (reading.guesses()) reading.client = usual_client(sheaf.names());
+  Names unused;
+  for (const std::string& name : sheaf.names()) {
+    const auto names_it = [&](const std::string& key) {
+      return !key.empty() && &sheaf.at(key, "the config") == &sheaf.arrays.at(name);
+    };
+    if (std::ranges::any_of(Names{reading.samples, reading.label, reading.client, reading.group, reading.side},
+                            names_it))
+      continue;
+    const bool patients = is_called_patient(name) && reading.group.empty();
+    if (patients && reading.guesses()) {
+      reading.group = name;
+      records.note(fmt::format("the array \"{}\" seems to name patients, so split.group names it", name));
+    } else if (patients) {
+      records.warn(
+          likely_leak(fmt::format("the array {0} seems to name patients, so one patient can be on both sides of the "
+                                  "split. Set split.group = {0}",
+                                  to_toml(name))));
+    } else {
+      unused.push_back(name);
+    }
+  }
+  if (unused.empty()) return;
+  records.note(
+      fmt::format("these arrays are not used: {}; data.samples, data.label, data.client, data.side and "
+                  "split.group can name them",
+                  first_few(unused)));
 }
 
 // One value for each sample. Labels may be one-hot.
@@ -138,15 +189,42 @@ Modality likely_modality(const Npy& x) {
 }
 
 // Time is the longer side.
-Array as_windows(const Npy& x) {
+Array as_windows(const Npy& x, DType dtype) {
   const Shape& s = x.shape;
-  if (s.size() == 3 && s[1] > s[2]) return reshaped(x.numbers(DType::kFloat32, {0, 2, 1}), {s[0], s[2], 1, s[1]});
+  if (s.size() == 3 && s[1] > s[2]) return reshaped(x.numbers(dtype, {0, 2, 1}), {s[0], s[2], 1, s[1]});
   if (s.size() > 4 || (s.size() == 4 && s[2] != 1)) throw InputError("its shape {} is not that of windows", s);
-  return reshaped(x.numbers(DType::kFloat32), {s[0], s.size() == 2 ? 1 : s[1], 1, s.back()});
+  return reshaped(x.numbers(dtype), {s[0], s.size() == 2 ? 1 : s[1], 1, s.back()});
+}
+
+Array as_levels(const Array& values, Records& records) {
+  constexpr float kFarthest = 65'535;
+  Reading& reading = records.preparation.reading;
+  const auto [least, greatest] = std::ranges::minmax(values.values<float>());
+  if (least < -kFarthest || greatest > kFarthest)
+    throw InputError("its whole numbers are not pixels of 8 or 16 bits. Is data.kind right?");
+  const PixelRange found{static_cast<int64_t>(least), static_cast<int64_t>(greatest)};
+  const PixelRange range = reading.pixel_range.value_or(round_range(found));
+  if (!reading.pixel_range && !reading.guesses()) {
+    throw InputError(
+        "its whole numbers are not pixels of 0 to 255. If they are images, set data.pixel_range = [{}, {}], "
+        "and otherwise data.kind",
+        range.low, range.high);
+  }
+  reading.pixel_range = range;
+  Array levels(DType::kUint8, values.shape());
+  std::ranges::transform(values.values<float>(), levels.values<uint8_t>().begin(), [&](float value) {
+    return static_cast<uint8_t>(range.level_of(static_cast<int64_t>(value)));
+  });
+  if (found.joined(range) != range) {
+    records.warn(
+        fmt::format("values from {} to {} reach outside data.pixel_range, and become plain black or white there",
+                    found.low, found.high));
+  }
+  return levels;
 }
 
 // Whole values up to 255 are pixels, whatever their type. Other floating-point values have been scaled already.
-Array as_images(const Npy& x) {
+Array as_images(const Npy& x, Records& records) {
   const Shape& s = x.shape;
   const auto is_depth = [](int64_t side) { return side == 1 || side == 3; };
   const bool last = s.size() == 4 && !is_depth(s[1]) && is_depth(s[3]);
@@ -159,21 +237,26 @@ Array as_images(const Npy& x) {
     if (!images.all_finite()) throw InputError("its images hold NaN or infinity");
     const auto is_pixel = [](float value) { return value >= 0 && value <= kWhite && value == std::floor(value); };
     const bool pixels = std::ranges::all_of(images.values<float>(), is_pixel);
-    if (!pixels && x.kind != 'f') throw InputError("its whole numbers are not pixels of 0 to 255. Is data.kind right?");
-    if (pixels && (x.kind == 'i' || x.kind == 'u' || std::ranges::max(images.values<float>()) > 1)) images = {};
+    if (x.kind != 'f' && (!pixels || records.preparation.reading.pixel_range)) {
+      images = as_levels(images, records);
+    } else if (pixels && (x.kind == 'i' || x.kind == 'u' || std::ranges::max(images.values<float>()) > 1)) {
+      images = {};
+    }
   }
   if (images.count() == 0) images = x.numbers(DType::kUint8, axes);
   return s.size() == 3 ? reshaped(images, {s[0], 1, s[1], s[2]}) : images;
 }
 
-Array as_text(const Npy& x, int64_t length) {
+Array as_text(const Npy& x, const Reading& reading) {
+  const int64_t length = reading.length;
+  const Spellings spellings(reading);
   if (x.shape.size() != (x.is_text() ? 1 : 2)) throw InputError("its shape {} is not that of text", x.shape);
   if (!x.is_text()) return x.numbers(DType::kFloat32);
   check_size({x.shape[0], length - 1}, DType::kFloat32, "it");
   Array samples(DType::kFloat32, {x.shape[0], length - 1});
   int64_t row = 0;
   for (const std::string& text : x.texts())
-    write_words(text, samples.values<float>().subspan(row++ * (length - 1), length - 1));
+    write_words(spellings.fold(text), samples.values<float>().subspan(row++ * (length - 1), length - 1));
   return samples;
 }
 
@@ -187,16 +270,19 @@ void check_range(const Array& samples) {
                    (huge - values.begin()) / (samples.count() / samples.shape()[0]), *huge);
 }
 
-Array samples_in(const Npy& x, Modality modality, const Reading& reading) {
+Array samples_in(const Npy& x, Records& records) {
+  const Reading& reading = records.preparation.reading;
+  const Modality modality = records.data.modality;
   if (x.shape.size() < (x.is_text() ? 1 : 2) || count_of(x.shape) == 0)
     throw InputError("an array of the shape {} is not training data, which has a row for each sample", x.shape);
   check_size(x.shape, DType::kUint8, "it");
-  if (modality == Modality::kImage) return as_images(x);
-  if (modality == Modality::kText) return as_text(x, reading.length);
+  if (modality == Modality::kImage) return as_images(x, records);
+  if (modality == Modality::kText) return as_text(x, reading);
   if (modality == Modality::kSensor) {
-    Array windows = as_windows(x);
-    check_range<float>(windows);
-    return windows;
+    const bool wide = x.item > (x.kind == 'f' ? 4 : 2);
+    const Array windows = as_windows(x, wide ? DType::kFloat64 : DType::kFloat32);
+    (wide ? check_range<double> : check_range<float>)(windows);
+    return wide ? narrowed(windows, reading) : windows;
   }
   const Array rows = reshaped(x.numbers(DType::kFloat64), {x.shape[0], count_of(x.shape) / x.shape[0]});
   check_range<double>(rows);
@@ -206,18 +292,24 @@ Array samples_in(const Npy& x, Modality modality, const Reading& reading) {
 void add_tags(const Sheaf& sheaf, Side side, int64_t rows, Records& records) {
   const Reading& reading = records.preparation.reading;
   const auto where = std::make_shared<const std::string>(sheaf.where);
+  const Spellings spellings(reading);
   const size_t first = records.tags.size();
   for (int64_t row = 0; row < rows; ++row)
     records.tags.push_back({.place = {where, row, Place::Style::kIndex}, .side = side, .client = sheaf.client});
   const auto copy = [&](const std::string& name, std::string_view key, std::string Tags::* tag) {
     if (name.empty()) return;
     const Names values = tag_values(sheaf.at(name, key), rows);
-    for (int64_t row = 0; row < rows; ++row)
-      records.tags[first + row].*tag = is_blank(trimmed(values[row])) ? "" : trimmed(values[row]);
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::string_view cell = trimmed(values[row]);
+      records.tags[first + row].*tag = tag != &Tags::label && spellings.is_blank_word(cell) ? "" : cell;
+    }
   };
   copy(reading.label, "data.label", &Tags::label);
   copy(reading.client, "data.client", &Tags::client);
   copy(reading.group, "split.group", &Tags::group);
+  if (reading.side.empty()) return;
+  const Names sides = tag_values(sheaf.at(reading.side, "data.side"), rows);
+  for (int64_t row = 0; row < rows; ++row) set_side(records.tags[first + row], trimmed(sides[row]), reading.side);
 }
 
 }  // namespace
@@ -225,13 +317,17 @@ void add_tags(const Sheaf& sheaf, Side side, int64_t rows, Records& records) {
 bool is_array_name(const std::string& name) { return name.ends_with(".npy") || name.ends_with(".npz"); }
 
 Records read_arrays(std::vector<Entry> files, const Reading& reading) {
-  if (reading.needs_labels())
-    name_clients(files, std::ranges::all_of(files, [](const Entry& file) { return is_archive(file.path); }));
   Records records{.preparation = {.reading = reading}};
+  if (reading.needs_labels())
+    name_clients(files, std::ranges::all_of(files, [](const Entry& file) { return is_archive(file.path); }), records);
   for (const Entry& file : files) records.files.push_back(file.path);
   Sheaves sheaves = read_sheaves(files);
   Reading& settled = records.preparation.reading;
   choose_arrays(sheaves.begin()->second, settled);
+  if (reading.needs_labels()) settle_other_arrays(sheaves.begin()->second, records);
+
+  if (sheaves.begin()->first.first != sheaves.rbegin()->first.first && reading.side.empty())
+    records.note("arrays with val or test in their names are held out; split.keep_sides says whether they stay so");
 
   std::vector<Array> parts;
   for (auto& [key, sheaf] : sheaves) {
@@ -242,12 +338,12 @@ Records read_arrays(std::vector<Entry> files, const Reading& reading) {
       records.preparation.raw = modality == Modality::kText ? x.is_text() : modality != Modality::kImage;
     }
     try {
-      parts.push_back(samples_in(x, records.data.modality, reading));
+      parts.push_back(samples_in(x, records));
     } catch (const InputError& error) {
       throw InputError("{}: {}", named.where, error.what());
     }
     const auto sides = [](const Array& part) { return std::span(part.shape()).subspan(1); };
-    if (parts.back().dtype() != parts.front().dtype() ||
+    if ((parts.back().dtype() != parts.front().dtype() && records.data.modality != Modality::kSensor) ||
         !std::ranges::equal(sides(parts.back()), sides(parts.front()))) {
       throw InputError("{} gives samples as {}, and the arrays before it as {}", named.where, parts.back().describe(),
                        parts.front().describe());

@@ -12,6 +12,6 @@ namespace medley {
 void append_csv(std::string_view rows, char delimiter, TableFile& table);
 
 /// Numbers become the shortest text that reads back to them, so that they mean what they would in a CSV file.
-TableFile read_parquet(const std::filesystem::path& file);
+TableFile read_parquet(const std::filesystem::path& file, Portion portion);
 
 }  // namespace medley

@@ -1,12 +1,16 @@
 #include "data/cells.h"
 
 #include <fmt/format.h>
+#include <unicode/normalizer2.h>
+#include <unicode/ucurr.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cmath>
+
+#include "core/text.h"
 
 namespace medley {
 namespace {
@@ -31,43 +35,24 @@ std::optional<double> plain_number(std::string_view text) {
   return value;
 }
 
-// The first character of UTF-8 text, and its length in bytes.
-std::pair<char32_t, size_t> first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto size = static_cast<size_t>(std::countl_one(lead));
-  if (size < 2 || size > 4 || size > text.size()) return {lead, 1};
-  char32_t code = lead & (0x7FU >> size);
-  for (size_t i = 1; i < size; ++i) code = code << 6U | (static_cast<unsigned char>(text[i]) & 0x3FU);
-  return {code, size};
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
+// "CHF 114", "Fr. 5.50" or "US$5", given what stands before the digits.
+bool is_currency(std::string_view sign) {
+  while (sign.ends_with('-') || sign.ends_with('.') || sign.ends_with(' ')) sign.remove_suffix(1);
+  if (sign.ends_with('$') || is_listed(lower_case(sign), " fr sfr kr rs rp rm rmb zł kč ft lei ")) return true;
+  UErrorCode status = U_ZERO_ERROR;
+  const std::u16string code(sign.begin(), sign.end());
+  return code.size() == 3 && ucurr_isAvailable(code.c_str(), U_DATE_MIN, U_DATE_MAX, &status) != 0;
 }
 
-char32_t lower(char32_t code) {
-  if (code == 0xA0 || code == 0x202F || code == 0x3000) return ' ';
-  if (code >= 0xFF01 && code <= 0xFF5E) code -= 0xFEE0;  // full-width forms
-  if (code >= 0x400 && code <= 0x40F) return code + 0x50;
-  const bool capital = (code >= 'A' && code <= 'Z') || (code >= 0xC0 && code <= 0xDE && code != 0xD7) ||
-                       (code >= 0x391 && code <= 0x3AB) || (code >= 0x410 && code <= 0x42F);
-  return capital ? code + 0x20 : code;
-}
-
-// A small letter and the accent after it, as macOS stores them, as one letter of Latin-1. Or 0.
-char32_t composed(char letter, char32_t accent) {
-  constexpr std::string_view kLetters = "aaaaaa_ceeeeiiii_nooooo__uuuuy_y";  // from U+00E0
-  constexpr std::string_view kAccents = "01238:_W01280128_301238__01281_8";  // '0' stands for U+0300
-  if (accent < 0x300 || accent > 0x327) return 0;
-  for (size_t i = 0; i < kLetters.size(); ++i) {
-    if (kLetters[i] == letter && kAccents[i] == static_cast<char>('0' + accent - 0x300)) return 0xE0 + i;
-  }
-  return 0;
-}
-
-bool separates_words(char32_t code) {
+bool separates_words(int32_t code) {
   if (code < 0x80) return !is_digit(static_cast<char>(code)) && (code < 'a' || code > 'z');
   return code < 0xC0 || (code >= 0x2000 && code <= 0x206F) || (code >= 0x3000 && code <= 0x303F) ||
          (code >= 0xFE00 && code <= 0xFF0F);
 }
 
-bool stands_alone(char32_t code) { return (code >= 0x2E80 && code <= 0x9FFF) || code >= 0x1F000; }
+bool stands_alone(int32_t code) { return (code >= 0x2E80 && code <= 0x9FFF) || code >= 0x1F000; }
 
 }  // namespace
 
@@ -79,29 +64,16 @@ std::string_view trimmed(std::string_view cell) {
 }
 
 std::string folded(std::string_view text) {
-  std::string out;
-  out.reserve(text.size());
-  for (size_t at = 0; at < text.size();) {
-    const auto [code, size] = first_character(text.substr(at));
-    char32_t small = lower(code);
-    if (const char32_t both = out.empty() ? 0 : composed(out.back(), code); both != 0) {
-      out.pop_back();
-      small = both;
-    }
-    if (small < 0x80) {
-      out += static_cast<char>(small);
-    } else if (size == 2) {
-      (out += static_cast<char>(0xC0U | small >> 6U)) += static_cast<char>(0x80U | (small & 0x3FU));
-    } else {
-      out += text.substr(at, size);
-    }
-    at += size;
-  }
-  return out;
+  if (std::ranges::none_of(text, [](char c) { return static_cast<unsigned char>(c) >= 0x80; })) return lower_case(text);
+  UErrorCode status = U_ZERO_ERROR;
+  icu::UnicodeString small =
+      icu::Normalizer2::getNFKCCasefoldInstance(status)->normalize(icu::UnicodeString::fromUTF8(text), status);
+  return small.findAndReplace(u"i\u0307", u"i").findAndReplace(u"ı", u"i").toUTF8String<std::string>();
 }
 
 bool is_blank(std::string_view cell) {
-  constexpr std::array kBlanks{"?"sv, "na"sv, "n/a"sv, "n.a."sv, "nan"sv, "null"sv, "#n/a"sv, "<na>"sv, "\\n"sv};
+  constexpr std::array kBlanks{"?"sv,    "na"sv,   "n/a"sv,  "n.a."sv, "nan"sv,
+                               "-nan"sv, "null"sv, "#n/a"sv, "<na>"sv, "\\n"sv};
   if (cell.empty()) return true;
   return cell.size() <= 4 && !is_digit(cell[0]) && std::ranges::find(kBlanks, folded(cell)) != kBlanks.end();
 }
@@ -138,13 +110,67 @@ std::optional<double> number_in(std::string_view cell, char decimal) {
 
 bool is_number(std::string_view cell) { return number_in(cell, '.') || number_in(cell, ','); }
 
-std::string key_of(std::string_view cell, char decimal) {
-  constexpr double kExactBelow = 1e15;  // Longer numbers are identifiers, which a double would confuse.
-  cell = trimmed(cell);
-  const std::optional<double> number = number_in(cell, decimal);
-  if (number && std::abs(*number) < kExactBelow) return fmt::to_string(*number + 0.0);
-  if (cell.size() > 1 && cell.ends_with('.')) cell.remove_suffix(1);
-  return folded(cell);
+bool begins_with_number(std::string_view cell) {
+  const size_t digit = cell.find_first_of("0123456789");
+  return digit != std::string_view::npos && std::ranges::none_of(cell.substr(0, digit), is_letter);
+}
+
+bool is_written_date(std::string_view cell) {
+  constexpr std::string_view kNames =
+      " jan january feb february mar march apr april may jun june jul july aug august sep sept september oct october "
+      "nov november dec december mon monday tue tuesday wed wednesday thu thursday fri friday sat saturday sun sunday ";
+  constexpr size_t kMostWords = 3;
+  std::vector<std::string> words;
+  size_t numbers = 0;
+  bool year = false;
+  for_each_word(folded(cell), [&](std::string_view word) {
+    year |= word.size() == 4 && digits_at(word) == 4 && (word.starts_with("19") || word.starts_with("20"));
+    if (is_digit(word.front())) {
+      ++numbers;
+    } else {
+      words.emplace_back(word.begin(), std::ranges::find_if(word, is_digit));
+    }
+    return words.size() <= kMostWords;
+  });
+  return numbers > 0 && !words.empty() && words.size() <= kMostWords &&
+         (is_listed(words.front(), kNames) || (year && numbers >= 2));
+}
+
+bool is_number_like(std::string_view cell) {
+  const size_t digit = cell.find_first_of("0123456789");
+  if (digit == std::string_view::npos) return false;
+  return begins_with_number(cell) || is_currency(trimmed(cell.substr(0, digit))) || is_written_date(cell);
+}
+
+bool is_unit(std::string_view cell) {
+  constexpr std::string_view kUnits =
+      " kg g mg μg ug ng lb lbs oz km m cm mm μm um nm in ft l dl ml s sec ms min h hr hours d days weeks months y yr "
+      "yrs years mmhg pa kpa hpa bar psi bpm rpm hz khz v mv a ma w kw kwh n c k deg degc degf mmol mol iu u db ppm "
+      "kcal "
+      "m2 m3 eur usd chf gbp € $ £ ";
+  constexpr size_t kLongest = 20;
+  return cell.size() <= kLongest &&
+         (cell.starts_with('(') || cell.starts_with('[') || cell.starts_with("°") ||
+          cell.find_first_of("/%") != std::string_view::npos || is_listed(folded(cell), kUnits));
+}
+
+std::vector<std::string> words_of_name(std::string_view name) {
+  std::string spaced;
+  for (const char c : name) {
+    if (c >= 'A' && c <= 'Z' && !spaced.empty() && spaced.back() >= 'a' && spaced.back() <= 'z') spaced += ' ';
+    spaced += c;
+  }
+  std::vector<std::string> words;
+  for_each_word(folded(spaced), [&](std::string_view word) {
+    words.emplace_back(word);
+    return true;
+  });
+  return words;
+}
+
+bool is_listed(std::string_view word, std::string_view list) {
+  return !word.empty() && word.find(' ') == std::string_view::npos &&
+         list.find(fmt::format(" {} ", word)) != std::string_view::npos;
 }
 
 bool comes_before(std::string_view a, std::string_view b) {
@@ -165,20 +191,18 @@ bool comes_before(std::string_view a, std::string_view b) {
 }
 
 void for_each_word(std::string_view text, const std::function<bool(std::string_view)>& visit) {
-  const std::string small = folded(text);
-  const std::string_view all = small;
   size_t start = 0;
-  for (size_t at = 0; at < all.size();) {
-    const auto [code, size] = first_character(all.substr(at));
+  for (size_t at = 0; at < text.size();) {
+    const auto [code, size] = first_character(text.substr(at));
     const bool separates = separates_words(code);
     if (separates || stands_alone(code)) {
-      if (at > start && !visit(all.substr(start, at - start))) return;
-      if (!separates && !visit(all.substr(at, size))) return;
+      if (at > start && !visit(text.substr(start, at - start))) return;
+      if (!separates && !visit(text.substr(at, size))) return;
       start = at + size;
     }
     at += size;
   }
-  if (start < all.size()) visit(all.substr(start));
+  if (start < text.size()) visit(text.substr(start));
 }
 
 // FNV-1a, and then SplitMix64's finaliser so that every bit depends on every byte.

@@ -1,220 +1,252 @@
 #include "data/columns.h"
 
-#include <cmath>
-#include <set>
+#include <map>
 #include <unordered_set>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "data/cells.h"
+#include "data/column_leaks.h"
+#include "data/column_names.h"
+#include "data/column_profile.h"
+#include "data/sides.h"
 
 namespace medley {
 namespace {
 
-constexpr size_t kMostTracked = 1000;
-constexpr size_t kFewValues = 20;
-
-// Dates, times, amounts with a unit or a currency, and ranges.
-bool is_number_like(std::string_view cell) {
-  const size_t digit = cell.find_first_of("0123456789");
-  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
-  return digit != std::string_view::npos && std::ranges::none_of(cell.substr(0, digit), is_letter);
-}
-
-// What the cells of one column are like, over all files. Distinct values are counted up to kMostTracked.
-struct Profile {
-  size_t filled = 0;
-  size_t numbers = 0;
-  size_t fractions = 0;
-  size_t number_like = 0;
-  size_t words = 0;
-  std::unordered_set<uint64_t> values;
-  std::set<std::string> other_values;  // those that are no numbers
-  std::string first_other;             // where the first of them is, and what
-
-  void add(const TableFile& table, size_t row, std::string_view cell) {
-    ++filled;
-    if (values.size() < kMostTracked) values.insert(hash_of(key_of(cell, table.decimal)));
-    if (const std::optional<double> number = number_in(cell, table.decimal)) {
-      ++numbers;
-      fractions += *number != std::floor(*number) ? 1 : 0;
-      return;
-    }
-    number_like += is_number_like(cell) ? 1 : 0;
-    for_each_word(cell, [&](std::string_view word) {
-      words += is_number(word) ? 0 : 1;
-      return true;
-    });
-    if (other_values.size() < kMostTracked) other_values.insert(folded(cell));
-    if (first_other.empty()) first_other = fmt::format("{}:{}: \"{:.40}\"", table.where, table.lines[row], cell);
-  }
-
-  bool is_numeric() const { return numbers == filled; }
-  bool is_varied() const { return 2 * values.size() > std::min(filled, kMostTracked); }
-  bool is_text() const { return words >= 3 * filled && filled > 0 && is_varied(); }
-  bool is_mixed() const { return 2 * numbers >= filled || values.size() > other_values.size() + kFewValues; }
-  bool is_identifier() const { return filled > kFewValues && values.size() >= std::min(filled, kMostTracked); }
-  bool suits_labels() const {
-    return values.size() >= 2 && values.size() <= 5 * kFewValues && fractions == 0 && !is_text() && !is_identifier();
-  }
-};
-
-Profile profile_of(const std::vector<TableFile>& tables, const std::string& name, const Reading& reading) {
-  const Gaps gaps(reading.missing);
-  Profile profile;
-  for (const TableFile& table : tables) {
-    const Column& column = table.at(name, "matching " + tables.front().where);
-    for (size_t row = 0; row < table.rows(); ++row) {
-      if (!gaps.among_numbers(column[row], table.decimal)) profile.add(table, row, column[row]);
-    }
-  }
-  return profile;
-}
-
-std::string first_of(const Names& names, std::initializer_list<std::string_view> usual) {
-  for (const std::string_view word : usual) {
-    const auto found = std::ranges::find_if(names, [&](const std::string& name) {
-      const std::string key = folded(name);
-      return key.starts_with(word) && (key == word || key.substr(word.size() + 1) == "id");
-    });
-    if (found != names.end()) return *found;
-  }
-  return "";
-}
-
-bool is_called_id(const std::string& name) {
-  const std::string key = folded(name);
-  return key == "id" || key == "index" || key == "unnamed: 0" || key.ends_with("_id") || key.ends_with(" id") ||
-         name.ends_with("Id") || name.ends_with("ID");
-}
-
 class Settler {
  public:
   Settler(const std::vector<TableFile>& tables, Records& records)
-      : tables_(tables), reading_(records.preparation.reading), records_(records) {
-    for (const Column& column : tables.front().columns) open_.push_back(column.name);
-  }
+      : tables_(tables), reading_(records.preparation.reading), records_(records), leaks_(tables, reading_) {}
 
   void settle() {
     claim_named();
     if (reading_.label.empty()) choose_label();
-    if (guessing()) choose_client_and_group();
+    leave_out_repeated_label();
+    if (reading_.guesses()) guess_parts();
     const bool closed = reading_.numeric || (reading_.text && !reading_.text->empty());
     numeric_ = reading_.numeric.value_or(Names());
     categorical_ = reading_.categorical.value_or(Names());
     text_ = reading_.text.value_or(Names());
     if (!closed) {
       require_same_columns();
-      for (const std::string& name : std::exchange(open_, {})) infer(name);
+      for (const std::string& name : open()) infer(name);
+    } else if (reading_.needs_labels() && !open().empty()) {
+      records_.warn(
+          fmt::format("these columns are not used: {}. data.ignore would confirm that", first_few(open(), 30)));
     }
     choose_between_text_and_rest(closed);
-    if (!open_.empty() && reading_.needs_labels())
-      records_.warnings.push_back(fmt::format("these columns are not used: {}", fmt::join(open_, ", ")));
-    if (numeric_.empty() && categorical_.empty() && text_.empty())
-      throw InputError("{} has no column to learn from beside its label", tables_.front().where);
+    if (numeric_.empty() && categorical_.empty() && text_.empty()) {
+      throw InputError("{} has no column to learn from beside its label{}", tables_.front().where,
+                       reading_.ignore.empty() ? "" : ", once these are left out: " + first_few(reading_.ignore));
+    }
+    if (reading_.needs_labels()) warn_of_leaks();
     reading_.numeric = numeric_;
     reading_.categorical = categorical_;
     reading_.text = text_;
   }
 
  private:
-  bool guessing() const { return reading_.purpose == Purpose::kFirstLook; }
-  void note(std::string sentence) { records_.preparation.notes.push_back(std::move(sentence)); }
+  ColumnProfile profile_of(const std::string& name) const { return {tables_, name, reading_}; }
 
-  void claim(const std::string& name, std::string_view key, bool needed = true) {
+  // The columns that have no part yet.
+  Names open() const {
+    Names names;
+    for (const Column& column : tables_.front().columns) {
+      if (!taken_.contains(column.name)) names.push_back(column.name);
+    }
+    return names;
+  }
+
+  void give(std::string& part, const std::string& name) { taken_.insert(part = name); }
+
+  // One column may well be the client, the group and the id.
+  void claim(const std::string& name, std::string_view key, bool needed = true, bool may_share = false) {
     if (name.empty() || (!needed && tables_.front().find(name) == nullptr)) return;
     const std::string& column = tables_.front().at(name, key).name;
-    // One column may well be both the client and the group.
-    const bool shared = key == "split.group" && folded(name) == folded(reading_.client);
-    if (std::erase(open_, column) == 0 && !shared)
+    const bool shared = may_share && !shared_.insert(column).second;
+    if (!taken_.insert(column).second && !shared)
       throw InputError("{} names the column \"{}\", which already has another part", key, column);
   }
 
   void claim_named() {
-    claim(reading_.label, "data.label", reading_.needs_labels());
-    claim(reading_.client, "data.client", reading_.needs_labels());
-    claim(reading_.group, "split.group", reading_.needs_labels());
-    for (const std::string& name : reading_.ignore) claim(name, "data.ignore", !reading_.numeric);
+    const bool needed = reading_.needs_labels();
+    claim(reading_.label, "data.label", needed);
+    claim(reading_.side, "data.side", needed);
+    claim(reading_.client, "data.client", needed, true);
+    claim(reading_.group, "split.group", needed, true);
+    claim(reading_.id, "data.id", needed, true);
+    for (const std::string& name : reading_.ignore) claim(name, "data.ignore", !reading_.numeric, true);
     for (const std::string& name : reading_.numeric.value_or(Names())) claim(name, "data.numeric");
     for (const std::string& name : reading_.categorical.value_or(Names())) claim(name, "data.categorical");
     for (const std::string& name : reading_.text.value_or(Names())) claim(name, "data.text");
   }
 
   void choose_label() {
-    reading_.label = usual_label(open_);
-    if (reading_.label.empty() && reading_.needs_labels() && !open_.empty()) {
-      for (const std::string& name : {open_.back(), open_.front()}) {
-        if (reading_.label.empty() && profile_of(tables_, name, reading_).suits_labels()) reading_.label = name;
+    Names names = open();
+    reading_.label = usual_label(names);
+    if (reading_.label.empty() && reading_.needs_labels() && !names.empty()) {
+      if (reading_.rules > 1) std::erase_if(names, [&](const std::string& name) { return gives_sides(name); });
+      for (size_t end = 0; end < 2 && reading_.label.empty() && !names.empty(); ++end) {
+        const std::string& name = end == 0 ? names.back() : names.front();
+        if (profile_of(name).suits_labels()) reading_.label = name;
       }
       if (reading_.label.empty()) {
         throw InputError("{}: neither its last column nor its first looks like labels. Name theirs with data.label",
                          tables_.front().where);
       }
     }
-    if (reading_.purpose == Purpose::kTraining && folded(reading_.label) != "label") {
-      records_.warnings.push_back(
-          fmt::format("column \"{}\" is taken for the labels; data.label can name another", reading_.label));
+    if (reading_.needs_labels() && folded(reading_.label) != "label") {
+      records_.say(!reading_.guesses(),
+                   fmt::format("column \"{}\" is taken for the labels; data.label can name another", reading_.label));
     }
-    std::erase(open_, reading_.label);
+    taken_.insert(reading_.label);
   }
 
-  void choose_client_and_group() {
-    const auto repeats = [&](const std::string& name) {
-      return !name.empty() && !profile_of(tables_, name, reading_).is_identifier();
-    };
-    if (const std::string name = usual_client(open_); repeats(name)) reading_.client = name;
-    std::erase(open_, reading_.client);
-    if (const std::string name = first_of(open_, {"patient", "subject", "person", "user"}); repeats(name))
-      reading_.group = name;
-    std::erase(open_, reading_.group);
+  bool gives_sides(const std::string& name) const {
+    return is_called_split(name) || side_in(tables_.front().at(name, "")[0], name).has_value();
+  }
+
+  void leave_out_repeated_label() {
+    for (const Column& column : tables_.front().columns) {
+      if (column.repeats.empty() || folded(column.repeats) != folded(reading_.label)) continue;
+      if (!taken_.insert(column.name).second || !reading_.needs_labels()) continue;
+      records_.warn(
+          fmt::format("column \"{}\" repeats the name of the labels, so it is not used unless data.numeric or "
+                      "data.categorical lists it",
+                      column.name));
+    }
+  }
+
+  void guess_parts() {
+    if (const std::string name = usual_client(open()); !name.empty() && !profile_of(name).is_identifier()) {
+      give(reading_.client, name);
+      records_.note(fmt::format("column \"{}\" names the clients, under data.client", name));
+    }
+    Names names = open();
+    std::ranges::stable_partition(names, is_called_patient);
+    for (const std::string& name : names) {
+      const Leak leak = leaks_.leak_in(name);
+      if (leak == Leak::kSide && reading_.side.empty()) {
+        give(reading_.side, name);
+        records_.note(fmt::format("column \"{}\" says which rows are for testing, so data.side names it", name));
+      } else if (leak == Leak::kPatient && reading_.group.empty()) {
+        give(reading_.group, name);
+        records_.note(
+            fmt::format("column \"{}\" seems to name patients who have several rows each. That would be a "
+                        "leak, so split.group names it",
+                        name));
+      } else if (leak == Leak::kFold || leak == Leak::kSide) {
+        leave_out(name, "it holds an earlier split");
+      } else if (leak == Leak::kOrder) {
+        leave_out(name, "it is a row number or a time of recording, which could leak the label");
+      } else if (leak == Leak::kPatient && is_called_patient(name)) {
+        leave_out(name, "it names patients");
+      }
+    }
+  }
+
+  // A patient is a leak even in a column that the networks do not see.
+  void warn_of_leaks() {
+    std::unordered_set<std::string> inputs;
+    for (const Names* names : {&numeric_, &categorical_}) {
+      for (const std::string& name : *names) inputs.insert(tables_.front().at(name, "").name);
+    }
+    std::unordered_set<std::string> others;
+    for (const std::string& name : {reading_.label, reading_.client, reading_.group, reading_.side})
+      others.insert(folded(name));
+    for (const std::string& name : text_) others.insert(folded(name));
+    std::map<Leak, Names> found;
+    for (const Column& column : tables_.front().columns) {
+      if (!others.contains(folded(column.name))) found[leaks_.leak_in(column.name)].push_back(column.name);
+    }
+    std::ranges::stable_partition(found[Leak::kPatient], is_called_patient);
+    if (!found[Leak::kPatient].empty() || !reading_.group.empty()) found.erase(Leak::kPure);
+    found.erase(Leak::kNone);
+    for (const auto& [leak, names] : found) {
+      for (const std::string& name : names) {
+        if (warn_of(leak, name, inputs.contains(name)) && leak >= Leak::kPatient) break;
+      }
+    }
+  }
+
+  bool warn_of(Leak leak, const std::string& name, bool is_input) {
+    if (leak == Leak::kPatient && !reading_.group.empty()) return false;
+    if (!is_input && (leak != Leak::kPatient || leaks_.stays_on_one_side(name))) return false;
+    records_.warn(describe_leak(leak, name));
+    return true;
   }
 
   void require_same_columns() const {
     for (const TableFile& table : tables_) {
       if (table.columns.size() == tables_.front().columns.size()) continue;
-      throw InputError("{} has {} columns, and {} has {}. Keep other files out of the folder, or list data.numeric",
+      throw InputError("{} has {} columns, and {} has {}. List one of them in data.exclude, or list data.numeric",
                        table.where, table.columns.size(), tables_.front().where, tables_.front().columns.size());
     }
   }
 
   void leave_out(const std::string& name, std::string_view why) {
     reading_.ignore.push_back(name);
-    note(fmt::format("Column \"{}\" is left out: {}.", name, why));
+    taken_.insert(name);
+    records_.note(fmt::format("column \"{}\" is left out, under data.ignore: {}", name, why));
   }
 
   void infer(const std::string& name) {
-    const Profile profile = profile_of(tables_, name, reading_);
-    const bool identifier = profile.is_identifier() && (!profile.is_numeric() || is_called_id(name));
+    const ColumnProfile profile = profile_of(name);
+    const bool identifier =
+        profile.is_identifier() && (!profile.is_numeric() || is_called_id(name) || is_called_patient(name));
     if (profile.is_text() && !reading_.text) {
       text_.push_back(name);
-    } else if (!profile.is_numeric() && (profile.is_mixed() || 2 * profile.number_like > profile.filled)) {
+    } else if (identifier && reading_.guesses() && reading_.id.empty() && !profile.is_number_like()) {
+      reading_.id = name;
+      records_.note(fmt::format("column \"{}\" has another value in every row, so data.id names it", name));
+    } else if (!profile.is_numeric() && (profile.is_mixed() || profile.is_number_like())) {
       settle_doubt(name, profile);
-    } else if (identifier && guessing()) {
+    } else if (identifier && reading_.guesses()) {
       leave_out(name, "every row has another value");
+    } else if (profile.is_numeric() && !profile.first_code().empty()) {
+      settle_codes(name, profile);
     } else {
       (profile.is_numeric() ? numeric_ : categorical_).push_back(name);
-      if (!identifier) return;
-      records_.warnings.push_back(
-          fmt::format("column \"{}\" has another value in every row; data.ignore would leave it out", name));
+      if (!identifier || leaks_.leak_in(name) != Leak::kNone) return;
+      records_.warn(fmt::format(
+          "column \"{}\" has another value in every row; data.id or data.ignore would keep it from the networks",
+          name));
     }
   }
 
-  void settle_doubt(const std::string& name, const Profile& profile) {
-    if (!guessing()) {
+  void settle_codes(const std::string& name, const ColumnProfile& profile) {
+    (reading_.guesses() ? categorical_ : numeric_).push_back(name);
+    records_.say(
+        !reading_.guesses(),
+        fmt::format("column \"{}\" has codes such as {}, {}", name, profile.first_code(),
+                    reading_.guesses() ? "so data.categorical lists it"
+                                       : "and is read as amounts. List it in data.categorical or data.numeric"));
+  }
+
+  void settle_doubt(const std::string& name, const ColumnProfile& profile) {
+    if (profile.second_header_line() > 0 && !profile.has_few_values()) {
+      throw InputError(
+          "{} stands above the numbers of column \"{}\". If that line is a row of units or a second header, set "
+          "data.skip_lines = [{}]; otherwise mend it, or add it to data.missing",
+          profile.first_other(), name, profile.second_header_line());
+    }
+    if (!reading_.guesses()) {
       throw InputError(
           "{} in column \"{}\" is not a plain number, {}. Mend it, add it to data.missing, or list the column in "
           "data.categorical or data.ignore",
-          profile.first_other, name, profile.is_mixed() ? "as others there are" : "and may not be a category");
+          profile.first_other(), name, profile.is_mixed() ? "as others there are" : "and may not be a category");
     }
-    if (profile.values.size() > kFewValues) return leave_out(name, profile.first_other + " is not a plain number");
+    if (!profile.has_few_values()) return leave_out(name, profile.first_other() + " is not a plain number");
     categorical_.push_back(name);
-    note(fmt::format("Column \"{}\" is taken for categories: {} is not a plain number.", name, profile.first_other));
+    records_.note(fmt::format("column \"{}\" is taken for categories, under data.categorical: {} is not a plain number",
+                              name, profile.first_other()));
   }
 
   // No network here takes both.
   void choose_between_text_and_rest(bool closed) {
     if (text_.empty() || (numeric_.empty() && categorical_.empty())) return;
-    if (closed || !guessing()) {
+    if (closed || !reading_.guesses()) {
       throw InputError(
           "{}: column \"{}\" holds text, and a network takes either text or other columns. Name it in data.text to "
           "learn from it alone, or in data.ignore",
@@ -233,7 +265,9 @@ class Settler {
   const std::vector<TableFile>& tables_;
   Reading& reading_;
   Records& records_;
-  Names open_;  // the columns that have no part yet
+  LeakFinder leaks_;
+  std::unordered_set<std::string> taken_;
+  std::unordered_set<std::string> shared_;
   Names numeric_;
   Names categorical_;
   Names text_;
@@ -242,25 +276,5 @@ class Settler {
 }  // namespace
 
 void settle_columns(const std::vector<TableFile>& tables, Records& records) { Settler(tables, records).settle(); }
-
-Gaps::Gaps(const Names& further) {
-  for (const std::string& word : further) keys_.push_back(key_of(word));
-}
-
-bool Gaps::among_numbers(std::string_view cell, char decimal) const {
-  return is_blank_number(cell) || among_words(cell, decimal);
-}
-
-bool Gaps::among_words(std::string_view cell, char decimal) const {
-  return is_blank(cell) || (!keys_.empty() && std::ranges::find(keys_, key_of(cell, decimal)) != keys_.end());
-}
-
-std::string usual_label(const Names& names) {
-  return first_of(names, {"label", "labels", "class", "target", "targets", "diagnosis", "outcome", "activity"});
-}
-
-std::string usual_client(const Names& names) {
-  return first_of(names, {"client", "site", "hospital", "centre", "center", "device", "subject", "user"});
-}
 
 }  // namespace medley

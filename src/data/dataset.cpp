@@ -34,6 +34,16 @@ void Scaling::apply(const Image& image, float* out) const {
   scale(image.plane(0), image.channels, image.area(), *this, out);
 }
 
+Side Dataset::official_side(int64_t row) const {
+  if (row >= size() - official_test) return Side::kTest;
+  return row >= size() - official_test - official_validation ? Side::kValidation : Side::kTrain;
+}
+
+Rows& Share::on(Side side) {
+  if (side == Side::kTrain) return train;
+  return side == Side::kTest ? test : validation;
+}
+
 std::optional<std::string> Dataset::why_not_images() const {
   const Shape shape = sample_shape();
   if (shape.size() != 3 || (shape[0] != 1 && shape[0] != 3)) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/array.h"
+#include "core/error.h"
 #include "core/sample_type.h"
 #include "image/image.h"
 
@@ -16,10 +17,19 @@ namespace medley {
 /// Limits on a data set. Readers hold a file's claims to them before they allocate.
 inline constexpr int64_t kMaxDataBytes = int64_t{16} << 30U;
 inline constexpr int64_t kMaxSampleValues = int64_t{1} << 22U;
+inline constexpr int64_t kMaxRows = 100'000'000;
 inline constexpr int64_t kMaxClasses = 10'000;
 inline constexpr int64_t kMaxClients = 100'000;
 
+/// Input that is past one of these limits, as it would still be with more of it.
+class PastLimit : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 using Rows = std::vector<int64_t>;
+
+enum class Side : uint8_t { kTrain, kValidation, kTest };
 
 /// How pixels become a network's inputs: (pixel / 255 − mean) / deviation. Each has one entry, or one for each channel.
 struct Scaling {
@@ -36,7 +46,8 @@ struct Dataset {
   Array samples;
   std::vector<int64_t> labels;
   int64_t classes = 0;
-  int64_t official_test = 0;  ///< How many of the last rows came from the publisher's test files.
+  int64_t official_test = 0;        ///< How many of the last rows came from the publisher's test files.
+  int64_t official_validation = 0;  ///< And how many just before those from validation files.
   Scaling scaling;
   Modality modality = Modality::kImage;
   int64_t vocabulary = 0;
@@ -48,6 +59,8 @@ struct Dataset {
   int64_t size() const { return std::ssize(labels); }
   Shape sample_shape() const { return {samples.shape().begin() + 1, samples.shape().end()}; }
   SampleType type() const { return {modality, sample_shape(), vocabulary}; }
+  /// The side on which the files put a row.
+  Side official_side(int64_t row) const;
 
   /// Why the samples cannot be taken for grey or colour images, or nothing if they can.
   std::optional<std::string> why_not_images() const;
@@ -63,6 +76,7 @@ struct Share {
   Rows validation;
   Rows test;
 
+  Rows& on(Side side);
   bool operator==(const Share&) const = default;
 };
 

@@ -17,7 +17,8 @@ using DownloadProgress = std::function<void(const std::string& file, int64_t don
 void download(const KnownData& data, const std::filesystem::path& folder, const DownloadProgress& progress);
 
 /// A safetensors file of a repository on the Hugging Face hub, or on $HF_ENDPOINT, from the cache under data_home() if
-/// it is there. It enters the cache only once it has been read whole. A failure is an InputError.
+/// it is there. It enters the cache only once it has been read whole. $HF_TOKEN is sent if it is set. A failure that
+/// may pass is a RunError, and any other an InputError.
 std::filesystem::path hub_weights(const std::string& repository, const std::string& file);
 
 }  // namespace medley

@@ -27,10 +27,11 @@ void encode_row(std::span<const double> raw, const InputFit& fit, float* out) {
   }
 }
 
-void encode_window(std::span<const float> raw, const InputFit& fit, float* out) {
+template <class T>
+void encode_window(std::span<const T> raw, const InputFit& fit, float* out) {
   const size_t time = raw.size() / fit.mean.size();
   for (size_t channel = 0; channel < fit.mean.size(); ++channel) {
-    for (const float value : raw.subspan(channel * time, time)) *out++ = standardised(value, fit, channel);
+    for (const T value : raw.subspan(channel * time, time)) *out++ = standardised(value, fit, channel);
   }
 }
 
@@ -45,6 +46,7 @@ std::vector<float> tokens_under(const InputFit& fit) {
 }  // namespace
 
 int64_t bucket_of(double value, int64_t hash) {
+  if (hash == InputFit::Categories::kWholeValue) return static_cast<int64_t>(value);
   return static_cast<int64_t>(static_cast<uint64_t>(value) >> static_cast<uint64_t>(13 * hash)) % kCategoryBuckets;
 }
 
@@ -90,8 +92,9 @@ Dataset encoded(const Dataset& raw, const std::function<const InputFit&(int64_t 
   for (int64_t row = 0; row < raw.size(); ++row) {
     check_stop();
     float* out = &data.samples.values<float>()[row * width];
-    if (raw.modality == Modality::kTable) {
-      encode_row(raw.samples.values<double>().subspan(row * raw_width, raw_width), fit_of(row), out);
+    if (raw.samples.dtype() == DType::kFloat64) {
+      const auto encode = raw.modality == Modality::kTable ? encode_row : encode_window<double>;
+      encode(raw.samples.values<double>().subspan(row * raw_width, raw_width), fit_of(row), out);
       continue;
     }
     const std::span<const float> values = raw.samples.values<float>().subspan(row * raw_width, raw_width);

@@ -5,7 +5,10 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/text.h"
+#include "data/categories.h"
 #include "data/encoding.h"
+#include "data/moments.h"
 #include "data/options.h"
 #include "data/reading_options.h"
 #include "data/table_samples.h"
@@ -14,8 +17,6 @@ namespace medley {
 namespace {
 
 using options::kScaling;
-
-constexpr int64_t kMostCategories = 256;
 
 // The raw samples' parts.
 struct Layout {
@@ -32,130 +33,69 @@ Layout layout_of(const Corpus& corpus) {
   return {.numbers = data.sample_shape()[0] - categories, .categories = categories, .modality = data.modality};
 }
 
-struct Moments {
-  std::vector<int64_t> present;
-  std::vector<int64_t> missing;
-  Numbers sums;
-  Numbers squares;
-};
-
-template <class T>
-void add_rows(const Dataset& data, const Rows& rows, Moments& moments) {
-  const int64_t width = count_of(data.sample_shape());
-  const int64_t each = width / data.sample_shape()[0];
-  const std::span<const T> values = data.samples.values<T>();
-  for (const int64_t row : rows) {
-    for (int64_t column = 0; column < std::ssize(moments.sums); ++column) {
-      for (const double value : values.subspan(row * width + column * each, each)) {
-        ++(std::isnan(value) ? moments.missing : moments.present)[column];
-        if (std::isnan(value)) continue;
-        moments.sums[column] += value;
-        moments.squares[column] += value * value;
-      }
-    }
+Arrays zeros_for(const Schema& schema) {
+  Arrays arrays;
+  for (const Field& field : schema) {
+    Shape shape;
+    for (const Extent& side : field.shape) shape.push_back(side.size);
+    std::ranges::fill((arrays[field.name] = Array(field.dtype, shape)).bytes(), std::byte{0});
   }
+  return arrays;
 }
 
-Moments moments_of(const Dataset& data, const Rows& rows, int64_t columns) {
-  Moments moments{Rows(columns), Rows(columns), Numbers(columns), Numbers(columns)};
-  (data.modality == Modality::kTable ? add_rows<double> : add_rows<float>)(data, rows, moments);
-  return moments;
-}
-
-void scale_by(const Moments& moments, InputFit& fit) {
-  constexpr double kRounding = 1e-14;  // what is left of a constant column's variance, as a part of its square
-  for (size_t i = 0; i < moments.sums.size(); ++i) {
-    const auto count = static_cast<double>(std::max<int64_t>(moments.present[i], 1));
-    fit.mean[i] = moments.sums[i] / count;
-    const double square = moments.squares[i] / count;
-    const double variance = square - fit.mean[i] * fit.mean[i];
-    fit.deviation[i] = variance > kRounding * square ? std::sqrt(variance) : 0;
-  }
-}
-
-Array category_counts(const Dataset& data, const Rows& rows, const Layout& layout) {
-  const Array counts(DType::kInt64, {layout.categories, kCategoryHashes, kCategoryBuckets});
-  const std::span<int64_t> out = counts.values<int64_t>();
-  std::ranges::fill(out, 0);
-  const std::span<const double> values = data.samples.values<double>();
-  for (const int64_t row : rows) {
-    for (int64_t column = 0; column < layout.categories; ++column) {
-      const double value = values[row * (layout.numbers + layout.categories) + layout.numbers + column];
-      for (int64_t hash = 0; hash < kCategoryHashes; ++hash)
-        ++out[(column * kCategoryHashes + hash) * kCategoryBuckets + bucket_of(value, hash)];
-    }
-  }
-  return counts;
-}
-
-Array word_counts(const Dataset& data, const Rows& rows) {
-  std::vector<int64_t> counts(kWordBuckets);
+void add_words(const Dataset& data, const Rows& rows, std::span<int64_t> counts) {
   const int64_t length = data.sample_shape()[0];
   for (const int64_t row : rows) {
     for (const float value : data.samples.values<float>().subspan(row * length, length)) {
       if (value > 0) ++counts[static_cast<size_t>(value) - 1];
     }
   }
-  return Array::from(counts);
 }
 
-// The fullest buckets, fullest first. What came once is left out, so that training meets the unknown too.
-std::vector<int64_t> commonest(std::span<const int64_t> counts, int64_t most) {
-  std::vector<int64_t> buckets;
-  for (int64_t bucket = 0; bucket < std::ssize(counts); ++bucket) {
-    if (counts[bucket] >= 2) buckets.push_back(bucket);
-  }
-  std::ranges::stable_sort(buckets, std::greater{}, [&](int64_t bucket) { return counts[bucket]; });
-  buckets.resize(std::min(most, std::ssize(buckets)));
-  return buckets;
-}
-
-InputFit::Categories categories_in(std::span<const int64_t> counts) {
-  const auto under = [&](int64_t hash) { return counts.subspan(hash * kCategoryBuckets, kCategoryBuckets); };
-  int64_t best = 0;
-  for (int64_t hash = 1; hash < kCategoryHashes; ++hash) {
-    if (std::ranges::count(under(hash), 0) < std::ranges::count(under(best), 0)) best = hash;
-  }
-  return {.hash = best, .buckets = commonest(under(best), kMostCategories)};
-}
-
-template <class T>
-std::vector<T> vector_of(const Array& array) {
-  return {array.values<T>().begin(), array.values<T>().end()};
+void scale_by_rows(const Dataset& raw, const Rows& rows, const Reading& reading, InputFit& fit) {
+  const Arrays own = zeros_for(moment_fields(std::ssize(fit.mean), reading));
+  add_moments(raw, rows, std::ssize(fit.mean), own);
+  scale_by(own, fit);
 }
 
 InputFit shared_fit(const Layout& layout, const Arrays& total, const Config& config) {
   InputFit fit{.mean = Numbers(layout.numbers, 0), .deviation = Numbers(layout.numbers, 1)};
-  if (total.contains("sums")) {
-    scale_by({.present = vector_of<int64_t>(total.at("present")),
-              .sums = vector_of<double>(total.at("sums")),
-              .squares = vector_of<double>(total.at("squares"))},
-             fit);
-  }
+  if (total.contains("sums")) scale_by(total, fit);
   for (int64_t column = 0; column < layout.numbers && layout.modality == Modality::kTable; ++column) {
     if (!total.contains("missing") || total.at("missing").values<int64_t>()[column] > 0) fit.gaps.push_back(column);
   }
-  constexpr int64_t kEach = kCategoryHashes * kCategoryBuckets;
   for (int64_t column = 0; column < layout.categories; ++column)
-    fit.categories.push_back(categories_in(total.at("categories").values<int64_t>().subspan(column * kEach, kEach)));
+    fit.categories.push_back(categories_in(total, column, config[options::kMostCategories]));
   if (layout.modality == Modality::kText)
     fit.words = commonest(total.at("words").values<int64_t>(), config[options::kVocabulary] - kFirstWord);
   return fit;
 }
 
-// Each holder can see this in its own rows, though the sums do not show it.
-void warn_of_shared_buckets(Corpus& corpus, const Layout& layout, const InputFit& fit) {
+// Each holder can see in its own rows which values the networks cannot tell apart.
+void tell_of_merged_categories(Corpus& corpus, const InputFit& fit, int64_t most, Names& notes) {
   const Names names = corpus.preparation->reading.categorical.value_or(Names());
-  for (int64_t column = 0; column < layout.categories; ++column) {
+  const std::span<const double> cells = corpus.data->samples.values<double>();
+  const size_t width = fit.mean.size() + names.size();
+  for (size_t column = 0; column < names.size(); ++column) {
+    const InputFit::Categories& kept = fit.categories[column];
     std::set<double> values;
-    for (int64_t row = 1; row <= corpus.data->size(); ++row)
-      values.insert(corpus.data->samples
-                        .values<double>()[row * (layout.numbers + layout.categories) - layout.categories + column]);
+    for (size_t at = fit.mean.size() + column; at < cells.size(); at += width) values.insert(cells[at]);
     std::set<int64_t> buckets;
-    for (const double value : values) buckets.insert(bucket_of(value, fit.categories[column].hash));
-    if (buckets.size() == values.size()) continue;
-    corpus.warnings.push_back(fmt::format("column \"{}\" has {} values, and their hashes tell only {} apart",
-                                          names[column], values.size(), buckets.size()));
+    for (const double value : values) buckets.insert(bucket_of(value, kept.hash));
+    if (buckets.size() < values.size()) {
+      corpus.warnings.push_back(
+          fmt::format("column \"{}\" has {} values, and their hashes tell only {} apart. Use "
+                      "coarser categories, or list it in data.ignore",
+                      names[column], with_commas(std::ssize(values)), with_commas(std::ssize(buckets))));
+    }
+    for (const int64_t bucket : kept.buckets) buckets.erase(bucket);
+    if (buckets.empty()) continue;
+    const bool full = std::ssize(kept.buckets) == most;
+    (full ? corpus.warnings : notes)
+        .push_back(fmt::format(
+            "{} values of column \"{}\" count as one, since {}", with_commas(std::ssize(buckets)), names[column],
+            full ? fmt::format("only the commonest {} get an input each; see data.max_categories", most)
+                 : "none comes twice in the training rows"));
   }
 }
 
@@ -182,7 +122,7 @@ Dataset encoded_public(const Dataset& raw, InputFit fit, bool own_scale, const C
   }
   Rows all(raw.size());
   std::iota(all.begin(), all.end(), 0);
-  if (own_scale) scale_by(moments_of(raw, all, std::ssize(fit.mean)), fit);
+  if (own_scale) scale_by_rows(raw, all, Reading::from(config), fit);
   return encoded(raw, [&](int64_t /*row*/) -> const InputFit& { return fit; });
 }
 
@@ -192,37 +132,31 @@ Schema survey_schema(const Corpus& corpus, const Config& config) {
   if (!config[options::kSendsSurvey]) return {};
   const Layout layout = layout_of(corpus);
   Schema schema;
-  if (layout.numbers > 0 && config[kScaling] == Scope::kShared) {
-    schema = {{"present", Content::kCounts, DType::kInt64, {layout.numbers}},
-              {"sums", Content::kMetrics, DType::kFloat64, {layout.numbers}},
-              {"squares", Content::kMetrics, DType::kFloat64, {layout.numbers}}};
-  }
+  if (layout.numbers > 0 && config[kScaling] == Scope::kShared)
+    schema = moment_fields(layout.numbers, corpus.preparation->reading);
   if (layout.numbers > 0 && layout.modality == Modality::kTable)
     schema.push_back({"missing", Content::kCounts, DType::kInt64, {layout.numbers}});
   if (layout.categories > 0)
-    schema.push_back(
-        {"categories", Content::kCounts, DType::kInt64, {layout.categories, kCategoryHashes, kCategoryBuckets}});
+    std::ranges::copy(category_fields(layout.categories, corpus.preparation->reading), std::back_inserter(schema));
   if (layout.modality == Modality::kText) schema.push_back({"words", Content::kCounts, DType::kInt64, {kWordBuckets}});
   return schema;
 }
 
-Arrays survey(const Corpus& corpus, const Share& share, const Config& config) {
-  if (!config[options::kSendsSurvey]) return {};
+Arrays survey(const Corpus& corpus, std::span<const Share> shares, const Config& config) {
+  Arrays total = zeros_for(survey_schema(corpus, config));
+  if (total.empty()) return total;
   const Layout layout = layout_of(corpus);
   const Dataset& data = *corpus.data;
-  Arrays arrays;
-  if (layout.numbers > 0) {
-    const Moments moments = moments_of(data, share.train, layout.numbers);
-    if (config[kScaling] == Scope::kShared) {
-      arrays = {{"present", Array::from(moments.present)},
-                {"sums", Array::from(moments.sums)},
-                {"squares", Array::from(moments.squares)}};
-    }
-    if (layout.modality == Modality::kTable) arrays["missing"] = Array::from(moments.missing);
+  for (const Share& share : shares) {
+    if (layout.numbers > 0) add_moments(data, share.train, layout.numbers, total);
+    if (layout.categories > 0) add_categories(data, share.train, total);
+    if (layout.modality == Modality::kText) add_words(data, share.train, total.at("words").values<int64_t>());
   }
-  if (layout.categories > 0) arrays["categories"] = category_counts(data, share.train, layout);
-  if (layout.modality == Modality::kText) arrays["words"] = word_counts(data, share.train);
-  return arrays;
+  return total;
+}
+
+Arrays survey(const Corpus& corpus, const Share& share, const Config& config) {
+  return survey(corpus, std::span(&share, 1), config);
 }
 
 Corpus fitted(Corpus corpus, const Split& split, const Arrays& total, const Config& config) {
@@ -235,14 +169,15 @@ Corpus fitted(Corpus corpus, const Split& split, const Arrays& total, const Conf
   }
   const Dataset& raw = *corpus.data;
   const InputFit shared = shared_fit(layout, total, config);
-  warn_of_shared_buckets(corpus, layout, shared);
 
   const bool own_scale = config[kScaling] == Scope::kClient && layout.numbers > 0;
   Preparation preparation = *corpus.preparation;
+  if (layout.categories > 0)
+    tell_of_merged_categories(corpus, shared, config[options::kMostCategories], preparation.notes);
   preparation.fits.assign(own_scale ? split.shares.size() : 1, shared);
   const std::vector<int> holders = own_scale ? holders_of(split, raw.size(), config) : std::vector<int>(raw.size());
   for (size_t client = 0; client < split.shares.size() && own_scale; ++client)
-    scale_by(moments_of(raw, split.shares[client].train, layout.numbers), preparation.fits[client]);
+    scale_by_rows(raw, split.shares[client].train, preparation.reading, preparation.fits[client]);
   corpus.data = std::make_shared<Dataset>(
       encoded(raw, [&](int64_t row) -> const InputFit& { return preparation.fits[holders[row]]; }));
   if (corpus.public_data)

@@ -22,7 +22,9 @@ Groups::Groups(const Corpus& corpus) : members_(std::ranges::max(corpus.groups) 
   for (const Rows& rows : members_) {
     group_begun_by[rows.front()] = labels.size();
     labels.labels.push_back(commonest_label(data, rows));
-    labels.official_test += rows.front() >= data.size() - data.official_test ? 1 : 0;
+    const Side side = data.official_side(rows.front());
+    labels.official_test += side == Side::kTest ? 1 : 0;
+    labels.official_validation += side == Side::kValidation ? 1 : 0;
   }
   groups_.data = std::make_shared<Dataset>(std::move(labels));
   groups_.uncut = corpus.uncut;
@@ -75,6 +77,21 @@ Rows cut_latest(const Dataset& data, Rows& rows, int64_t kept) {
   Rows latest(rows.begin() + kept, rows.end());
   rows.resize(kept);
   return latest;
+}
+
+void restore_sides(const Dataset& data, Share& share) {
+  Share sorted;
+  for (const Rows* rows : {&share.train, &share.validation, &share.test}) {
+    for (const int64_t row : *rows) sorted.on(data.official_side(row)).push_back(row);
+  }
+  share = std::move(sorted);
+}
+
+int64_t held_out_rows_in_training(const Dataset& data, const Split& split) {
+  int64_t count = 0;
+  for (const Share& share : split.shares)
+    count += std::ranges::count_if(share.train, [&](int64_t row) { return data.official_side(row) != Side::kTrain; });
+  return count;
 }
 
 int64_t drop_overlapping(const std::vector<int64_t>& overlaps, Split& split) {

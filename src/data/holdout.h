@@ -31,6 +31,12 @@ Rows in_time_order(const Dataset& data, Rows rows);
 /// Keeps the earliest `kept` of `rows`, class by class, and returns the others.
 Rows cut_latest(const Dataset& data, Rows& rows, int64_t kept);
 
+/// Puts each of a client's rows on the side that the data gives it.
+void restore_sides(const Dataset& data, Share& share);
+
+/// How many rows that the data gives for validation or testing are trained on.
+int64_t held_out_rows_in_training(const Dataset& data, const Split& split);
+
 /// Takes out the training and validation windows that share readings with a test window, and the training windows that
 /// do so with a validation window, whoever holds it. Returns how many.
 int64_t drop_overlapping(const std::vector<int64_t>& overlaps, Split& split);

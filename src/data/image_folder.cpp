@@ -1,7 +1,6 @@
 #include "data/image_folder.h"
 
-#include <map>
-#include <ranges>
+#include <atomic>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -9,6 +8,8 @@
 #include "core/stop.h"
 #include "core/text.h"
 #include "data/cache.h"
+#include "data/image_layout.h"
+#include "data/pixel_range.h"
 #include "image/decode.h"
 #include "image/filters.h"
 
@@ -16,6 +17,7 @@ namespace medley {
 namespace {
 
 constexpr int64_t kMaxFileBytes = int64_t{512} << 20U;
+constexpr size_t kMostLookedAt = 500;
 constexpr int64_t kCachedFrom = int64_t{64} << 20U;
 
 // Runs `work` on a file's bytes, and names the file in what it complains of.
@@ -30,55 +32,8 @@ auto with_file(const fs::path& file, const Work& work) {
   }
 }
 
-// Tiny-ImageNet has train/CLASS/images/, and val/images/ with the classes in a file beside it.
-void apply_annotations(std::vector<Entry>& files) {
-  std::map<fs::path, std::map<std::string, std::string>> classes_under;
-  const auto fits = [](const Entry& file) { return file.folders.size() >= 2 && file.folders.back() == "images"; };
-  if (!std::ranges::all_of(files, fits)) return;
-  for (Entry& file : files) {
-    file.folders.pop_back();
-    if (file.folders.back() != "val") continue;
-    const fs::path list = file.path.parent_path().parent_path() / "val_annotations.txt";
-    const auto [classes, fresh] = classes_under.try_emplace(list);
-    const std::string text = fresh && fs::exists(list) ? decode_text(read_file(list, kMaxFileBytes)) : "";
-    for (const auto line : std::views::split(text, '\n')) {
-      Names cells;
-      for (const auto cell : std::views::split(line, '\t')) cells.emplace_back(cell.begin(), cell.end());
-      if (cells.size() >= 2) classes->second[cells[0]] = cells[1];
-    }
-    const auto found = classes->second.find(file.path.filename());
-    if (found != classes->second.end()) file.folders.push_back(found->second);
-  }
-}
-
-// Leaves each file with the folders [class] or [client, class], and drops those that lie higher, in no class.
-void keep_labelled(const fs::path& root, std::vector<Entry>& files, Names& warnings) {
-  std::map<size_t, int64_t> depths;
-  for (const Entry& file : files) depths[file.folders.size()] += file.side == Side::kTrain ? 1 : 0;
-  const size_t depth = std::ranges::max_element(depths, {}, [](const auto& count) { return count.second; })->first;
-  if (depth == 0) {
-    throw InputError("{} is not training data as it stands: its images need a folder for each class, as in cats/1.png",
-                     root.string());
-  }
-  const auto deeper = std::ranges::find_if(files, [&](const Entry& file) { return file.folders.size() > depth; });
-  if (deeper != files.end())
-    throw InputError("{} lies deeper than the other images, so its class is unclear", deeper->path.string());
-  const auto is_loose = [&](const Entry& file) { return file.folders.size() < depth; };
-  if (const auto loose = std::ranges::find_if(files, is_loose); loose != files.end()) {
-    const std::string example = loose->path;
-    warnings.push_back(fmt::format("images in no class's folder are not used: {}, such as {}",
-                                   with_commas(static_cast<int64_t>(std::erase_if(files, is_loose))), example));
-  }
-  drop_common_folders(files, 1);
-  if (files.front().folders.size() > 2) {
-    throw InputError("{} lies under more folders than a client's and a class's. Name a folder further down",
-                     files.front().path.string());
-  }
-}
-
 // Looks at the headers of some evenly spaced files for what the reading leaves open.
 void choose_shape(const std::vector<fs::path>& files, Reading& reading) {
-  constexpr size_t kMostLookedAt = 500;
   constexpr int64_t kLargestKept = 256;
   constexpr int64_t kLargestSquare = 64;
   if (!reading.image_size.empty() && reading.channels > 0) return;
@@ -105,23 +60,63 @@ void write_pixels(Image image, const Shape& shape, uint8_t* out) {
                          [](float value) { return static_cast<uint8_t>(value); });
 }
 
-Dataset decoded(const fs::path& root, const std::vector<fs::path>& files, const Reading& reading) {
+// The range of the values in all files of 16 bits, if some evenly spaced files show that there are any.
+std::optional<PixelRange> range_in_use(const std::vector<fs::path>& files) {
+  std::vector<fs::path> candidates;
+  std::ranges::copy_if(files, std::back_inserter(candidates),
+                       [](const fs::path& file) { return lower_case(file.extension().string()) == ".png"; });
+  bool deep = false;
+  for (size_t i = 0; i < candidates.size() && !deep; i += candidates.size() / kMostLookedAt + 1)
+    deep = with_file(candidates[i], image_header).bits > 8;
+  if (!deep) return std::nullopt;
+  std::vector<std::optional<PixelRange>> ranges(candidates.size());
+  parallel_for(candidates.size(), available_cores(), [&](size_t i) {
+    ranges[i] = with_file(candidates[i], [](std::string_view bytes) {
+      return image_header(bytes).bits > 8 ? decode_image(bytes).values : std::nullopt;
+    });
+  });
+  std::optional<PixelRange> all;
+  for (const std::optional<PixelRange>& range : ranges) {
+    if (range) all = range->joined(all.value_or(*range));
+  }
+  return round_range(all.value_or(PixelRange()));
+}
+
+void decode_all(const fs::path& root, const std::vector<fs::path>& files, Records& records) {
+  const Reading& reading = records.preparation.reading;
   const Shape shape{std::ssize(files), reading.channels, reading.image_size[0], reading.image_size[1]};
   check_size({1, shape[1], shape[2], shape[3]}, DType::kUint8, root.string());
   const int64_t size = count_of(shape) / shape[0];
+  // With four pixels for each that is kept, the JPEG decoder's cheap shrinking makes no visible difference.
+  const Decoding decoding{.enough = 4 * std::max(shape[2], shape[3]),
+                          .range = reading.pixel_range.value_or(PixelRange()),
+                          .first_flaw_only = reading.rules == 1};
+  std::atomic<int64_t> deep = 0;
+  std::atomic<int64_t> clipped = 0;
   const SampleMaker make = [&](int64_t first, std::span<uint8_t> out) {
     parallel_for(out.size() / size, available_cores(), [&](size_t i) {
-      // With four pixels for each that is kept, the JPEG decoder's cheap shrinking makes no visible difference.
-      const auto decode = [&](std::string_view bytes) { return decode_image(bytes, 4 * std::max(shape[2], shape[3])); };
-      write_pixels(with_file(files[first + i], decode), shape, &out[i * size]);
+      Decoded found =
+          with_file(files[first + i], [&](std::string_view bytes) { return decode_image(bytes, decoding); });
+      deep += found.values ? 1 : 0;
+      clipped += found.values && found.values->joined(decoding.range) != decoding.range ? 1 : 0;
+      write_pixels(std::move(found.image), shape, &out[i * size]);
     });
   };
-  if (reading.cache == Caching::kAlways || (reading.cache == Caching::kAuto && count_of(shape) >= kCachedFrom))
-    return {.samples = cached_samples(root, stamp_of(files), shape, make), .on_disk = true};
-  check_size(shape, DType::kUint8, root.string());
-  Dataset data{.samples = Array(DType::kUint8, shape)};
-  make(0, data.samples.values<uint8_t>());
-  return data;
+  if (reading.cache == Caching::kAlways || (reading.cache == Caching::kAuto && count_of(shape) >= kCachedFrom)) {
+    const std::string stamp =
+        fmt::format("{} {} {} {}", stamp_of(files), reading.rules, decoding.range.low, decoding.range.high);
+    records.data = {.samples = cached_samples(root, stamp, shape, make), .on_disk = true};
+  } else {
+    check_size(shape, DType::kUint8, root.string());
+    records.data = {.samples = Array(DType::kUint8, shape)};
+    make(0, records.data.samples.values<uint8_t>());
+  }
+  if (deep > 0 || (reading.pixel_range && records.data.on_disk)) tell_of_range(decoding.range, clipped, records);
+  if (deep == 0 || reading.pixel_range || reading.rules == 1) return;
+  records.warn(
+      fmt::format("{} of the images have 16 bits, unlike the rest, and keep only their upper 8. Set "
+                  "data.pixel_range to the range that they use",
+                  with_commas(deep)));
 }
 
 }  // namespace
@@ -132,20 +127,15 @@ bool is_image_name(const std::string& name) {
 
 Records read_images(const fs::path& root, std::vector<Entry> files, const Reading& reading) {
   Records records{.preparation = {.reading = reading}};
-  apply_annotations(files);
-  take_sides_from_folders(files);
-  if (reading.needs_labels()) keep_labelled(root, files, records.warnings);
-  std::vector<fs::path> paths;
-  paths.reserve(files.size());
-  for (const Entry& file : files) {
-    paths.push_back(file.path);
-    records.tags.push_back({.place = {std::make_shared<const std::string>(file.path)},
-                            .side = file.side,
-                            .label = file.folders.empty() ? "" : file.folders.back(),
-                            .client = file.folders.size() == 2 ? file.folders.front() : ""});
-  }
-  choose_shape(paths, records.preparation.reading);
-  records.data = decoded(root, paths, records.preparation.reading);
+  tag_images(root, files, records);
+  check_counts(records);
+  std::vector<fs::path> paths(files.size());
+  std::ranges::transform(files, paths.begin(), &Entry::path);
+  Reading& settled = records.preparation.reading;
+  choose_shape(paths, settled);
+  // A model that was trained on 8 bits has no range to keep to, and decode_all() says so.
+  if (reading.rules > 1 && reading.needs_labels() && !reading.pixel_range) settled.pixel_range = range_in_use(paths);
+  decode_all(root, paths, records);
   return records;
 }
 

@@ -1,6 +1,9 @@
 #include "data/listing.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "core/error.h"
@@ -8,21 +11,15 @@
 #include "core/stop.h"
 #include "core/text.h"
 #include "data/archive.h"
+#include "data/array_samples.h"
 #include "data/cells.h"
+#include "data/image_folder.h"
+#include "data/table.h"
 
 namespace medley {
 namespace {
 
-constexpr std::string_view kSeparators = "._- ";
-
-std::optional<Side> side_called(std::string_view word) {
-  static const std::map<std::string, Side> sides{
-      {"train", Side::kTrain},      {"training", Side::kTrain},        {"val", Side::kValidation},
-      {"valid", Side::kValidation}, {"validation", Side::kValidation}, {"dev", Side::kValidation},
-      {"test", Side::kTest},        {"testing", Side::kTest}};
-  const auto found = sides.find(lower_case(word));
-  return found == sides.end() ? std::nullopt : std::optional(found->second);
-}
+using Formats = std::map<Format, std::vector<Entry>>;
 
 void list_under(const fs::path& folder, Names& folders, std::vector<Entry>& entries) {
   if (std::ssize(folders) > kMaxFolderDepth)
@@ -45,21 +42,85 @@ void list_under(const fs::path& folder, Names& folders, std::vector<Entry>& entr
   }
 }
 
-// A file's name without its format, its compression, and a shard's number as in train-00000-of-00002.
-std::string stem_of(const fs::path& file) {
-  const std::string stem = file.filename().string().substr(0, fs::path(plain_name(file)).stem().string().size());
-  const size_t of = stem.find("-of-0");
-  return of == std::string::npos || of == 0 ? stem : stem.substr(0, stem.rfind('-', of - 1));
+// A pattern is tried on the file's name, on each folder's, and on each path from the root down to them.
+bool matches(const Entry& entry, const Names& patterns) {
+  Names parts = entry.folders;
+  parts.push_back(entry.path.filename());
+  fs::path path;
+  return std::ranges::any_of(parts, [&](const std::string& part) {
+    path /= part;
+    return std::ranges::any_of(patterns, [&](std::string pattern) {
+      if (pattern.ends_with('/')) pattern.pop_back();
+      return pattern == part || ::fnmatch(pattern.c_str(), part.c_str(), 0) == 0 ||
+             ::fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME) == 0;
+    });
+  });
 }
 
-// "processed.cleveland" and "processed.va" become "cleveland" and "va".
-void drop_common_start(std::vector<Entry>& entries) {
-  const size_t dot = entries.front().client.find('.');
-  if (dot == std::string::npos) return;
-  const std::string start = entries.front().client.substr(0, dot + 1);
-  const auto shares = [&](const Entry& entry) { return entry.client.starts_with(start) && entry.client != start; };
-  if (!std::ranges::all_of(entries, shares)) return;
-  for (Entry& entry : entries) entry.client.erase(0, start.size());
+bool is_named_like_a_note(const std::string& name) {
+  constexpr std::array kStarts{"readme", "licen", "copying", "changelog", "classes.", "notes"};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
+}
+
+Format format_of(const fs::path& file) {
+  const fs::path name = plain_name(file);
+  if (is_array_name(name)) return Format::kArray;
+  if (is_image_name(name)) return Format::kImage;
+  if (is_archive(file)) return Format::kArchive;
+  if (is_table_name(name) && name.extension() != ".txt") return Format::kTable;
+  if (is_listed(name.stem().string(), " readme license licence copying changelog ") ||
+      is_listed(name.extension().string(), " .md .rst .pdf .html .docx .names .toml .py .ipynb .r .sh .log .bib ")) {
+    return Format::kDocument;
+  }
+  return name.extension() == ".txt" ? Format::kPlainText : Format::kOther;
+}
+
+Formats by_format(const fs::path& root, const Reading& reading) {
+  const bool picked = reading.needs_labels() && fs::is_directory(root);
+  Formats formats;
+  for (Entry& entry : list_files(root)) {
+    if (picked && (matches(entry, reading.exclude) || (!reading.files.empty() && !matches(entry, reading.files))))
+      continue;
+    Format format = format_of(entry.path);
+    if (picked && !reading.files.empty()) {
+      if (format == Format::kPlainText || format == Format::kOther) format = Format::kTable;
+    } else if (format == Format::kTable || format == Format::kPlainText) {
+      entry.doubtful = is_named_like_a_note(plain_name(entry.path));
+      if (entry.doubtful && reading.rules == 1 && fs::is_directory(root)) format = Format::kOther;
+    }
+    formats[format].push_back(std::move(entry));
+  }
+  if (formats.empty() && picked && !(reading.files.empty() && reading.exclude.empty()))
+    throw InputError("data.files and data.exclude leave no file of {}", root.string());
+  return formats;
+}
+
+// The format of most files, among those that can be data. Doubtful ones count only if there are no others.
+Format main_format(const Formats& formats) {
+  Format best = Format::kDocument;
+  int64_t most = 0;
+  for (const auto& [format, entries] : formats) {
+    const int64_t count = std::ranges::count(entries, false, &Entry::doubtful);
+    if (count <= most || format > (most == 0 ? Format::kArchive : Format::kImage)) continue;
+    best = format;
+    most = count;
+  }
+  return most > 0 || formats.empty() ? best : formats.begin()->first;
+}
+
+void tell_of_unused(Format format, const std::vector<Entry>& entries, const Reading& reading, Listing& listing) {
+  const bool tables = listing.format == Format::kTable || listing.format == Format::kPlainText;
+  const bool notes = format == Format::kPlainText && (!tables || std::ranges::all_of(entries, &Entry::doubtful));
+  Names names;
+  for (const Entry& entry : entries) names.push_back(names.empty() ? entry.path : entry.path.filename());
+  if (format == Format::kDocument || notes) {
+    listing.notes.push_back(
+        fmt::format("these files are not taken for data: {}; data.files would choose others", first_few(names, 3)));
+    return;
+  }
+  listing.warnings.push_back(
+      fmt::format("files of another kind than the rest are not used: {}{}", first_few(names, 3),
+                  reading.needs_labels() ? ". Choose the files with data.files or data.exclude" : ""));
 }
 
 }  // namespace
@@ -77,64 +138,16 @@ std::vector<Entry> list_files(const fs::path& root) {
   return entries;
 }
 
-std::string without_side(std::string_view name, Side& side) {
-  for (size_t begin = 0; begin < name.size();) {
-    const size_t end = std::min(name.find_first_of(kSeparators, begin), name.size());
-    if (const std::optional<Side> found = side_called(name.substr(begin, end - begin))) {
-      side = *found;
-      if (begin == 0) return std::string(name.substr(std::min(end + 1, name.size())));
-      return std::string(name.substr(0, begin - 1)) += name.substr(end);
-    }
-    begin = end + 1;
+Listing choose_files(const fs::path& root, const Reading& reading) {
+  Formats formats = by_format(root, reading);
+  Listing listing{.format = main_format(formats)};
+  listing.files = std::move(formats[listing.format]);
+  formats.erase(listing.format);
+  if (std::ranges::all_of(listing.files, &Entry::doubtful)) {
+    for (Entry& entry : listing.files) entry.doubtful = false;
   }
-  return std::string(name);
-}
-
-void take_sides_from_folders(std::vector<Entry>& entries) {
-  const auto trains = [](const Entry& entry) {
-    return std::ranges::any_of(entry.folders,
-                               [](const std::string& name) { return side_called(name) == Side::kTrain; });
-  };
-  if (std::ranges::none_of(entries, trains)) return;
-  for (Entry& entry : entries) {
-    const auto found =
-        std::ranges::find_if(entry.folders, [](const std::string& name) { return side_called(name).has_value(); });
-    if (found == entry.folders.end()) continue;
-    entry.side = side_called(*found).value_or(Side::kTrain);
-    entry.folders.erase(found);
-  }
-  std::ranges::stable_sort(entries, {}, &Entry::side);
-}
-
-void drop_common_folders(std::vector<Entry>& entries, size_t keep) {
-  const auto shares_first = [&](const Entry& entry) {
-    return entry.folders.size() > keep && entry.folders.front() == entries.front().folders.front();
-  };
-  while (!entries.empty() && std::ranges::all_of(entries, shares_first)) {
-    for (Entry& entry : entries) entry.folders.erase(entry.folders.begin());
-  }
-}
-
-void name_clients(std::vector<Entry>& entries, bool by_file) {
-  take_sides_from_folders(entries);
-  drop_common_folders(entries, 0);
-  const bool by_folder = !by_file || std::ranges::any_of(entries, [](const Entry& e) { return !e.folders.empty(); });
-  for (Entry& entry : entries) {
-    const std::string stem = without_side(stem_of(entry.path), entry.side);
-    entry.client = by_folder ? "" : stem;
-    if (!entry.folders.empty()) entry.client = entry.folders.front();
-  }
-  drop_common_start(entries);
-  if (std::ranges::count(entries, entries.front().client, &Entry::client) == std::ssize(entries)) {
-    for (Entry& entry : entries) entry.client.clear();
-  }
-  const auto named = [](const Entry& entry) { return !entry.client.empty(); };
-  const auto loose = std::ranges::find_if_not(entries, named);
-  if (const auto other = std::ranges::find_if(entries, named); loose != entries.end() && other != entries.end()) {
-    throw InputError("{} belongs to no client, while {} belongs to \"{}\". Move one of them, or name one file",
-                     loose->path.string(), other->path.string(), other->client);
-  }
-  std::ranges::stable_sort(entries, {}, &Entry::side);
+  for (const auto& [format, entries] : formats) tell_of_unused(format, entries, reading, listing);
+  return listing;
 }
 
 }  // namespace medley

@@ -1,8 +1,6 @@
 #include "data/load.h"
 
-#include <array>
 #include <cmath>
-#include <map>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -18,24 +16,6 @@
 
 namespace medley {
 namespace {
-
-// In the order in which ties are settled.
-enum class Format : uint8_t { kArray, kTable, kImage, kPlainText, kArchive, kUnread, kOther };
-
-Format format_of(const fs::path& file) {
-  constexpr std::array kUnreadEndings{".bmp", ".gif",  ".webp", ".tif", ".tiff", ".heic",
-                                      ".dcm", ".avif", ".xlsx", ".xls", ".ods"};
-  constexpr std::array kNoteStarts{"readme", "licen", "copying", "changelog", "classes.", "notes"};
-  const std::string name = plain_name(file);
-  if (is_array_name(name)) return Format::kArray;
-  if (is_image_name(name)) return Format::kImage;
-  if (is_archive(file)) return Format::kArchive;
-  if (std::ranges::any_of(kUnreadEndings, [&](const char* end) { return name.ends_with(end); })) return Format::kUnread;
-  if (std::ranges::any_of(kNoteStarts, [&](const char* start) { return name.starts_with(start); }))
-    return Format::kOther;
-  if (name.ends_with(".txt")) return Format::kPlainText;
-  return is_table_name(name) ? Format::kTable : Format::kOther;
-}
 
 [[noreturn]] void refuse_unknown(const fs::path& path) {
   throw InputError(
@@ -59,10 +39,19 @@ void refuse_keys(const fs::path& path, const Reading& reading, Format format) {
     refuse(!reading.missing.empty(), kMissing);
     refuse(!reading.numeric.value_or(Names()).empty(), kNumeric);
     refuse(reading.window > 0, kWindow);
+    refuse(reading.skip_lines.has_value(), kSkipLines);
+    refuse(!reading.id.empty(), kId);
   }
+  if (format != Format::kImage) refuse(!reading.folders.empty(), kFolders);
   if (format == Format::kTable || format == Format::kArray) return;
   refuse(!reading.label.empty(), kLabel);
   refuse(!reading.client.empty(), kClient);
+  refuse(!reading.side.empty(), kSide);
+  if (format == Format::kImage && !reading.group.empty()) {
+    throw InputError(
+        R"(split.group names a column, and {} holds images. data.folders = ["class", "group"] is for those)",
+        path.string());
+  }
   refuse(!reading.group.empty(), kSplitGroup);
   refuse(!reading.merge.empty() && format != Format::kImage, kMerge);
 }
@@ -82,13 +71,17 @@ Corpus with_reading(Corpus corpus, const Reading& reading) {
   return corpus;
 }
 
-// The format of most files, among those that can be data.
-Format main_format(const std::map<Format, std::vector<Entry>>& files) {
-  Format best = files.empty() ? Format::kOther : files.begin()->first;
-  for (const auto& [format, entries] : files) {
-    if (format <= Format::kImage && entries.size() > files.at(best).size()) best = format;
+Corpus read_any(const fs::path& path, const Reading& reading, bool may_unpack);
+
+Corpus read_archive(const fs::path& path, const Listing& listing, const Reading& reading) {
+  if (listing.files.size() > 1) {
+    throw InputError("{} holds {} archives, and medley unpacks one. Unpack them, or name one in data.path",
+                     path.string(), listing.files.size());
   }
-  return best;
+  Corpus corpus = read_any(unpacked(listing.files.front().path), reading, false);
+  corpus.files = {listing.files.front().path};
+  std::ranges::copy(listing.warnings, std::back_inserter(corpus.warnings));
+  return corpus;
 }
 
 Corpus read_any(const fs::path& path, const Reading& reading, bool may_unpack) {
@@ -96,29 +89,16 @@ Corpus read_any(const fs::path& path, const Reading& reading, bool may_unpack) {
     refuse_keys(path, reading, Format::kOther);
     return with_reading(std::move(*corpus), reading);
   }
-  std::map<Format, std::vector<Entry>> files;
-  for (Entry& entry : list_files(path)) files[format_of(entry.path)].push_back(std::move(entry));
-  const Format format = main_format(files);
-  std::vector<Entry> chosen = std::move(files[format]);
-  if (format == Format::kArchive && may_unpack && chosen.size() == 1) {
-    Corpus corpus = read_any(unpacked(chosen.front().path), reading, false);
-    corpus.files = {chosen.front().path};
-    return corpus;
-  }
+  Listing listing = choose_files(path, reading);
+  const Format format = listing.format == Format::kPlainText ? Format::kTable : listing.format;
+  if (format == Format::kArchive && may_unpack) return read_archive(path, listing, reading);
   if (format >= Format::kArchive) refuse_unknown(path);
-  refuse_keys(path, reading, format == Format::kPlainText ? Format::kTable : format);
-  Records records;
-  if (format == Format::kImage) {
-    records = read_images(path, std::move(chosen), reading);
-  } else {
-    records =
-        format == Format::kArray ? read_arrays(std::move(chosen), reading) : read_tables(std::move(chosen), reading);
-  }
-  for (const Format other : {Format::kArray, Format::kTable, Format::kImage, Format::kUnread}) {
-    if (other == format || files[other].empty()) continue;
-    records.warnings.push_back(fmt::format("files of another kind than the rest are not used: {}, such as {}",
-                                           with_commas(std::ssize(files[other])), files[other].front().path.string()));
-  }
+  refuse_keys(path, reading, format);
+  Records records = format == Format::kImage
+                        ? read_images(path, std::move(listing.files), reading)
+                        : (format == Format::kArray ? read_arrays : read_tables)(std::move(listing.files), reading);
+  std::ranges::copy(listing.warnings, std::back_inserter(records.warnings));
+  std::ranges::copy(listing.notes, std::back_inserter(records.preparation.notes));
   return assemble(std::move(records));
 }
 

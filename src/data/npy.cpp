@@ -73,16 +73,10 @@ void fill(const Npy& from, const Shape& strides, const Array& to) {
   }
 }
 
+// NumPy pads its strings with zeros.
 std::string from_utf32(std::string_view bytes, bool big_endian) {
-  std::string utf16 = "\xFE\xFF";
-  const auto add = [&](uint64_t unit) { (utf16 += static_cast<char>(unit >> 8U)) += static_cast<char>(unit); };
-  for (size_t at = 0; at < bytes.size(); at += 4) {
-    const uint64_t code = bits_at(&bytes[at], 4, big_endian);
-    if (code == 0) break;
-    if (code >= 0x10000) add(0xD800 + ((code - 0x10000) >> 10U & 0x3FFU));
-    add(code >= 0x10000 ? 0xDC00 + (code & 0x3FFU) : code);
-  }
-  return decode_text(utf16);
+  const std::string text = decode_text(std::string(big_endian ? "\0\0\xFE\xFF" : "\xFF\xFE\0\0", 4) += bytes);
+  return text.substr(0, text.find('\0'));
 }
 
 // What follows a key in the header, which is a Python dict written out.
@@ -190,6 +184,10 @@ Npy read_npy(const ByteSource& read) {
   if (array.shape.size() > kMaxAxes || size > kMaxDataBytes) {
     throw InputError("it claims the shape {}; the limits are {} axes and {}", array.shape, kMaxAxes,
                      human_bytes(kMaxDataBytes));
+  }
+  if (array.shape.size() > 1 && count_of({array.shape.begin() + 1, array.shape.end()}) > kMaxSampleValues) {
+    throw InputError("it has the shape {}, and the limit is {} values a sample", array.shape,
+                     with_commas(kMaxSampleValues));
   }
   array.owner = std::make_shared<std::string>(read(size + 1));
   array.bytes = *array.owner;

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "data/holdout.h"
+#include "data/leaks.h"
 #include "data/options.h"
 #include "data/reading_options.h"
 #include "data/scenario_options.h"
@@ -25,7 +26,17 @@ constexpr std::array kCommonSets{std::pair("common/test", &Split::common_test),
 
 bool by_time(const Config& config) { return config[options::kHoldout] == Holdout::kTime; }
 
+bool keeps_sides(const Dataset& data, const Config& config) {
+  return data.official_test > 0 &&
+         (config.given(options::kKeepSides) ? config[options::kKeepSides] : config.given(options::kSide));
+}
+
 Share with_test(const Dataset& data, Rows rows, const Config& config, int64_t seed, int client) {
+  if (keeps_sides(data, config)) {
+    Share share{.train = std::move(rows)};
+    restore_sides(data, share);
+    return share;
+  }
   const double fraction = config[options::kTestFraction];
   if (!by_time(config)) return cut_test(std::move(rows), fraction, Stream(seed, client, 0, "test"));
   Rows test = cut_latest(data, rows, part_of(std::ssize(rows), 1 - fraction));
@@ -62,8 +73,13 @@ Rows rows_to_deal(const Dataset& data, const Config& config, int64_t seed, Split
     Stream(seed, kServer, 0, "pool").shuffle(pool);
   }
   if (by_time(config)) pool = in_time_order(data, std::move(pool));
+  if (keeps_sides(data, config) && config[options::kCommonValidation] > 0) {
+    constexpr std::array kPlaces{1, 2, 0};  // validation rows are taken first, and test rows last
+    std::ranges::stable_sort(pool, {},
+                             [&](int64_t row) { return kPlaces[static_cast<size_t>(data.official_side(row))]; });
+  }
   split.common_validation = hold_out(pool, config, options::kCommonValidation);
-  if (by_time(config)) Stream(seed, kServer, 0, "rest").shuffle(pool);
+  if (by_time(config) || keeps_sides(data, config)) Stream(seed, kServer, 0, "rest").shuffle(pool);
   const int64_t limit = config[options::kDataLimit];
   if (limit > 0 && limit < std::ssize(pool)) pool.resize(limit);
   std::ranges::sort(pool);
@@ -144,6 +160,7 @@ void set_defaults(const Corpus& corpus, Config& config) {
     const Dataset& data = *corpus.data;
     const int64_t size = part_of(config[kDataLimit] > 0 ? std::min(config[kDataLimit], data.size()) : data.size(),
                                  config[kTestFraction]);
+    if (keeps_sides(data, config)) config.set_default(kCommonTest, data.official_test);
     config.set_default(kCommonTest, data.official_test > 0 ? std::min(size, data.official_test) : size);
   }
 }
@@ -175,9 +192,11 @@ void keep_natural_split(const Corpus& corpus, const Rows& rows, Config& config, 
   if (needs_global_test(config) && split.common_test.empty()) split.common_test = all_of(split, &Share::test);
 }
 
-void split_anew(const Dataset& data, const Rows& rows, Config& config, int64_t seed, int64_t batch, Split& split) {
+void split_anew(const Dataset& data, Rows rows, Config& config, int64_t seed, int64_t batch, Split& split) {
   const int64_t clients = config[options::kClients];
   if (config[options::kScheme] == Scheme::kTasks) {
+    if (keeps_sides(data, config))
+      std::erase_if(rows, [&](int64_t row) { return data.official_side(row) != Side::kTrain; });
     return deal_tasks(data, rows, stage_counts(config, clients), classes_per_task(data, rows, config),
                       Stream(seed, kServer, 0, "tasks"), split);
   }
@@ -234,6 +253,22 @@ Split split_groups(const Corpus& corpus, Config& config, int64_t seed, std::vect
   return groups.expanded(dealt, config[options::kScheme] == Scheme::kNatural);
 }
 
+// The benchmarks' files are pooled as their papers pool them, but people expect their own test set to stay one.
+void warn_of_moved_rows(const Corpus& corpus, const Split& split, const Config& config, Names& warnings) {
+  const Dataset& data = *corpus.data;
+  const int64_t moved = held_out_rows_in_training(data, split);
+  if (moved == 0 || !corpus.preparation || !corpus.preparation->places) return;
+  const std::string count = fmt::format("{} of the {} rows that the data holds out are trained on", with_commas(moved),
+                                        with_commas(data.official_test + data.official_validation));
+  if (config[options::kScheme] == Scheme::kNatural || keeps_sides(data, config)) {
+    warnings.push_back(count +
+                       ", since their groups have training rows too. Without split.group they would stay, and leak");
+  } else if (!config.given(options::kKeepSides)) {
+    warnings.push_back(count +
+                       ", since all rows are pooled and dealt anew. split.keep_sides = true would keep them out");
+  }
+}
+
 }  // namespace
 
 bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
@@ -248,6 +283,8 @@ Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batc
     warnings.push_back(fmt::format("{} windows are not used, since they share readings with ones that are held out",
                                    with_commas(dropped)));
   }
+  warn_of_moved_rows(corpus, split, config, warnings);
+  check_duplicates(corpus, split, config[options::kDropDuplicates], warnings);
   return split;
 }
 

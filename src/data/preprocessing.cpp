@@ -11,7 +11,7 @@
 namespace medley {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kFormat = 2;
 
 struct Stored {
   Reading reading{.purpose = Purpose::kUnlabelled};
@@ -23,7 +23,13 @@ struct Stored {
 };
 
 Json json_of(const Reading& reading) {
-  Json json{{"samples", reading.samples}, {"label", reading.label}, {"merge", reading.merge}};
+  Json json{{"samples", reading.samples},
+            {"label", reading.label},
+            {"merge", reading.merge},
+            {"rules", reading.rules},
+            {"verbatim", reading.verbatim.value_or(false)},
+            {"folders", reading.folders}};
+  if (reading.pixel_range) json["pixel_range"] = {reading.pixel_range->low, reading.pixel_range->high};
   if (!reading.numeric) return json;
   json["table"] = {{"header", reading.header.value_or(true)},
                    {"columns", reading.columns},
@@ -34,6 +40,8 @@ Json json_of(const Reading& reading) {
                    {"text", reading.text.value_or(Names())},
                    {"client", reading.client},
                    {"group", reading.group},
+                   {"id", reading.id},
+                   {"skip_lines", reading.skip_lines.value_or(Numbers())},
                    {"window", reading.window},
                    {"window_step", reading.step}};
   return json;
@@ -43,6 +51,10 @@ void read_reading(const Json& json, Reading& reading) {
   json.at("samples").get_to(reading.samples);
   json.at("label").get_to(reading.label);
   json.at("merge").get_to(reading.merge);
+  reading.rules = json.value("rules", 1);
+  reading.verbatim = json.value("verbatim", false);
+  reading.folders = json.value("folders", Names());
+  if (json.contains("pixel_range")) reading.pixel_range = {json["pixel_range"].at(0), json["pixel_range"].at(1)};
   if (!json.contains("table")) return;
   const Json& table = json.at("table");
   reading.header = table.at("header").get<bool>();
@@ -54,6 +66,8 @@ void read_reading(const Json& json, Reading& reading) {
   reading.text = table.at("text").get<Names>();
   table.at("client").get_to(reading.client);
   table.at("group").get_to(reading.group);
+  reading.id = table.value("id", "");
+  if (Numbers lines = table.value("skip_lines", Numbers()); !lines.empty()) reading.skip_lines = std::move(lines);
   table.at("window").get_to(reading.window);
   table.at("window_step").get_to(reading.step);
 }
@@ -64,6 +78,14 @@ Json json_of(const InputFit& fit) {
     categories.push_back({{"hash", column.hash}, {"buckets", column.buckets}});
   return {
       {"mean", fit.mean}, {"std", fit.deviation}, {"gaps", fit.gaps}, {"categories", categories}, {"words", fit.words}};
+}
+
+// Whether float32 would blur a column by more than a hundredth of its deviation.
+bool needs_float64(const InputFit& fit) {
+  constexpr double kMostOffset = 1 << 17U;
+  return !std::ranges::equal(fit.mean, fit.deviation, [](double mean, double deviation) {
+    return deviation == 0 || std::abs(mean) <= kMostOffset * deviation;
+  });
 }
 
 InputFit fit_in(const Json& json) {
@@ -82,7 +104,9 @@ bool all_below(const std::vector<int64_t>& values, int64_t bound) {
 }
 
 bool is_sound(const InputFit& fit, const Stored& stored) {
-  const auto has_hash = [](const InputFit::Categories& column) { return all_below({column.hash}, kCategoryHashes); };
+  const auto has_hash = [](const InputFit::Categories& column) {
+    return column.hash == InputFit::Categories::kWholeValue || all_below({column.hash}, kCategoryHashes);
+  };
   return fit.mean.size() == fit.deviation.size() && all_below(fit.gaps, std::ssize(fit.mean)) &&
          all_below(fit.words, kWordBuckets) && std::ranges::all_of(fit.categories, has_hash) &&
          fit.categories.size() == stored.reading.categorical.value_or(Names()).size() &&
@@ -91,6 +115,7 @@ bool is_sound(const InputFit& fit, const Stored& stored) {
 
 bool is_sound(const Stored& stored) {
   const Reading& reading = stored.reading;
+  if (!reading.pixel_range.value_or(PixelRange()).is_sound()) return false;
   const bool flat = stored.modality == Modality::kTable || stored.modality == Modality::kText;
   return !stored.shape.empty() && (!flat || stored.shape.size() == 1) && std::ranges::min(stored.shape) >= 1 &&
          count_of(stored.shape) <= kMaxSampleValues && (stored.modality != Modality::kText || stored.shape[0] > 1) &&
@@ -155,7 +180,10 @@ Json preprocessing_of(const Corpus& corpus, int client) {
     json["mean"] = data.scaling.mean;
     json["std"] = data.scaling.deviation;
   }
-  if (!preparation.fits.empty()) json["fit"] = json_of(preparation.fits.at(preparation.fits.size() == 1 ? 0 : client));
+  if (preparation.fits.empty()) return json;
+  const InputFit& fit = preparation.fits.at(preparation.fits.size() == 1 ? 0 : client);
+  json["fit"] = json_of(fit);
+  if (needs_float64(fit)) json["dtype"] = "float64";
   return json;
 }
 
@@ -173,14 +201,17 @@ NewData read_new_data(const Json& preprocessing, const std::filesystem::path& pa
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
-  NewData found{.rows = corpus.preparation->rows, .truth = corpus.preparation->truth, .warnings = corpus.warnings};
+  NewData found{.ids = corpus.preparation->ids, .truth = corpus.preparation->truth, .warnings = corpus.warnings};
+  if (!found.ids.empty()) found.ids.resize(data.size());
   data.class_names = stored.reading.classes;
   data.classes = std::ssize(data.class_names);
   data.scaling = stored.scaling;
   if (found.truth.empty()) found.truth = data.labels;
   std::ranges::replace_if(found.truth, [&](int64_t label) { return label >= data.classes; }, -1);
-  while (std::ssize(found.rows) < data.size())
-    found.rows.push_back(fmt::format("{}[{}]", path.string(), found.rows.size()));
+  for (int64_t row = 0; row < data.size(); ++row) {
+    found.rows.push_back(corpus.preparation->places ? corpus.preparation->place_of(row)
+                                                    : fmt::format("{}[{}]", path.string(), row));
+  }
   std::ranges::fill(data.labels, 0);
   found.data = std::make_shared<Dataset>(std::move(data));
   return found;

@@ -18,7 +18,8 @@ Json preprocessing_of(const Corpus& corpus, int client);
 struct NewData {
   std::shared_ptr<const Dataset> data;  ///< A View of it reads as the network's inputs. Its labels are all 0.
   Names rows;                           ///< Where each came from: "cat.png", "a.csv:12" or "a.npz[11]".
-  std::vector<int64_t> truth;           ///< Each row's class, or −1 if it has no label or an unknown one.
+  Names ids;                   ///< Each row's value in the column of `data.id`. Empty if the files have no such column.
+  std::vector<int64_t> truth;  ///< Each row's class, or −1 if it has no label or an unknown one.
   Names warnings;
 };
 

@@ -1,5 +1,7 @@
 #include "data/reading.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "core/config.h"
@@ -24,20 +26,45 @@ Shape image_size_in(const Config& config) {
   return {static_cast<int64_t>(sides.front()), static_cast<int64_t>(sides.back())};
 }
 
+std::optional<PixelRange> pixel_range_in(const Config& config) {
+  if (!config.given(kPixelRange)) return std::nullopt;
+  const Numbers& ends = config[kPixelRange];
+  if (ends.size() != 2 || ends[0] + 1 > ends[1] || ends[0] != std::floor(ends[0]) || ends[1] != std::floor(ends[1]))
+    config.refuse(kPixelRange, "give two whole numbers, the lower first, as in [0, 4095]");
+  return PixelRange{static_cast<int64_t>(ends[0]), static_cast<int64_t>(ends[1])};
+}
+
+const Names& folders_in(const Config& config) {
+  const Names& parts = config[kFolders];
+  const auto count = [&](const char* part) { return std::ranges::count(parts, part); };
+  if (!parts.empty() && (count("class") != 1 || count("client") > 1 || count("group") > 1))
+    config.refuse(kFolders, "it needs one class, and at most one client and one group");
+  return parts;
+}
+
 }  // namespace
 
 Reading Reading::from(const Config& config) {
   if (config[kChannels] == 2) config.refuse(kChannels, "it is 1 for grey or 3 for colour");
   if (config.given(kWindowStep) && !config.given(kWindow)) config.refuse(kWindowStep, "it needs data.window");
-  Reading reading{.samples = config[kSamples],
+  Reading reading{.rules = if_given(config, kRules).value_or(kNewestRules),
+                  .files = config[kFiles],
+                  .exclude = config[kExclude],
+                  .sides_in_names = if_given(config, kSidesInNames),
+                  .folders = folders_in(config),
+                  .samples = config[kSamples],
                   .label = config[kLabel],
                   .client = config[kClient],
                   .group = config[kSplitGroup],
+                  .side = config[kSide],
+                  .id = config[kId],
+                  .verbatim = if_given(config, kVerbatim),
                   .classes = config[kClassNames],
                   .merge = config[kMerge],
                   .most_classes = config[kMostClasses],
                   .header = if_given(config, kHeader),
                   .columns = config[kColumns],
+                  .skip_lines = if_given(config, kSkipLines),
                   .decimal = config[kDecimal],
                   .missing = config[kMissing],
                   .numeric = if_given(config, kNumeric),
@@ -50,6 +77,7 @@ Reading Reading::from(const Config& config) {
                   .step = config[config.given(kWindowStep) ? kWindowStep : kWindow],
                   .image_size = image_size_in(config),
                   .channels = config[kChannels],
+                  .pixel_range = pixel_range_in(config),
                   .cache = config[kCache]};
   if (config.given(kKind))
     reading.kind = static_cast<Modality>(std::ranges::find(kKindNames, config[kKind]) - kKindNames.begin());
@@ -57,6 +85,7 @@ Reading Reading::from(const Config& config) {
 }
 
 void Reading::pin(Config& config) const {
+  config.set(kRules, rules);
   if (kind) config.set(kKind, kKindNames[static_cast<size_t>(*kind)]);
   if (!label.empty()) config.set(kLabel, label);
   if (!classes.empty()) config.set(kClassNames, classes);
@@ -67,6 +96,19 @@ void Reading::pin(Config& config) const {
   if (text) config.set(kText, *text);
   if (!image_size.empty()) config.set(kImageSize, Numbers(image_size.begin(), image_size.end()));
   if (channels > 0) config.set(kChannels, channels);
+  if (pixel_range)
+    config.set(kPixelRange, Numbers{static_cast<double>(pixel_range->low), static_cast<double>(pixel_range->high)});
+}
+
+void keep_stored_rules(Config& config) { config.set_default(kRules, int64_t{1}); }
+
+std::string Place::name() const {
+  if (style == Style::kFile) return *file;
+  return style == Style::kLine ? fmt::format("{}:{}", *file, number) : fmt::format("{}[{}]", *file, number);
+}
+
+std::string Preparation::place_of(int64_t row) const {
+  return places ? (*places)[row].name() : fmt::format("sample {}", row);
 }
 
 }  // namespace medley

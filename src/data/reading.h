@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/options.h"
 #include "core/sample_type.h"
+#include "image/decode.h"
 
 namespace medley {
 
@@ -21,20 +23,32 @@ enum class Purpose : uint8_t {
 
 enum class Caching : uint8_t { kAuto, kAlways, kNever };
 
+/// The newest version of the rules by which files are read and fitted. See `data.rules`.
+inline constexpr int64_t kNewestRules = 2;
+
 /// How files become samples. The members are the keys of [data]. A reader works out those that are empty.
 struct Reading {
   Purpose purpose = Purpose::kTraining;
+  int64_t rules = kNewestRules;
+  Names files;
+  Names exclude;
+  std::optional<bool> sides_in_names;
+  Names folders;
   std::optional<Modality> kind;
   std::string samples;
   std::string label;
   std::string client;
   std::string group;
+  std::string side;
+  std::string id;
+  std::optional<bool> verbatim;
   Names classes;
   Names merge;
   int64_t most_classes = 0;
 
   std::optional<bool> header;
   Names columns;
+  std::optional<Numbers> skip_lines;
   std::string decimal;
   Names missing;
   std::optional<Names> numeric;
@@ -48,19 +62,27 @@ struct Reading {
 
   Shape image_size;
   int64_t channels = 0;
+  std::optional<PixelRange> pixel_range;
   Caching cache = Caching::kAuto;
 
   bool needs_labels() const { return purpose != Purpose::kUnlabelled; }
+  bool guesses() const { return purpose == Purpose::kFirstLook; }
 
   static Reading from(const Config& config);
   /// Records in a config what a reader worked out, so that other files are read alike under it.
   void pin(Config& config) const;
 };
 
+/// For the config of a run or a kit, which keeps the rules that it was made under. The first recorded none.
+void keep_stored_rules(Config& config);
+
 /// What has been learnt from training rows. Raw samples become a network's inputs under it.
 struct InputFit {
   /// The values of a categorical column that have an input each, by their buckets under one of the hashes.
   struct Categories {
+    /// As `hash`: each value is a bucket by itself, so no two are confused.
+    static constexpr int64_t kWholeValue = -1;
+
     int64_t hash = 0;
     std::vector<int64_t> buckets;
   };
@@ -72,19 +94,36 @@ struct InputFit {
   std::vector<int64_t> words;  ///< The bucket of each word that has a token id, commonest first.
 };
 
+/// Where a sample came from.
+struct Place {
+  enum class Style : uint8_t { kFile, kLine, kIndex };
+
+  std::shared_ptr<const std::string> file;
+  int64_t number = 0;
+  Style style = Style::kFile;
+
+  /// "cat.png", "a.csv:12" or "a.npz[11]".
+  std::string name() const;
+};
+
 /// What a corpus knows of its way from the files to the networks.
 struct Preparation {
   Reading reading;
   /// The reader's samples need a InputFit. A raw table is float64 [numbers, then hashes of categories], raw windows are
-  /// float32, both with NaN where a value is missing, and raw text is float32 [each word's bucket + 1, then zeros].
+  /// float32 unless they need float64, both with NaN where a value is missing, and raw text is float32 [each word's
+  /// bucket + 1, then zeros].
   bool raw = false;
   std::vector<InputFit> fits;  ///< Once fitted: one for all, or one for each client.
   /// For each categorical column of a table, the name of each of its hashes. No other party is told them.
   std::vector<std::map<double, std::string>> levels;
-  Names notes;  ///< What was found and guessed, in sentences.
-  Names rows;   ///< Of unlabelled data: where each row came from.
+  Names notes;  ///< How the files were taken where that needs no warning. `init` and `check` show them.
+  std::shared_ptr<const std::vector<Place>> places;  ///< Of each row. Null for the formats of benchmarks.
+  Names ids;  ///< Of unlabelled data: each row's value in the column of `data.id`, if it has that column.
   /// Of unlabelled data: each row's class, or −1. Empty if the data set's own labels are the classes.
   std::vector<int64_t> truth;
+
+  /// Where a row came from.
+  std::string place_of(int64_t row) const;
 };
 
 }  // namespace medley

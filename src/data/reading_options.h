@@ -14,6 +14,25 @@ namespace options {
 /// The names of the modalities, in their order.
 inline const Names kKindNames{"image", "table", "sensor", "text"};
 
+inline const Option<int64_t> kRules{"data.rules", std::nullopt,
+                                    "The version of the rules by which files are read and fitted. By default the "
+                                    "newest, but a run or a kit keeps those "
+                                    "that it was made under.",
+                                    between(1, kNewestRules)};
+inline const Option<Names> kFiles{
+    "data.files", std::nullopt,
+    R"(Patterns for the files of a folder to use, as in `["*.csv", "*.txt"]`. By default those of the commonest kind.)"};
+inline const Option<Names> kExclude{"data.exclude", std::nullopt,
+                                    R"(Patterns for files and folders to leave out, as in `["old", "*.json"]`.)"};
+inline const Option<bool> kSidesInNames{
+    "data.sides_in_names", std::nullopt,
+    "Whether train, val and test mark the sides of the split in names of files and folders that they pair up. By "
+    "default they do."};
+inline const Option<Names> kFolders{"data.folders", std::nullopt,
+                                    "What each level of folders above an image stands for, from the outside in. A "
+                                    "group, such as a patient, stays on one "
+                                    R"(side. By default `["class"]` or `["client", "class"]`.)",
+                                    one_of({"client", "class", "group", "nothing"})};
 inline const Option<std::string> kKind{"data.kind", std::nullopt,
                                        "What the samples of an array are. By default its shape and type decide.",
                                        one_of(kKindNames)};
@@ -27,6 +46,19 @@ inline const Option<std::string> kClient{
     "data.client", std::nullopt,
     "The column or array that names each row's client. By default each file or folder is a client, if there are "
     "several."};
+inline const Option<std::string> kSide{
+    "data.side", std::nullopt,
+    "The column or array that says whether each row is for training, validation or testing."};
+inline const Option<std::string> kId{
+    "data.id", std::nullopt,
+    "The column that names each row. It is never an input, and `medley predict` passes it on."};
+inline const Option<std::string> kPositive{
+    "data.positive", std::nullopt,
+    "The class that sensitivity, specificity and log odds are about. By default the second of two."};
+inline const Option<bool> kVerbatim{
+    "data.verbatim", std::nullopt,
+    "Takes labels, categories, clients and groups just as they are written: letter case counts, 1.0 is not 1, and only "
+    "an empty cell and `data.missing` are missing. By default such spellings are merged, with a warning."};
 inline const Option<Names> kClassNames{
     "data.classes", std::nullopt,
     "The classes, in the order of their ids. By default those of `data.merge`, then the other labels found, sorted. "
@@ -37,6 +69,11 @@ inline const Option<bool> kHeader{"data.header", std::nullopt,
                                   "Whether a table's first row names its columns. By default its cells decide."};
 inline const Option<Names> kColumns{"data.columns", std::nullopt,
                                     R"(Names for the columns of files without a header. By default "1", "2", ….)"};
+inline const Option<Numbers> kSkipLines{
+    "data.skip_lines", std::nullopt,
+    "The numbers of the lines above or below a table's header that are not data. By default a title and a row of units "
+    "are recognised, with a warning; 0 leaves out neither.",
+    between(0, 100)};
 inline const Option<std::string> kDecimal{
     "data.decimal", std::nullopt, "The decimal mark. By default each file's numbers decide.", one_of({".", ","})};
 inline const Option<Names> kMissing{"data.missing", std::nullopt,
@@ -49,6 +86,8 @@ inline const Option<Names> kCategorical{"data.categorical", std::nullopt,
 inline const Option<Names> kText{"data.text", std::nullopt,
                                  "Columns of text. They are joined, and the networks see nothing else."};
 inline const Option<Names> kIgnore{"data.ignore", std::nullopt, "Columns that are not used."};
+inline const Option<int64_t> kMostCategories{
+    "data.max_categories", 256, "How many of a column's commonest categories get an input each.", between(1, 4096)};
 inline const Option<int64_t> kLength{"data.length", Reading().length,
                                      "Text: the tokens in a sample, the start token included.", between(2, 100'000)};
 inline const Option<int64_t> kVocabulary{"data.vocabulary", Reading().vocabulary, "Text: the most token ids.",
@@ -77,6 +116,11 @@ inline const Option<Numbers> kImageSize{
 inline const Option<int64_t> kChannels{"data.channels", std::nullopt,
                                        "1 for grey or 3 for colour. By default colour, unless the images are grey.",
                                        between(1, 3)};
+inline const Option<Numbers> kPixelRange{
+    "data.pixel_range", std::nullopt,
+    "The values of 16-bit images that become black and white, as in `[0, 4095]`. By default a round range that holds "
+    "all of them.",
+    between(-65'536, 65'535)};
 inline const Choice<Caching> kCache{
     "data.cache",
     {{"auto", Caching::kAuto}, {"always", Caching::kAlways}, {"never", Caching::kNever}},
@@ -85,6 +129,12 @@ inline const Option<std::string> kSplitGroup{
     "split.group", std::nullopt,
     "A column or array, such as the patient. Rows that agree in it stay on one side of every split, and the split's "
     "counts and fractions are then of groups."};
+inline const Option<bool> kKeepSides{
+    "split.keep_sides", std::nullopt,
+    "Whether rows stay on the side that the data gives them when they are dealt to clients. By default they do under "
+    "`data.side`; other training and test files are pooled first."};
+inline const Option<bool> kDropDuplicates{"split.drop_duplicates", false,
+                                          "Leaves out each training sample that is identical to one that is held out."};
 inline const Choice<Holdout> kHoldout{
     "split.holdout",
     {{"auto", Holdout::kAuto}, {"random", Holdout::kRandom}, {"time", Holdout::kTime}},

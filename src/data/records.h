@@ -11,18 +11,6 @@
 
 namespace medley {
 
-/// Where a sample came from.
-struct Place {
-  enum class Style : uint8_t { kFile, kLine, kIndex };
-
-  std::shared_ptr<const std::string> file;
-  int64_t number = 0;
-  Style style = Style::kFile;
-
-  /// "cat.png", "a.csv:12" or "a.npz[11]".
-  std::string name() const;
-};
-
 /// What the files say of a sample, in their own words. Each is empty where they say nothing.
 struct Tags {
   Place place;
@@ -39,12 +27,19 @@ struct Records {
   Preparation preparation;
   Names files;
   Names warnings;
+
+  void warn(std::string text) { warnings.push_back(std::move(text)); }
+  void note(std::string text) { preparation.notes.push_back(std::move(text)); }
+  void say(bool as_warning, std::string text) { as_warning ? warn(std::move(text)) : note(std::move(text)); }
 };
 
-/// Turns labels into class ids and clients into shares. Training rows must come before the others.
+/// Turns labels into class ids and clients into shares. Training rows come first, and test rows last.
 Corpus assemble(Records records);
 
-/// Arrays of one type that agree in all sides but the first, as one.
+/// Throws PastLimit if there are too many classes or clients. It needs no samples.
+void check_counts(const Records& records);
+
+/// Arrays that agree in all sides but the first, as one. They have one type, or else float32 becomes float64.
 Array stacked(std::vector<Array> parts);
 
 /// Throws InputError, naming `where`, if samples of this shape and type are past a limit.

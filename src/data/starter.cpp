@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "data/benchmarks.h"
+#include "data/cells.h"
 #include "data/reading.h"
 
 namespace medley {
@@ -32,11 +33,23 @@ class Page {
   std::string text_ = "# `medley check` shows what this file means, and `medley list options` gives every key.\n";
 };
 
-std::string some_of(Names names) {
+std::string some_of(const Names& names) {
   constexpr size_t kMostShown = 15;
-  const size_t more = names.size() - std::min(names.size(), kMostShown);
-  names.resize(names.size() - more);
-  return fmt::format("{}{}", fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : "");
+  return first_few(names, kMostShown);
+}
+
+// Of two classes, the one that sensitivity is most likely meant for: not "healthy" or "no", and else the rarer.
+std::string likely_positive(const Dataset& data) {
+  const auto is_negative = [](const std::string& name) {
+    const std::vector<std::string> words = words_of_name(name);
+    return !words.empty() && is_listed(words.front(),
+                                       " 0 no non not n false neg negative healthy normal benign b control "
+                                       "controls absent absence none ok good pass alive survived ham ");
+  };
+  const Names& names = data.class_names;
+  if (is_negative(names[0]) != is_negative(names[1])) return names[is_negative(names[0]) ? 1 : 0];
+  if (is_number(names[0]) && is_number(names[1])) return names[1];
+  return names[2 * std::ranges::count(data.labels, 0) < data.size() ? 0 : 1];
 }
 
 // Labels that are numbered from 0 or 1 take the names in a classes.txt beside the data, as AG News has one.
@@ -111,8 +124,7 @@ Names findings_in(const Corpus& corpus) {
     if (gaps > 0) found.push_back(fmt::format("Missing numbers: {}", with_commas(gaps)));
   }
   if (!corpus.overlaps.empty()) found.emplace_back("The windows overlap, so none near a test window is trained on.");
-  std::ranges::copy(corpus.preparation->notes, std::back_inserter(found));
-  for (const std::string& warning : corpus.warnings) found.push_back("Warning: " + warning);
+  for (const std::string& note : corpus.preparation->notes) found.push_back("Note: " + note);
   return found;
 }
 
@@ -135,7 +147,13 @@ void write_data(const Corpus& corpus, const std::string& path, Page& page) {
   if (!reading.samples.empty()) page.set("samples", reading.samples, "the array of samples");
   if (!reading.label.empty()) page.set("label", reading.label, "what to predict");
   if (!reading.client.empty()) page.set("client", reading.client, "who holds each sample");
-  if (const Names rules = listed_classes(corpus); !rules.empty()) {
+  if (!reading.side.empty()) page.set("side", reading.side, "which rows are for training and testing");
+  if (!reading.id.empty()) page.set("id", reading.id, "names each row; never an input");
+  page.set_if_any("folders", reading.folders, "what the folders stand for; a group stays on one side");
+  const Names rules = listed_classes(corpus);
+  if (rules.empty() && corpus.data->class_names.size() == 2)
+    page.set("positive", likely_positive(*corpus.data), "the class that sensitivity is about");
+  if (!rules.empty()) {
     page.set("merge", rules, "from classes.txt");
   } else if (reading.classes.size() > 2) {
     page.offer("merge", Names{fmt::format("either = {}, {}", reading.classes[1], reading.classes[2])}, "joins classes");
@@ -144,6 +162,10 @@ void write_data(const Corpus& corpus, const std::string& path, Page& page) {
   if (!reading.image_size.empty()) {
     page.set("image_size", Numbers(reading.image_size.begin(), reading.image_size.end()), "height and width");
     page.set("channels", reading.channels, "1 for grey, 3 for colour");
+  }
+  if (const std::optional<PixelRange> range = reading.pixel_range) {
+    page.set("pixel_range", Numbers{static_cast<double>(range->low), static_cast<double>(range->high)},
+             "black and white");
   }
   if (!corpus.preparation->raw) return;
   if (modality == Modality::kText)
@@ -166,7 +188,11 @@ void write_split(const Corpus& corpus, Page& page) {
   } else {
     page.set("scheme", "natural", "the clients that the data names");
   }
-  if (corpus.shares.empty() || corpus.uncut) page.set("test_fraction", 0.25, "of each client's samples");
+  if (corpus.preparation->places && !corpus.uncut) {
+    page.set("keep_sides", true, "the data says which samples are for testing");
+  } else if (corpus.shares.empty() || corpus.uncut) {
+    page.set("test_fraction", 0.25, "of each client's samples");
+  }
   if (!reading.group.empty()) page.set("group", reading.group, "rows that agree in it stay on one side");
   if (reading.group.empty() && !corpus.overlaps.empty()) page.set("holdout", "time", "the last windows of each class");
 }

@@ -9,7 +9,7 @@
 namespace medley {
 
 struct Starter {
-  Names findings;  ///< For people, a line each.
+  Names findings;  ///< For people, a line each. The warnings are not among them.
   std::string config;
 };
 

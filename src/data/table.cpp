@@ -1,7 +1,6 @@
 #include "data/table.h"
 
 #include <array>
-#include <set>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -9,24 +8,52 @@
 #include "data/arrow.h"
 #include "data/cells.h"
 #include "data/delimited.h"
+#include "data/table_text.h"
 
 namespace medley {
 namespace {
 
 bool is_parquet_name(const std::string& name) { return name.ends_with(".parquet") || name.ends_with(".pq"); }
 
-std::string text_of(const std::filesystem::path& file) {
-  std::string text;
-  for_each_member(file, [&](const StoredFile& member) {
-    constexpr int64_t kGlance = 4096;
-    std::string bytes = member.read(kGlance);
-    require_text(bytes, member.where);
-    bytes += member.read(kMaxTableBytes + 1 - kGlance);
-    if (std::ssize(bytes) > kMaxTableBytes)
-      throw InputError("{} unpacks to more than the limit of {}", member.where, human_bytes(kMaxTableBytes));
-    text = table_text(bytes);
-  });
-  return text;
+// Empties the lines of `data.skip_lines`. New files need not have them, so there a header and numbers are spared.
+void empty_listed_lines(std::string& text, const Reading& reading, TableFile& table) {
+  const Numbers lines = reading.skip_lines.value_or(Numbers());
+  size_t at = 0;
+  for (int line = 1; !lines.empty() && line <= std::ranges::max(lines) && at < text.size(); ++line) {
+    const size_t size = std::min(text.find('\n', at), text.size()) - at;
+    const std::string content = text.substr(at, size);
+    const std::string first_input =
+        reading.numeric.value_or(Names()).empty() ? reading.label : reading.numeric->front();
+    const bool spared = !reading.needs_labels() && (content.find(first_input) != std::string::npos ||
+                                                    (line > 1 && content.find_first_of("0123456789") < size));
+    if (std::ranges::count(lines, line) == 0 || spared) {
+      at += size + 1;
+      continue;
+    }
+    text.erase(at++, size);
+    (reading.needs_labels() ? table.notes : table.warnings)
+        .push_back(fmt::format("{}:{} is left out under data.skip_lines: {:.60}", table.where, line, content));
+  }
+}
+
+void tell_of_outline(const Dialect& dialect, const Lines& lines, TableFile& table) {
+  if (dialect.title_lines > 0) {
+    table.warnings.push_back(
+        fmt::format("{}: what stands above line {} is taken for a title; data.skip_lines would "
+                    "name the lines to leave out",
+                    table.where, dialect.title_lines + 1));
+  }
+  if (dialect.units_line > 0) {
+    table.warnings.push_back(
+        fmt::format("{}:{} is taken for a row of units, and left out; data.skip_lines would name "
+                    "the lines to leave out",
+                    table.where, dialect.units_line));
+  }
+  if (!lines.skipped.empty()) {
+    table.notes.push_back(
+        fmt::format("{} lines that begin with # or repeat the header are left out, the first at {}:{}",
+                    with_commas(std::ssize(lines.skipped)), table.where, lines.skipped.front()));
+  }
 }
 
 // The mark that most of the numbers need. Those like 1,234 suit both, and have no say.
@@ -49,19 +76,18 @@ void choose_decimal(TableFile& table, char delimiter) {
   table.decimal_is_sure = points + commas == 0 ? !open : points == 0 || commas == 0;
 }
 
-TableFile read_delimited(const std::filesystem::path& file, const Reading& reading) {
-  const std::string text = text_of(file);
+TableFile read_delimited(const std::filesystem::path& file, const Reading& reading, Portion portion) {
+  std::string text = read_table_text(file, portion);
   TableFile table{.where = file.string()};
+  empty_listed_lines(text, reading, table);
   const Dialect dialect = sniff(text, reading, table.where);
   table.has_header = dialect.has_header;
   table.columns.resize(dialect.names.size());
   for (size_t i = 0; i < dialect.names.size(); ++i) table.columns[i].name = dialect.names[i];
-  if (dialect.title_lines > 0) {
-    table.warnings.push_back(
-        fmt::format("{}: what stands above line {} is taken for a title", table.where, dialect.title_lines + 1));
-  }
-  table.lines = for_each_block(text, dialect, table.where,
+  Lines lines = for_each_block(text, dialect, table.where,
                                [&](std::string_view block) { append_csv(block, dialect.delimiter, table); });
+  tell_of_outline(dialect, lines, table);
+  table.lines = std::move(lines.rows);
   if (reading.decimal.empty()) {
     choose_decimal(table, dialect.delimiter);
   } else {
@@ -72,23 +98,40 @@ TableFile read_delimited(const std::filesystem::path& file, const Reading& readi
 
 void check_names(TableFile& table) {
   // pandas and R write their row numbers under an empty name.
-  if (std::erase_if(table.columns, [](const Column& column) { return column.name.empty(); }) > 0)
-    table.warnings.push_back(fmt::format("{}: a column without a name is not used", table.where));
-  std::set<std::string> seen;
-  for (const Column& column : table.columns) {
-    if (!seen.insert(folded(column.name)).second)
-      throw InputError("{} has two columns called \"{:.80}\"", table.where, column.name);
+  if (std::erase_if(table.columns, [](const Column& column) { return column.name.empty(); }) > 0) {
+    table.warnings.push_back(
+        fmt::format("{}: a column without a name is taken for row names; it is used only if it gets one", table.where));
   }
   if (table.columns.empty() || table.rows() == 0) throw InputError("{} holds no rows", table.where);
+  table.index_names();
+  std::unordered_map<std::string, int> suffixes;
+  Names renamed;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    Column& column = table.columns[i];
+    if (table.places.at(folded(column.name)) == i) continue;
+    column.repeats = column.name;
+    int& suffix = suffixes.try_emplace(folded(column.name), 1).first->second;
+    while (!table.places.try_emplace(folded(column.name), i).second)
+      column.name = fmt::format("{}_{}", column.repeats, ++suffix);
+    renamed.push_back(fmt::format("\"{:.80}\"", column.name));
+  }
+  if (renamed.empty()) return;
+  table.warnings.push_back(
+      fmt::format("{} has a column's name twice, so the later gets a suffix: {}. data.ignore would "
+                  "leave it out",
+                  table.where, first_few(renamed)));
 }
 
 }  // namespace
 
+void TableFile::index_names() {
+  places.clear();
+  for (size_t i = 0; i < columns.size(); ++i) places.try_emplace(folded(columns[i].name), i);
+}
+
 const Column* TableFile::find(std::string_view name) const {
-  auto found = std::ranges::find(columns, name, &Column::name);
-  if (found == columns.end())
-    found = std::ranges::find(columns, folded(trimmed(name)), [](const Column& each) { return folded(each.name); });
-  return found == columns.end() ? nullptr : &*found;
+  const auto found = places.find(folded(trimmed(name)));
+  return found == places.end() ? nullptr : &columns[found->second];
 }
 
 const Column& TableFile::at(std::string_view name, std::string_view key) const {
@@ -107,8 +150,9 @@ bool is_table_name(const std::string& name) {
   return is_parquet_name(name) || std::ranges::any_of(kEndings, [&](const char* end) { return name.ends_with(end); });
 }
 
-TableFile read_table(const std::filesystem::path& file, const Reading& reading) {
-  TableFile table = is_parquet_name(plain_name(file)) ? read_parquet(file) : read_delimited(file, reading);
+TableFile read_table(const std::filesystem::path& file, const Reading& reading, Portion portion) {
+  TableFile table =
+      is_parquet_name(plain_name(file)) ? read_parquet(file, portion) : read_delimited(file, reading, portion);
   check_names(table);
   return table;
 }

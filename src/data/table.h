@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
+#include "data/dataset.h"
 #include "data/reading.h"
 
 namespace medley {
@@ -17,6 +19,7 @@ inline constexpr int64_t kMaxTableBytes = int64_t{2} << 30U;
 class Column {
  public:
   std::string name;
+  std::string repeats;  ///< The name in the file, if an earlier column has it too.
 
   void add(std::string_view cell) {
     text_ += cell;
@@ -42,19 +45,29 @@ struct TableFile {
   bool has_header = true;
   char decimal = '.';
   bool decimal_is_sure = true;  ///< If not, 1,234 and 1.234 could each mean two things.
+  Side side = Side::kTrain;     ///< As its path gives it.
   Names warnings;
+  Names notes;
+  std::unordered_map<std::string, size_t> places;  ///< Of the columns, by their folded names.
 
   size_t rows() const { return lines.size(); }
+  /// To be called whenever names have changed.
+  void index_names();
   /// The column of this name in any letter case, or nullptr.
   const Column* find(std::string_view name) const;
   /// The same. Throws an InputError that names `key`, which asked for it, if there is none.
   const Column& at(std::string_view name, std::string_view key) const;
 };
 
+enum class Portion : uint8_t {
+  kWhole,
+  kStartOfLarge,  ///< The first rows of a file that takes long to read, and none of any other.
+};
+
 /// Whether a name in lower case is that of a table.
 bool is_table_name(const std::string& name);
 
 /// Reads a table, compressed or not. Whatever is wrong with it is an InputError that names the file and the line.
-TableFile read_table(const std::filesystem::path& file, const Reading& reading);
+TableFile read_table(const std::filesystem::path& file, const Reading& reading, Portion portion = Portion::kWhole);
 
 }  // namespace medley

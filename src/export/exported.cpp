@@ -114,9 +114,9 @@ class Reader {
 
 void require_free_for_export(const fs::path& folder) {
   std::error_code error;
-  if (fs::exists(folder, error) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
-    throw InputError("{} exists already, and is not an empty folder. Choose another with --out", folder.string());
-  }
+  if (!fs::exists(folder, error) || (fs::is_directory(folder, error) && fs::is_empty(folder, error))) return;
+  if (fs::exists(folder / kPartialSuffix, error) && !fs::exists(folder / kManifest, error)) return;
+  throw InputError("{} exists already, and is not an empty folder. Choose another with --out", folder.string());
 }
 
 void write_export(const Exported& exported, const fs::path& folder) {
@@ -136,18 +136,27 @@ void write_export(const Exported& exported, const fs::path& folder) {
   files.emplace_back(kOnnx, to_onnx(exported));
   files.emplace_back(kManifest, json_text(manifest, 1));  // last, since it is what makes the folder an export
 
+  // A folder that exists may be a mount point or the working folder, so it is filled from within and not replaced.
+  const fs::path whole = fs::absolute(folder / "").lexically_normal().parent_path();
+  const bool exists = fs::exists(whole);
+  const fs::path partial =
+      exists ? whole / kPartialSuffix : partial_name(whole.parent_path() / ("." + whole.filename().string()));
   std::error_code error;
-  fs::create_directories(folder, error);
+  fs::create_directories(partial, error);
   if (error) throw InputError("cannot create {}: {}", folder.string(), error.message());
   try {
-    for (const auto& [name, bytes] : files) write_atomically(folder / name, bytes);
+    for (const auto& [name, bytes] : files) write_atomically(partial / name, bytes);
   } catch (const Error&) {
-    for (const auto& [name, bytes] : files) {
-      fs::remove(folder / name, error);
-      fs::remove(partial_name(folder / name), error);
-    }
+    fs::remove_all(partial, error);
     throw;
   }
+  if (exists) {
+    for (const auto& [name, bytes] : files) fs::rename(partial / name, whole / name);
+    fs::remove_all(partial);
+  } else {
+    fs::rename(partial, whole);
+  }
+  sync_to_disk(exists ? whole : whole.parent_path());
 }
 
 Exported read_export(const fs::path& path) {

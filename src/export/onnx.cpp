@@ -12,36 +12,46 @@ namespace {
 
 constexpr const char* kValues = "values";
 
-// (x − mean) / deviation along a sample's first side, where a short list repeats. A missing value becomes 0, as does
-// one that never varied in training.
-std::string standardised(GraphWriter& w, const std::string& x, const Shape& sample, const Json& scaling,
-                         double unit = 1) {
+std::string narrowed(GraphWriter& w, const std::string& x, ElementType type) {
+  return type == kDouble ? w.op("Cast", {x}, {{"to", kFloat}}) : x;
+}
+
+// (x − mean) / deviation as float32, along a sample's first side, where a short list repeats. A missing value becomes
+// 0, as does one that never varied in training. `type` is that of x.
+std::string standardised(GraphWriter& w, const std::string& x, ElementType type, const Shape& sample,
+                         const Json& scaling, double unit = 1) {
   const auto mean = scaling.at("mean").get<Numbers>();
   const auto deviation = scaling.at("std").get<Numbers>();
   Shape shape(sample.size(), 1);
   shape[0] = sample[0];
-  const Array shifts(DType::kFloat32, shape);
+  const Array shifts(type == kDouble ? DType::kFloat64 : DType::kFloat32, shape);
   const Array factors(DType::kFloat32, shape);
   for (int64_t i = 0; i < shape[0]; ++i) {
     const double spread = unit * deviation[i % deviation.size()];
-    shifts.values<float>()[i] = static_cast<float>(unit * mean[i % mean.size()]);
+    const double shift = unit * mean[i % mean.size()];
+    if (type == kDouble) {
+      shifts.values<double>()[i] = shift;
+    } else {
+      shifts.values<float>()[i] = static_cast<float>(shift);
+    }
     factors.values<float>()[i] = spread == 0 ? 0 : static_cast<float>(1 / spread);
   }
-  const std::string scaled = w.op("Mul", {w.op("Sub", {x, w.constant(shifts)}), w.constant(factors)});
-  return w.op("Where", {w.op("IsNaN", {x}), w.scalar(0), scaled});
+  const std::string centred = narrowed(w, w.op("Sub", {x, w.constant(shifts)}), type);
+  return w.op("Where", {w.op("IsNaN", {centred}), w.scalar(0), w.op("Mul", {centred, w.constant(factors)})});
 }
 
 // From a row's numbers and category codes: the standardised numbers, the marks of missing ones, the one-hot categories.
-std::string table_inputs(GraphWriter& w, const Json& fit) {
+std::string table_inputs(GraphWriter& w, const Json& fit, ElementType type) {
   const int64_t numbers = std::ssize(fit.at("mean"));
-  const std::string row = w.input(kValues, kFloat, {numbers + std::ssize(fit.at("categories"))});
-  const auto columns = [&](const Shape& which) { return w.op("Gather", {row, w.integers(which)}, {{"axis", 1}}); };
+  const std::string row = w.input(kValues, type, {numbers + std::ssize(fit.at("categories"))});
+  const auto gathered = [&](const Shape& which) { return w.op("Gather", {row, w.integers(which)}, {{"axis", 1}}); };
+  const auto columns = [&](const Shape& which) { return narrowed(w, gathered(which), type); };
   const auto as_float = [&](const std::string& truths) { return w.op("Cast", {truths}, {{"to", kFloat}}); };
 
   Names parts;
   Shape numeric(numbers);
   std::iota(numeric.begin(), numeric.end(), 0);
-  if (numbers > 0) parts.push_back(standardised(w, columns(numeric), {numbers}, fit));
+  if (numbers > 0) parts.push_back(standardised(w, gathered(numeric), type, {numbers}, fit));
   if (const auto gaps = fit.at("gaps").get<Shape>(); !gaps.empty())
     parts.push_back(as_float(w.op("IsNaN", {columns(gaps)})));
   Shape sources;
@@ -62,11 +72,12 @@ std::string table_inputs(GraphWriter& w, const Json& fit) {
 std::string add_preprocessing(GraphWriter& w, const Json& preprocessing) {
   const auto kind = preprocessing.at("kind").get<std::string>();
   const bool fitted = preprocessing.contains("fit");
-  if (kind == "table" && fitted) return table_inputs(w, preprocessing.at("fit"));
+  const ElementType type = preprocessing.value("dtype", "") == "float64" ? kDouble : kFloat;
+  if (kind == "table" && fitted) return table_inputs(w, preprocessing.at("fit"), type);
   const auto shape = preprocessing.at("shape").get<Shape>();
-  std::string values = w.input(kValues, kFloat, shape);
-  if (kind == "image") return standardised(w, values, shape, preprocessing, kWhite);
-  if (kind == "sensor" && fitted) return standardised(w, values, shape, preprocessing.at("fit"));
+  std::string values = w.input(kValues, type, shape);
+  if (kind == "image") return standardised(w, values, type, shape, preprocessing, kWhite);
+  if (kind == "sensor" && fitted) return standardised(w, values, type, shape, preprocessing.at("fit"));
   return values;
 }
 

@@ -70,8 +70,8 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
 }
 
 Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,
-                        Moment moment) {
-  const Trained trained = trained_predictors(experiment, folder, client, moment);
+                        Moment moment, const Warn& warn) {
+  const Trained trained = trained_predictors(experiment, folder, client, moment, warn);
   return exported_from(experiment, client, trained.round, trained.predictors, predictor);
 }
 

@@ -15,6 +15,6 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
 
 /// The same from a run's checkpoint.
 Exported take_predictor(const Experiment& experiment, const RunFolder& folder, int client, const std::string& predictor,
-                        Moment moment);
+                        Moment moment, const Warn& warn = {});
 
 }  // namespace medley

@@ -33,33 +33,41 @@ class PngFile {
     guarded([&] { png_read_info(png_, info_); });
     return {.channels = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
             .height = png_get_image_height(png_, info_),
-            .width = png_get_image_width(png_, info_)};
+            .width = png_get_image_width(png_, info_),
+            .bits = std::max<int64_t>(png_get_bit_depth(png_, info_), 8)};
   }
 
-  Image read_pixels(const ImageHeader& header) {
+  Decoded read_pixels(const ImageHeader& header, const PixelRange& range) {
     guarded([&] {
       png_set_expand(png_);
-      png_set_strip_16(png_);
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
     const int64_t depth = png_get_channels(png_, info_);
-    std::vector<png_byte> pixels(header.height * header.width * depth);
+    const int64_t size = header.bits / 8;
+    std::vector<png_byte> pixels(header.height * header.width * depth * size);
     std::vector<png_bytep> rows(header.height);
-    for (int64_t y = 0; y < header.height; ++y) rows[y] = &pixels[y * header.width * depth];
+    for (int64_t y = 0; y < header.height; ++y) rows[y] = &pixels[y * header.width * depth * size];
     guarded([&] {
       png_read_image(png_, rows.data());
       png_read_end(png_, info_);
     });
     Image image(header.channels, header.height, header.width);
+    PixelRange seen{.low = PixelRange().high, .high = 0};
+    const auto level_at = [&](int64_t at) -> int {
+      if (size == 1) return pixels[at];
+      const int64_t value = 256 * pixels[2 * at] + pixels[2 * at + 1];  // The high byte comes first.
+      seen = seen.joined({value, value});
+      return range.level_of(value);
+    };
     for (int64_t c = 0; c < image.channels; ++c) {
       for (int64_t i = 0; i < image.area(); ++i) {
-        const int alpha = depth > image.channels ? pixels[i * depth + image.channels] : 255;
-        const int on_white = (pixels[i * depth + c] * alpha + 255 * (255 - alpha) + 127) / 255;
+        const int alpha = depth > image.channels ? pixels[(i * depth + image.channels) * size] : 255;
+        const int on_white = (level_at(i * depth + c) * alpha + 255 * (255 - alpha) + 127) / 255;
         image.plane(c)[i] = static_cast<float>(on_white);
       }
     }
-    return image;
+    return {std::move(image), size == 1 ? std::nullopt : std::optional(seen)};
   }
 
   int orientation() const {
@@ -120,14 +128,15 @@ ImageHeader image_header(std::string_view file) {
   return as_shown(header, png.orientation());
 }
 
-Image decode_image(std::string_view file, int64_t enough) {
+Decoded decode_image(std::string_view file, const Decoding& decoding) {
   if (!is_png(file)) {
     within_limit(jpeg_header(file));
-    return upright(decode_jpeg(file, enough), exif_orientation(exif_in_jpeg(file)));
+    return {upright(decode_jpeg(file, decoding), exif_orientation(exif_in_jpeg(file)))};
   }
   PngFile png(file);
-  Image image = png.read_pixels(within_limit(png.read_header()));
-  return upright(std::move(image), png.orientation());
+  Decoded decoded = png.read_pixels(within_limit(png.read_header()), decoding.range);
+  decoded.image = upright(std::move(decoded.image), png.orientation());
+  return decoded;
 }
 
 }  // namespace medley

@@ -1,7 +1,14 @@
 #include "image/jpeg.h"
 
+// clang-format off: libjpeg's headers need <cstdio> and each other, in this order
+#include <cstdio>
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
 #include <turbojpeg.h>
 
+#include <array>
+#include <csetjmp>
 #include <memory>
 
 #include "core/error.h"
@@ -29,57 +36,108 @@ int64_t interleaved(const Image& image, int64_t index) {
   return index % image.area() * image.channels + index / image.area();
 }
 
-// Cameras and editors leave these flaws, and no pixel is the worse for them. Any other warning means damage.
-void check_decoding(const Codec& codec, int status) {
-  if (status == 0) return;
-  const std::string_view message = tj3GetErrorStr(codec.get());
-  for (const char* flaw : {"extraneous bytes", "Invalid SOS parameters", "unknown JFIF revision"}) {
-    if (tj3GetErrorCode(codec.get()) == TJERR_WARNING && message.find(flaw) != std::string_view::npos) return;
+// TurboJPEG tells only of a file's first flaw, so reading goes through libjpeg's own interface. That reports an error
+// by jumping, so no object with a destructor may begin its life between a call and its guard.
+class JpegFile {
+ public:
+  JpegFile(std::string_view bytes, bool first_flaw_only) : first_flaw_only_(first_flaw_only) {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+    guarded([&] {
+      jpeg_create_decompress(&info_);
+      info_.progress = &progress_;
+      jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    });
   }
-  throw InputError("the JPEG file is damaged or cut off: {}", message);
-}
+  JpegFile(const JpegFile&) = delete;
+  JpegFile& operator=(const JpegFile&) = delete;
+  ~JpegFile() { jpeg_destroy_decompress(&info_); }
 
-const unsigned char* bytes_of(std::string_view file) { return reinterpret_cast<const unsigned char*>(file.data()); }
+  ImageHeader read_header() {
+    guarded([&] { jpeg_read_header(&info_, TRUE); });
+    if (info_.data_precision != 8)
+      throw InputError("the JPEG file has {} bits a value, and those of 8 are read", info_.data_precision);
+    return {.channels = info_.jpeg_color_space == JCS_GRAYSCALE ? 1 : 3,
+            .height = info_.image_height,
+            .width = info_.image_width};
+  }
 
-ImageHeader read_header(const Codec& codec, std::string_view file) {
-  check_decoding(codec, tj3DecompressHeader(codec.get(), bytes_of(file), file.size()));
-  const ImageHeader header{.channels = tj3Get(codec.get(), TJPARAM_COLORSPACE) == TJCS_GRAY ? 1 : 3,
-                           .height = tj3Get(codec.get(), TJPARAM_JPEGHEIGHT),
-                           .width = tj3Get(codec.get(), TJPARAM_JPEGWIDTH)};
-  if (header.height < 1 || header.width < 1) throw InputError("the JPEG file holds no picture");
-  const int bits = tj3Get(codec.get(), TJPARAM_PRECISION);
-  if (bits != 8) throw InputError("the JPEG file has {} bits a value, and those of 8 are read", bits);
-  return header;
-}
+  Image read_pixels(const ImageHeader& header, int64_t enough) {
+    info_.scale_num = 1;
+    info_.scale_denom = enough > 0 ? 8 : 1;
+    while (info_.scale_denom > 1 && std::min(header.height, header.width) < enough * info_.scale_denom)
+      info_.scale_denom /= 2;
+    const bool inks = info_.out_color_space == JCS_CMYK;
+    if (!inks) info_.out_color_space = header.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    guarded([&] { jpeg_start_decompress(&info_); });
+    Image image(header.channels, info_.output_height, info_.output_width);
+    const int64_t depth = info_.output_components;
+    std::vector<unsigned char> pixels(image.area() * depth);
+    guarded([&] {
+      while (info_.output_scanline < info_.output_height) {
+        JSAMPROW row = &pixels[info_.output_scanline * image.width * depth];
+        jpeg_read_scanlines(&info_, &row, 1);
+      }
+      jpeg_finish_decompress(&info_);
+    });
+    for (int64_t c = 0; c < image.channels; ++c) {
+      for (int64_t i = 0; i < image.area(); ++i) {
+        // Inks are stored inverted, as the light that they leave.
+        const int value = inks ? (pixels[i * depth + c] * pixels[i * depth + 3] + 127) / 255 : pixels[i * depth + c];
+        image.plane(c)[i] = static_cast<float>(value);
+      }
+    }
+    return image;
+  }
+
+ private:
+  // NOLINTBEGIN(modernize-avoid-setjmp-longjmp): libjpeg has no other way
+  template <class Work>
+  void guarded(const Work& work) {
+    if (setjmp(guard_) != 0) throw InputError("the JPEG file is damaged or cut off: {}", fault_.data());
+    work();
+  }
+
+  static JpegFile& of(j_common_ptr info) { return *static_cast<JpegFile*>(info->client_data); }
+
+  static void on_error(j_common_ptr info) {
+    info->err->format_message(info, of(info).fault_.data());
+    std::longjmp(of(info).guard_, 1);
+  }
+
+  // Each scan of a progressive file costs a pass over the picture.
+  static void on_progress(j_common_ptr info) {
+    constexpr int kMostScans = 500;
+    if (of(info).info_.input_scan_number <= kMostScans) return;
+    of(info).fault_ = {"it has too many scans"};
+    std::longjmp(of(info).guard_, 1);
+  }
+  // NOLINTEND(modernize-avoid-setjmp-longjmp)
+
+  // Cameras and editors leave these flaws, and no pixel is the worse for them. Any other warning means damage.
+  static void on_message(j_common_ptr info, int level) {
+    constexpr std::array kHarmless{JWRN_EXTRANEOUS_DATA, JWRN_NOT_SEQUENTIAL, JWRN_JFIF_MAJOR};
+    if (level >= 0 || (info->err->num_warnings++ > 0 && of(info).first_flaw_only_)) return;
+    if (std::ranges::find(kHarmless, info->err->msg_code) == kHarmless.end()) on_error(info);
+  }
+
+  bool first_flaw_only_;
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{.progress_monitor = on_progress};
+  std::jmp_buf guard_{};
+  std::array<char, JMSG_LENGTH_MAX> fault_{};
+};
 
 }  // namespace
 
-ImageHeader jpeg_header(std::string_view file) { return read_header(Codec(TJINIT_DECOMPRESS), file); }
+ImageHeader jpeg_header(std::string_view file) { return JpegFile(file, true).read_header(); }
 
-Image decode_jpeg(std::string_view file, int64_t enough) {
-  constexpr int kMostScans = 500;  // Each scan of a progressive file costs a pass over the picture.
-  const Codec codec(TJINIT_DECOMPRESS);
-  codec.check(tj3Set(codec.get(), TJPARAM_SCANLIMIT, kMostScans));
-  const ImageHeader header = read_header(codec, file);
-  int shrink = enough > 0 && tj3Get(codec.get(), TJPARAM_LOSSLESS) == 0 ? 8 : 1;
-  while (shrink > 1 && std::min(header.height, header.width) < enough * shrink) shrink /= 2;
-  codec.check(tj3SetScalingFactor(codec.get(), {1, shrink}));
-  Image image(header.channels, (header.height + shrink - 1) / shrink, (header.width + shrink - 1) / shrink);
-
-  const int space = tj3Get(codec.get(), TJPARAM_COLORSPACE);
-  const bool inks = space == TJCS_CMYK || space == TJCS_YCCK;
-  const int64_t depth = inks ? 4 : image.channels;
-  std::vector<unsigned char> pixels(image.area() * depth);
-  check_decoding(codec, tj3Decompress8(codec.get(), bytes_of(file), file.size(), pixels.data(), 0,
-                                       inks ? TJPF_CMYK : format_of(image)));
-  for (int64_t c = 0; c < image.channels; ++c) {
-    for (int64_t i = 0; i < image.area(); ++i) {
-      // Inks are stored inverted, as the light that they leave.
-      const int value = inks ? (pixels[i * depth + c] * pixels[i * depth + 3] + 127) / 255 : pixels[i * depth + c];
-      image.plane(c)[i] = static_cast<float>(value);
-    }
-  }
-  return image;
+Image decode_jpeg(std::string_view file, const Decoding& decoding) {
+  JpegFile jpeg(file, decoding.first_flaw_only);
+  return jpeg.read_pixels(jpeg.read_header(), decoding.enough);
 }
 
 std::string encode_jpeg(const Image& image, int quality) {

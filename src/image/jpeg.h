@@ -15,6 +15,6 @@ Image through_jpeg(const Image& image, int quality);
 
 /// A JPEG file's header and its picture, as they are stored: decode.h says more, and adds limits and rotation.
 ImageHeader jpeg_header(std::string_view file);
-Image decode_jpeg(std::string_view file, int64_t enough);
+Image decode_jpeg(std::string_view file, const Decoding& decoding);
 
 }  // namespace medley

@@ -64,7 +64,14 @@ Tensors simplex_head(const Setup& setup) {
   const Stream stream(setup.seed, kServer, 0, "simplex");
   const double deviation = setup.config[kScale] / std::sqrt(static_cast<double>(setup.features));
   const Parameter map{"map", {setup.classes, setup.features}, Parameter::Start::kNormal, deviation};
-  return {{Graph::kHeadWeight, fedktl::simplex(setup.classes, stream).t().mm(initial_value(map, stream))},
+  // A rotated normal map is a normal map, so with many classes the simplex's rotation, whose cost is cubic, is left
+  // out.
+  constexpr int64_t kMostRotated = 1000;
+  const Tensor drawn = initial_value(map, stream);
+  const auto count = static_cast<double>(setup.classes);
+  return {{Graph::kHeadWeight, setup.classes <= kMostRotated
+                                   ? fedktl::simplex(setup.classes, stream).t().mm(drawn)
+                                   : std::sqrt(count / (count - 1)) * (drawn - drawn.mean(0, true))},
           {Graph::kHeadBias, zeros({setup.classes})}};
 }
 

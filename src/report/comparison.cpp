@@ -62,6 +62,7 @@ RunState take_in(const ListedRun& listed, Comparison& comparison, Group& group, 
     RunFiles run = read_run(folder);
     state = {listed, Kind::kStarted, fmt::format("{} of {} rounds", run.history.rounds, run.setting("rounds"))};
     if (comparison.data_name.empty()) comparison.data_name = run.data_name();
+    if (comparison.leaks.empty()) comparison.leaks = run.leaks();
     if (group.roster.members.empty()) {
       group.roster = std::move(run.roster);
       group.roster_seed = listed.seed;
@@ -70,6 +71,9 @@ RunState take_in(const ListedRun& listed, Comparison& comparison, Group& group, 
       Trial trial = trial_of(run, listed.seed, comparison.basis);
       for (const auto& [classes, count] : run.confusion()) arm.confusion[classes] += count;
       pool(arm.reliability, run.reliability());
+      const std::string positive = run.summary.value("positive_class", "");
+      const bool agrees = comparison.basis.positive.empty() || comparison.basis.positive == positive;
+      comparison.basis.positive = agrees ? positive : "each run's positive class";
       if (arm.trials.empty()) arm.settings = run.settings;
       return {listed, Kind::kFinished, percent(arm.trials.emplace_back(std::move(trial)).score)};
     }
@@ -92,7 +96,7 @@ void for_each_pair(const Arm& arm, const Arm& other, const Use& use) {
 
 }  // namespace
 
-std::string Basis::words() const { return std::string(measure.words) + (best_round ? " at the best round" : ""); }
+std::string Basis::words() const { return measure.words_for(positive) + (best_round ? " at the best round" : ""); }
 
 std::vector<std::string> measure_names() {
   std::vector<std::string> names;
@@ -166,7 +170,7 @@ const Arm& Group::fullest() const {
 int64_t Comparison::count(Kind kind) const { return std::ranges::count(runs, kind, &RunState::kind); }
 
 std::vector<std::string> Comparison::caveats() const {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = leaks;
   if (!ended()) {
     notes.push_back(
         fmt::format("So far {} of {} runs have finished.", with_commas(count(Kind::kFinished)), runs.size()));

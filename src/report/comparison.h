@@ -18,6 +18,7 @@ namespace medley::report {
 struct Basis {
   Measure measure = kAccuracy;
   bool best_round = false;  ///< The round that validation data picks, instead of the last.
+  std::string positive;     ///< The class that sensitivity is about, once the runs have been read.
 
   /// "balanced accuracy at the best round".
   std::string words() const;
@@ -97,6 +98,7 @@ struct Comparison {
   std::string data_name;
   std::vector<Group> groups;
   std::vector<RunState> runs;
+  std::vector<std::string> leaks;  ///< Those of the first run that has any.
 
   int64_t count(RunState::Kind kind) const;
   /// Whether no run is left to wait for.

@@ -121,7 +121,7 @@ class Figures {
       return std::ranges::any_of(drawn_, [&](const Arm* arm) { return arm->figure(measure.path).has_value(); });
     });
     std::vector<std::string> headings{"method"};
-    for (const Measure& measure : known) headings.push_back(fmt::format(">{} %", measure.words));
+    for (const Measure& measure : known) headings.push_back(fmt::format(">{} %", measure.words_for(basis_.positive)));
     Table table(headings);
     std::vector<Series> curves;
     for (const Arm* arm : drawn_) {

@@ -193,6 +193,10 @@ Verdict across_groups(const Comparison& comparison) {
 Verdict comparison_verdict(const Comparison& comparison) {
   Verdict verdict = comparison.groups.size() == 1 ? Judge(comparison.groups.front(), comparison.basis).verdict()
                                                   : across_groups(comparison);
+  if (!comparison.leaks.empty()) {
+    verdict.tone = Tone::kBad;
+    verdict.headline += " The scores may be too good, because of a likely leak.";
+  }
   const std::vector<std::string> caveats = comparison.caveats();
   verdict.reasons.insert(verdict.reasons.begin(), caveats.begin(), caveats.end());
   return verdict;

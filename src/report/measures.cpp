@@ -10,4 +10,9 @@ std::optional<double> number_at(const Json& json, std::string_view path) {
   return member->is_number() ? std::optional(member->get<double>()) : std::nullopt;
 }
 
+std::string Measure::words_for(const std::string& positive) const {
+  if (!has_class) return words;
+  return positive.empty() ? fmt::format("mean {}", words) : fmt::format("{} for {}", words, positive);
+}
+
 }  // namespace medley::report

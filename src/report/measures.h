@@ -17,8 +17,11 @@ struct Measure {
   const char* path;
   const char* words;
   bool lower_is_better = false;
+  bool has_class = false;  ///< Whether it means something else for each positive class.
 
   std::optional<double> in(const Json& json) const { return number_at(json, path); }
+  /// "sensitivity for cancer". Without a positive class, "mean sensitivity".
+  std::string words_for(const std::string& positive) const;
   /// A difference in this measure, with the sign that makes a gain positive.
   double gain(double difference) const { return lower_is_better ? -difference : difference; }
 };
@@ -30,8 +33,8 @@ inline constexpr std::array kFurtherMeasures{
     Measure{"balanced_accuracy", "measures/balanced_accuracy", "balanced accuracy"},
     Measure{"macro_f1", "measures/macro_f1", "macro F1"},
     Measure{"auc", "measures/auc", "AUC"},
-    Measure{"sensitivity", "measures/sensitivity", "sensitivity"},
-    Measure{"specificity", "measures/specificity", "specificity"},
+    Measure{"sensitivity", "measures/sensitivity", "sensitivity", false, true},
+    Measure{"specificity", "measures/specificity", "specificity", false, true},
     Measure{"calibration_error", "measures/calibration_error", "calibration error", true}};
 
 /// Accuracy on the other data that a run may be scored on.

@@ -80,7 +80,8 @@ std::string describe_clients(const Json& summary) {
 std::string describe_measures(const Json& summary) {
   std::vector<std::string> scores;
   for (const Measure& measure : report::kFurtherMeasures) {
-    if (measure.in(summary)) scores.push_back(fmt::format("{} {}", measure.words, percent_cell(measure.in(summary))));
+    const std::string words = printable(measure.words_for(summary.value("positive_class", "")));
+    if (measure.in(summary)) scores.push_back(fmt::format("{} {}", words, percent_cell(measure.in(summary))));
   }
   std::string text = scores.empty() ? "" : fmt::format("Other measures, %: {}\n", fmt::join(scores, ", "));
   if (summary.value("stopped_early", false)) text += "Stopped early: validation data showed no further gain\n";

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "core/toml.h"
 #include "report/measures.h"
+#include "report/wording.h"
 
 namespace medley::report {
 namespace {
@@ -51,6 +52,14 @@ std::string RunFiles::data_name() const {
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
+std::vector<std::string> RunFiles::leaks() const {
+  std::vector<std::string> sentences;
+  for (const Json& leak : origin.value("leaks", Json::array())) {
+    if (leak.is_string()) sentences.push_back(capitalised(leak) + '.');
+  }
+  return sentences;
+}
+
 Confusion RunFiles::confusion() const {
   Confusion counts;
   if (!summary.contains("confusion")) return counts;
@@ -92,6 +101,9 @@ RunFiles read_run(const fs::path& folder) {
     if (rounds != run.history.rounds) return;
     if (std::to_string(rounds) != run.setting("rounds") && !summary.value("stopped_early", false)) return;
     run.summary = summary;
+    // Earlier releases did not write down that it was the second of two.
+    if (!summary.contains("positive_class") && run.roster.class_names.size() == 2)
+      run.summary["positive_class"] = run.roster.class_names.back();
     if (!run.roster.members.empty()) return;
     for (const Json& client : summary.at("clients")) {
       run.roster.members.push_back({.name = client.value("name", ""), .model = client.value("model", "")});

@@ -25,6 +25,8 @@ struct RunFiles {
   std::string setting(const std::string& key) const;
   /// The name of the data's file or folder.
   std::string data_name() const;
+  /// Why the scores may be too good, in sentences.
+  std::vector<std::string> leaks() const;
   Confusion confusion() const;
   std::vector<Bin> reliability() const;
 };

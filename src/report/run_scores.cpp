@@ -78,7 +78,8 @@ Html measures_card(const Json& summary) {
   Table table(headings);
   const auto add = [&](const Measure& measure) {
     if (!measure.in(summary)) return;
-    std::vector<std::string> cells{measure.words, percent_cell(measure.in(summary))};
+    std::vector<std::string> cells{measure.words_for(summary.value("positive_class", "")),
+                                   percent_cell(measure.in(summary))};
     if (validated) cells.push_back(percent_cell(number_at(summary, std::string("validation_") + measure.path)));
     if (!best.is_null()) cells.push_back(percent_cell(measure.in(best)));
     table.add(cells);

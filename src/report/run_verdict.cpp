@@ -81,9 +81,7 @@ void describe_clients(const RunFiles& run, Verdict& verdict) {
   verdict.reasons.push_back(text);
 }
 
-}  // namespace
-
-Verdict run_verdict(const RunFiles& run) {
+Verdict on_scores(const RunFiles& run) {
   if (!run.finished()) return so_far(run);
   const std::string method = run.setting("method.name");
   const std::string rounds = count_of(run.history.rounds, "round");
@@ -108,6 +106,18 @@ Verdict run_verdict(const RunFiles& run) {
         "This run has no model that was trained alone, so it cannot tell whether joining helped. train.safeguard adds "
         "one for each client, and medley compare sets the method against training alone, on the same splits.");
   }
+  return verdict;
+}
+
+}  // namespace
+
+Verdict run_verdict(const RunFiles& run) {
+  Verdict verdict = on_scores(run);
+  const std::vector<std::string> leaks = run.leaks();
+  if (leaks.empty()) return verdict;
+  verdict.tone = Verdict::Tone::kBad;
+  verdict.headline += " The scores may be too good, because of a likely leak.";
+  verdict.reasons.insert(verdict.reasons.begin(), leaks.begin(), leaks.end());
   return verdict;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/checkpoints.h"
 
+#include <fstream>
 #include <set>
 #include <unordered_set>
 
@@ -25,7 +26,24 @@ Manifest read_manifest(const fs::path& path) {
   return manifest;
 }
 
+// The run's metrics have a line for each round.
+void verify_metrics(const Manifest& manifest, const fs::path& folder) {
+  const fs::path metrics = folder.parent_path() / "metrics.jsonl";
+  const std::string name = folder / manifest_name(manifest.round);
+  std::ifstream file(metrics, std::ios::binary);
+  int64_t bytes = 0;
+  for (int round = 0; round < manifest.round; ++round, bytes += file.gcount()) {
+    if (file.ignore(std::numeric_limits<std::streamsize>::max(), '\n').good()) continue;
+    throw InputError("{} is cut off: {} needs {} rounds of it, and it has {}", metrics.string(), name, manifest.round,
+                     round);
+  }
+  if (bytes == manifest.metrics_bytes) return;
+  throw InputError("{} is damaged: it has metrics_bytes = {}, and its rounds end at byte {} of {}", name,
+                   manifest.metrics_bytes, bytes, metrics.filename().string());
+}
+
 void verify(const Manifest& manifest, const fs::path& folder) {
+  verify_metrics(manifest, folder);
   parallel_for(manifest.parties.size(), available_cores(), [&](size_t party) {
     const SavedState& state = manifest.parties[party];
     if (!state.file.empty() && hash_file(folder / state.file) != state.sha256) {
@@ -48,7 +66,7 @@ std::unordered_set<std::string> files_of(std::span<const Manifest> manifests) {
 
 Checkpoints::Checkpoints(fs::path folder) : folder_(std::move(folder)) { fs::create_directories(folder_); }
 
-std::optional<Manifest> Checkpoints::recover(const std::function<void(const std::string&)>& warn) {
+std::optional<Manifest> Checkpoints::recover(const Warn& warn) {
   const std::set<fs::path, std::greater<>> newest_first(fs::directory_iterator(folder_), fs::directory_iterator{});
   std::vector<std::string> faults;
   kept_.clear();
@@ -69,7 +87,10 @@ std::optional<Manifest> Checkpoints::recover(const std::function<void(const std:
     throw InputError("no checkpoint is whole: {}. To train again from round 1, move {} away", fmt::join(faults, "; "),
                      folder_.string());
   }
-  for (const std::string& fault : faults) warn(fmt::format("{}; going back to round {}", fault, kept_.front().round));
+  for (const std::string& fault : faults) {
+    if (!warn) throw InputError("{}", fault);
+    warn(fmt::format("{}; going back to round {}", fault, kept_.front().round));
+  }
   return kept_.front();
 }
 

@@ -13,6 +13,8 @@
 
 namespace medley {
 
+using Warn = std::function<void(const std::string&)>;
+
 /// The checkpoints/ folder of a run. State files never change, and count only once a manifest names them, so a crash
 /// at any moment leaves the last checkpoint whole. The newest two are kept, and perhaps the best.
 class Checkpoints {
@@ -21,9 +23,10 @@ class Checkpoints {
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  /// The newest checkpoint whose files all match their checksums, or nothing if none was ever made. A damaged one is
-  /// passed over with a warning; if all are damaged, that is an InputError. It changes nothing on disk.
-  std::optional<Manifest> recover(const std::function<void(const std::string&)>& warn);
+  /// The newest checkpoint whose files match their checksums and whose rounds are all in metrics.jsonl, or nothing if
+  /// none was ever made. A damaged one is passed over with a warning; if all are, or there is nobody to warn, that is
+  /// an InputError. It changes nothing on disk.
+  std::optional<Manifest> recover(const Warn& warn);
   /// That of one round, if it is there. Throws InputError if it is damaged.
   std::optional<Manifest> of_round(int round) const;
   Arrays read(const SavedState& state) const { return read_state(folder_, state); }

@@ -86,6 +86,7 @@ void write_coefficients(const Experiment& experiment, const Message& last, const
   const std::span<const int64_t> classes = held.values<int64_t>();
   const Names& names = experiment.census.class_names;
   Table table({"term", ">estimate", ">std_error", ">low", ">high"});
+  const bool reversed = classes.size() == 2 && experiment.positive == classes[0];
   Names aliased;
   Names unbounded;
   for (const int64_t label : classes.subspan(1)) {
@@ -95,13 +96,15 @@ void write_coefficients(const Experiment& experiment, const Message& last, const
       const std::string term = classes.size() > 2 ? fmt::format("{} [{}]", name, names.at(label)) : name;
       const auto error = errors[label][input].item<double>();
       if (error <= 0) (error == 0 ? aliased : unbounded).push_back(term);
-      table.add(error > 0 ? row_for(term, estimates[label][input].item<double>() / unit, error / unit)
-                          : Names{term, "", "", "", ""});
+      table.add(error > 0
+                    ? row_for(term, estimates[label][input].item<double>() / (reversed ? -unit : unit), error / unit)
+                    : Names{term, "", "", "", ""});
     }
   }
   write_atomically(folder / kFile, report::as_csv(table));
   observer.note(fmt::format("{} has the log odds of {} against {}", kFile,
-                            classes.size() == 2 ? names.at(classes[1]) : "each class", names.at(classes[0])));
+                            classes.size() == 2 ? names.at(classes[reversed ? 0 : 1]) : "each class",
+                            names.at(classes[reversed ? 1 : 0])));
   const auto warn_of = [&](const Names& terms, std::string_view why) {
     if (!terms.empty())
       observer.warning(fmt::format("{} has no estimate for {}: {}", kFile, report::list_of(terms), why));

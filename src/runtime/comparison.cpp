@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "data/options.h"
 #include "data/partition.h"
+#include "data/reading_options.h"
 #include "data/source.h"
 #include "report/run_files.h"
 
@@ -48,6 +49,22 @@ Config as_stored(const Config& config, const Methods& methods) {
   return stored;
 }
 
+Config config_in(const fs::path& run, const Methods& methods) {
+  Config config = load_config(run / "config.toml", {}, methods);
+  keep_stored_rules(config);
+  return config;
+}
+
+// Runs that are added to a comparison must read the data as those in it did.
+void keep_rules_of(const fs::path& run, std::vector<Variant>& variants, const Methods& methods) {
+  const int64_t rules = config_in(run, methods)[options::kRules];
+  for (Variant& variant : variants) {
+    for (Candidate& candidate : variant.candidates) {
+      if (rules != kNewestRules) candidate.config.set_default(options::kRules, rules);
+    }
+  }
+}
+
 std::string reason_of(const std::exception& error) {
   if (const auto* torch = dynamic_cast<const c10::Error*>(&error)) return torch->what_without_backtrace();
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
@@ -68,6 +85,9 @@ ComparisonRuns::ComparisonRuns(const ComparisonRequest& request, fs::path folder
   } catch (const InputError&) {
     receipts.clear();  // A damaged list costs only a second look at the data.
   }
+  const auto has_begun = [&](const auto& run) { return RunFolder::holds_run(folder_ / run.first); };
+  if (const auto begun = std::ranges::find_if(receipts, has_begun); begun != receipts.end())
+    keep_rules_of(folder_ / begun->first, variants_, methods);
 
   for (size_t variant = 0; variant < variants_.size(); ++variant) {
     const std::vector<Candidate>& candidates = variants_[variant].candidates;
@@ -147,8 +167,7 @@ void ComparisonRuns::check_folder(Run& run) const {
   } catch (const InputError&) {
     if (!RunFolder::holds_run(path)) throw;  // Asked last, since another shard may be starting it just now.
   }
-  const Names keys =
-      as_stored(load_config(path / "config.toml", {}, methods_), methods_).differences(as_stored(config, methods_));
+  const Names keys = as_stored(config_in(path, methods_), methods_).differences(as_stored(config, methods_));
   if (!keys.empty()) {
     throw InputError("{} holds a run with other settings ({}). Choose another --out", path.string(),
                      fmt::join(keys, ", "));

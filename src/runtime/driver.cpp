@@ -101,7 +101,7 @@ class Driver {
     note(fmt::format("medley {}: {}, {}, {}; {}, {}", version(), plan_.method.name,
                      report::count_of(plan_.setup.clients, "client"), report::count_of(rounds_, "round"), executor,
                      members_.describe()));
-    if (const auto notice = plan_.notice()) note(*notice);
+    for (const std::string& notice : plan_.notices()) note(notice);
     for (const std::string& warning : plan_.warnings) warn(warning);
   }
 

@@ -21,12 +21,6 @@ void check_training(const Config& config, const Dataset& data) {
     require_images(data, config, options::kAugment, "Set it to \"none\"");
 }
 
-Arrays total_survey(const Corpus& corpus, const Split& split, const Config& config) {
-  Arrays total;
-  for (const Share& share : split.shares) add_survey(total, survey(corpus, share, config));
-  return total;
-}
-
 // Warns of the clients that can never train, a reason at a time, and refuses a federation in which nobody can.
 void check_clients(Experiment& experiment) {
   std::map<std::string, std::vector<int>> skipped;
@@ -95,7 +89,7 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
   std::shared_ptr<const Dataset> as_read = corpus.data;
   std::shared_ptr<const Dataset> public_as_read = corpus.public_data;
   Schema schema = survey_schema(corpus, config);
-  if (!surveyed) surveyed = total_survey(corpus, split, config);
+  if (!surveyed) surveyed = survey(corpus, split.shares, config);
   corpus = fitted(std::move(corpus), split, *surveyed, config);
   check_training(config, *corpus.data);
   Scene scene = make_scene(corpus, split, config, config[options::kSeed]);

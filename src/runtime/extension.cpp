@@ -17,8 +17,9 @@ using namespace options;
 
 // The saved state rests on these.
 bool is_fixed(const std::string& key) {
-  const Names encoding{"data.numeric", "data.categorical", "data.text",   "data.length", "data.vocabulary",
-                       "data.window",  "data.scaling",     "data.survey", "data.classes"};
+  const Names encoding{"data.numeric",    "data.categorical", "data.text",     "data.length",
+                       "data.vocabulary", "data.window",      "data.scaling",  "data.survey",
+                       "data.classes",    "data.rules",       "data.verbatim", "data.max_categories"};
   return std::ranges::find(encoding, key) != encoding.end() || key.starts_with("privacy.") ||
          key.starts_with("model.") || key.starts_with("method.") || key == kMostClasses.key || key == kClients.key ||
          key == kMean.key || key == kDeviation.key || key == kPreset.key || key == kRounds.key;

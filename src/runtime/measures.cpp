@@ -56,7 +56,7 @@ std::optional<double> area_under_curve(std::vector<std::pair<double, bool>> scor
   return ratio(wins, positives * negatives);
 }
 
-Measures Measures::of(const Tally& tally, int64_t classes) {
+Measures Measures::of(const Tally& tally, std::optional<int64_t> positive) {
   std::map<int64_t, OfClass> by_class;
   double samples = 0;
   for (const auto& [pair, number] : tally.confusion) {
@@ -81,12 +81,17 @@ Measures Measures::of(const Tally& tally, int64_t classes) {
     gaps += std::abs(bin.confidence - bin.correct);
     binned += bin.samples;
   }
-  const bool binary = classes == 2;
+  const OfClass chosen = positive ? by_class[*positive] : OfClass();
+  // A sample that could not be scored is no true negative.
+  double negatives = 0;
+  for (const auto& [pair, number] : tally.confusion) {
+    if (pair.first != positive && pair.second != positive && pair.second >= 0) negatives += static_cast<double>(number);
+  }
   return {.balanced_accuracy = mean_of(recalls),
           .macro_f1 = mean_of(f1s),
           .auc = ratio(tally.auc_sum, tally.auc_samples),
-          .sensitivity = binary ? ratio(by_class[1].correct, by_class[1].samples) : mean_of(recalls),
-          .specificity = binary ? ratio(by_class[0].correct, by_class[0].samples) : mean_of(specificities),
+          .sensitivity = positive ? ratio(chosen.correct, chosen.samples) : mean_of(recalls),
+          .specificity = positive ? ratio(negatives, samples - chosen.samples) : mean_of(specificities),
           .calibration_error = ratio(gaps, binned)};
 }
 

@@ -41,13 +41,12 @@ struct Measures {
   std::optional<double> balanced_accuracy;  ///< The mean recall of the classes that have samples.
   std::optional<double> macro_f1;           ///< Over the classes that have samples or were predicted.
   std::optional<double> auc;
-  /// With two classes, the second is the positive one. With more, each that has samples is in turn, and these are
-  /// means.
+  /// Of the positive class. Without one, each class that has samples is positive in turn, and these are means.
   std::optional<double> sensitivity;
   std::optional<double> specificity;
   std::optional<double> calibration_error;  ///< The mean gap between confidence and accuracy, over the bins.
 
-  static Measures of(const Tally& tally, int64_t classes);
+  static Measures of(const Tally& tally, std::optional<int64_t> positive);
 };
 
 }  // namespace medley

@@ -16,7 +16,7 @@ Json or_null(std::optional<double> value) { return value ? Json(*value) : Json()
 Json accuracy_of(const Score& score) { return or_null(score.accuracy()); }
 
 Json measure_keys(const Tally& tally, const Plan& plan) {
-  const Measures measures = Measures::of(tally, std::ssize(plan.census.class_names));
+  const Measures measures = Measures::of(tally, plan.positive);
   return {{"balanced_accuracy", or_null(measures.balanced_accuracy)},
           {"macro_f1", or_null(measures.macro_f1)},
           {"auc", or_null(measures.auc)},
@@ -234,6 +234,7 @@ Json summarise(const Plan& plan, const std::vector<Json>& lines, const Evaluatio
   Json summary{{"format", kFormat}, {"method", plan.method.name}, {"seed", plan.setup.seed}, {"rounds", lines.size()}};
   const Json accuracies = accuracy_keys(last, plan);
   summary.update(accuracies);
+  if (plan.positive) summary["positive_class"] = plan.census.class_names[*plan.positive];
   summary["last_rounds"] = last_rounds(plan, lines, accuracies);
   if (plan.exams.front().parted_by == "stage") summary.update(stage_keys(plan, lines, last));
   summary.update(tally_keys(last.total.tallies.front()));

@@ -2,7 +2,10 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "core/text.h"
 #include "data/options.h"
+#include "data/reading_options.h"
+#include "data/spellings.h"
 #include "kernels/isa.h"
 #include "methods/safeguard.h"
 #include "privacy/options.h"
@@ -135,13 +138,32 @@ Protocol with_training(Protocol protocol, const Config& config) {
   return protocol;
 }
 
+std::optional<int64_t> positive_among(const Names& classes, const Config& config) {
+  if (!config.given(options::kPositive)) return classes.size() == 2 ? std::optional<int64_t>(1) : std::nullopt;
+  const std::string& name = config[options::kPositive];
+  const Spellings spellings(Reading::from(config));
+  const auto found = std::ranges::find(classes, spellings.label_key(name),
+                                       [&](const std::string& each) { return spellings.label_key(each); });
+  if (found == classes.end()) config.refuse(options::kPositive, "there is no such class; " + suggest(name, classes));
+  return found - classes.begin();
+}
+
 }  // namespace
 
 int Plan::cohort_size() const { return cohort_of(setup.clients, config()); }
 
-std::optional<std::string> Plan::notice() const {
-  if (config().given(options::kMethod)) return std::nullopt;
-  return fmt::format(R"(method.name is not set, so this is {}. Most sites gain more from "commons")", method.name);
+Names Plan::notices() const {
+  Names lines;
+  if (!config().given(options::kMethod))
+    lines.push_back(
+        fmt::format(R"(method.name is not set, so this is {}. Most sites gain more from "commons")", method.name));
+  if (config().given(options::kRules) && config()[options::kRules] < kNewestRules) {
+    lines.push_back(
+        fmt::format("the files are read as an earlier release read them, under data.rules = {}. "
+                    "docs/data.md lists what a new run or kit would read differently",
+                    config()[options::kRules]));
+  }
+  return lines;
 }
 
 std::string Plan::executor_name() const { return on_gpu() ? "torch" : config().name_of(options::kExecutor); }
@@ -185,13 +207,15 @@ Plan plan_for(Config config, const Methods& methods, Census census, View public_
   if (setup.config[options::kPrecision] == Precision::kBfloat16 && !on_gpu() && !kernels::multiplies_bfloat16()) {
     warnings.emplace_back("this CPU has no instructions for bfloat16, so runtime.precision = \"fp32\" would be faster");
   }
+  const std::optional<int64_t> positive = positive_among(census.class_names, setup.config);
   return {.setup = std::move(setup),
           .method = method,
           .protocol = std::move(protocol),
           .census = std::move(census),
           .schedule = std::move(schedule),
           .exams = std::move(exams),
-          .warnings = std::move(warnings)};
+          .warnings = std::move(warnings),
+          .positive = positive};
 }
 
 }  // namespace medley

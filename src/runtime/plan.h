@@ -20,12 +20,13 @@ struct Plan {
   Schedule schedule;
   std::vector<Exam> exams;
   std::vector<std::string> warnings;
+  std::optional<int64_t> positive;  ///< The class of `data.positive`, or else the second of two.
 
   const Config& config() const { return setup.config; }
   /// How many clients are drawn in a round.
   int cohort_size() const;
-  /// A line for a config that names no method.
-  std::optional<std::string> notice() const;
+  /// Lines for a config that names no method, or that keeps earlier rules.
+  Names notices() const;
   /// The executor that runs, which on a GPU is not the config's.
   std::string executor_name() const;
 };

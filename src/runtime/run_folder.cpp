@@ -7,8 +7,10 @@
 
 #include "core/safetensors.h"
 #include "core/text.h"
+#include "data/leaks.h"
 #include "data/options.h"
 #include "data/partition.h"
+#include "data/reading.h"
 #include "data/source.h"
 #include "image/sheet.h"
 #include "runtime/footprint.h"
@@ -65,6 +67,7 @@ Json origin_of(const Plan& plan, const Names& data_files) {
           {"generator_sha256", generator},
           {"model_sha256", models},
           {"split_sha256", ""},
+          {"leaks", leaks_among(plan.warnings)},
           {"config", resolved_toml(plan.config())},
           {"clients", clients}};
 }
@@ -184,6 +187,8 @@ RunFolder::Origin RunFolder::origin(const Methods& methods) const {
     original.fill(json.at("config").get<std::string>(), (path_ / kOrigin).string());
   });
   origin.config = load_config(path_ / kConfig, {}, methods);
+  keep_stored_rules(origin.config);
+  keep_stored_rules(original);
   for (const std::string& key : origin.config.differences(original)) {
     if (may_change_on_resume(key)) continue;
     throw InputError("{}: {} has been changed since the run began. Put it back as {} has it, or start a new run",
@@ -262,7 +267,8 @@ int64_t RunFolder::append_metrics(const Json& line) const {
 
 void RunFolder::log(const std::string& line) const {
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
-  OutputFile(path_ / "run.log", OutputFile::Mode::kAppend).write(fmt::format("{:%FT%TZ} {}\n", now, printable(line)));
+  OutputFile(path_ / "run.log", OutputFile::Mode::kAppend)
+      .write(fmt::format("{:%FT%TZ} {}\n", now, printable(abridged(line))));
 }
 
 void RunFolder::write_picture(const std::string& name, int round, const std::vector<Image>& images) const {

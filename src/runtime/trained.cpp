@@ -8,10 +8,10 @@
 namespace medley {
 namespace {
 
-Manifest checkpoint_at(Moment moment, const Plan& plan, const RunFolder& folder) {
+Manifest checkpoint_at(Moment moment, const Plan& plan, const RunFolder& folder, const Warn& warn) {
   const std::string path = folder.path();
   Checkpoints checkpoints(folder.checkpoints());
-  std::optional<Manifest> found = checkpoints.recover([](const std::string& fault) { throw InputError("{}", fault); });
+  std::optional<Manifest> found = checkpoints.recover(warn);
   if (!found) throw InputError("{} has no checkpoint yet. Go on with: medley resume {}", path, shell_word(path));
   if (moment == Moment::kLast) return *found;
 
@@ -55,8 +55,8 @@ class Listener : public Transport {
 
 }  // namespace
 
-Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment) {
-  return trained_predictors(plan, folder, checkpoint_at(moment, plan, folder), client);
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment, const Warn& warn) {
+  return trained_predictors(plan, folder, checkpoint_at(moment, plan, folder, warn), client);
 }
 
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client) {
@@ -77,7 +77,7 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Mani
 }
 
 Message last_for_evaluation(const Plan& plan, const RunFolder& folder) {
-  return restored_server(plan, folder, checkpoint_at(Moment::kLast, plan, folder))->for_evaluation();
+  return restored_server(plan, folder, checkpoint_at(Moment::kLast, plan, folder, {}))->for_evaluation();
 }
 
 void train_next_round(const Experiment& experiment, const RunFolder& folder, const Manifest& manifest, int client,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/checkpoints.h"
 #include "runtime/client_store.h"
 #include "runtime/run_folder.h"
 
@@ -15,8 +16,10 @@ struct Trained {
 
 enum class Moment : uint8_t { kLast, kBest };
 
-/// Throws InputError if the folder has no such checkpoint, or the client keeps its state elsewhere.
-Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment = Moment::kLast);
+/// Throws InputError if the folder has no such checkpoint, or the client keeps its state elsewhere. With `warn`, a
+/// damaged checkpoint is passed over.
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment = Moment::kLast,
+                           const Warn& warn = {});
 /// The same from one of the folder's checkpoints.
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client);
 

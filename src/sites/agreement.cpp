@@ -187,15 +187,6 @@ Names common_classes(const Names& own, const Names& others) {
   return own.size() > others.size() ? own : others;
 }
 
-void require_columns(const Names& own, const Names& others) {
-  const auto [mine, theirs] = std::ranges::mismatch(own, others);
-  if (mine == own.end() && theirs == others.end()) return;
-  throw InputError(
-      "it has {} where the federation has {}. Name the columns alike at every site, in data.numeric and "
-      "data.categorical",
-      mine == own.end() ? "no more columns" : *mine, theirs == others.end() ? "no more columns" : *theirs);
-}
-
 Description Description::from(const Json& json, const Names& classes) {
   Description site{.census = census_from(json.at("data"), classes, 1)};
   site.network = network_from(json.at("network"), site.census);
@@ -240,7 +231,7 @@ Agreement Agreement::from(const Memo& memo, int sites) {
   if (json.at("format") > kFormat) throw NewerFormat("the agreement was made by a later release of medley");
   Agreement agreement{.run = json.at("run"),
                       .settings = json.at("settings"),
-                      .columns = json.at("columns"),
+                      .layout = Layout::from(json),
                       .survey = memo.arrays,
                       .census = census_from(json.at("data"), common_classes(json.at("classes"), {}), sites),
                       .public_sha256 = json.at("public_sha256")};
@@ -268,15 +259,11 @@ Memo Agreement::memo() const {
     network_of.push_back(found - distinct.begin());
     if (found == distinct.end()) distinct.push_back(network);
   }
-  Json facts{{"format", kFormat},
-             {"run", run},
-             {"columns", columns},
-             {"settings", settings},
-             {"classes", census.class_names},
-             {"data", census_json(census)},
-             {"networks", distinct},
-             {"network_of", network_of},
-             {"public_sha256", public_sha256}};
+  Json facts{{"format", kFormat},           {"run", run},
+             {"settings", settings},        {"classes", census.class_names},
+             {"data", census_json(census)}, {"networks", distinct},
+             {"network_of", network_of},    {"public_sha256", public_sha256}};
+  facts.update(layout.json());
   if (staged_rounds) facts["staged_rounds"] = *staged_rounds;
   return {.facts = std::move(facts), .arrays = survey};
 }

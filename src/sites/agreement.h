@@ -5,6 +5,7 @@
 
 #include "runtime/codec.h"
 #include "runtime/plan.h"
+#include "sites/layout.h"
 #include "transport/link.h"
 #include "transport/policy.h"
 
@@ -52,9 +53,6 @@ void require_settings(const Config& config, const Methods& methods, const std::s
 /// The longer of two lists of classes, of which the other must be the beginning. Throws InputError otherwise.
 Names common_classes(const Names& own, const Names& others);
 
-/// Throws InputError unless a site's table has the same columns as the others', in the same order.
-void require_columns(const Names& own, const Names& others);
-
 /// What a site tells of itself once its data is fitted.
 struct Description {
   Census census;  ///< With one client.
@@ -69,7 +67,7 @@ struct Description {
 struct Agreement {
   std::string run;  ///< A random name, which tells a new run from one that goes on.
   std::string settings;
-  Names columns;
+  Layout layout;
   Arrays survey;  ///< The total.
   Census census;
   Networks networks;  ///< One for each site.

@@ -7,6 +7,20 @@
 #include "core/text.h"
 
 namespace medley::sites {
+namespace {
+
+std::string json_line(const Event& event) {
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  Json entry{{"format", 1},
+             {"time", fmt::format("{:%FT%TZ}", now)},
+             {"level", event.warning ? "warning" : "info"},
+             {"event", event.name}};
+  if (!event.party.empty()) entry["party"] = event.party;
+  entry["message"] = abridged(event.text);
+  return json_text(entry);
+}
+
+}  // namespace
 
 void Console::copy_to(const fs::path& file) {
   const std::scoped_lock lock(mutex_);
@@ -14,21 +28,16 @@ void Console::copy_to(const fs::path& file) {
 }
 
 void Console::tell(const Event& event) {
-  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
-  Json entry{{"format", 1},
-             {"time", fmt::format("{:%FT%TZ}", now)},
-             {"level", event.warning ? "warning" : "info"},
-             {"event", event.name}};
-  if (!event.party.empty()) entry["party"] = event.party;
-  entry["message"] = event.text;
-  const std::string json = json_text(entry);
-  std::string text = (event.warning ? "warning: " : "") + printable(event.text);
+  std::string text = (event.warning ? "warning: " : "") + printable(abridged(event.text));
   std::ranges::replace(text, '\n', ' ');  // A peer's words must not pass for a line of ours.
+  std::fputs((json_ ? json_line(event) : text + '\n').c_str(), stderr);
+  record(event);
+}
 
+void Console::record(const Event& event) {
   const std::scoped_lock lock(mutex_);
-  std::fputs((json_ ? json : text + '\n').c_str(), stderr);
   try {
-    if (copy_) copy_->write(json);
+    if (copy_) copy_->write(json_line(event));
   } catch (const RunError&) {
     copy_.reset();  // The ledger and the checkpoints are on the same disk, and will say so.
   }

@@ -17,6 +17,8 @@ class Console : public Observer {
   /// From now on, also appends the JSON lines to a file.
   void copy_to(const fs::path& file);
   void tell(const Event& event);
+  /// The same in the file alone, for what the user hears of in another way.
+  void record(const Event& event);
   Report report();
   /// Warns if the time to renew has come.
   void watch_expiry(const Kit& kit, const Credentials& credentials);

@@ -3,7 +3,7 @@
 #include "data/fitting.h"
 #include "data/options.h"
 #include "data/partition.h"
-#include "data/reading.h"
+#include "data/reading_options.h"
 #include "data/scenario_options.h"
 #include "data/source.h"
 #include "graph/file.h"
@@ -62,14 +62,45 @@ Holding::Holding(Config config, const Methods& methods, const Kit& kit, bool reh
 
 Names Holding::class_names() const { return census_of(corpus_, split_, {.data = corpus_.data}).class_names; }
 
-Names Holding::columns() const {
+Layout Holding::layout() const {
   const Reading& reading = corpus_.preparation->reading;
-  Names all;
+  Layout layout{.pixel_range = reading.pixel_range};
   for (const std::string& name : reading.numeric.value_or(Names()))
-    all.push_back(fmt::format("the numbers \"{}\"", name));
+    layout.columns.push_back(fmt::format("the numbers \"{}\"", name));
   for (const std::string& name : reading.categorical.value_or(Names()))
-    all.push_back(fmt::format("the categories \"{}\"", name));
-  return all;
+    layout.columns.push_back(fmt::format("the categories \"{}\"", name));
+  return layout;
+}
+
+void Holding::conform(const Layout& federation) {
+  const Layout own = layout();
+  if (own.conforms_to(federation)) return;
+  Reading reading = corpus_.preparation->reading;
+  if (own.pixel_range && own.pixel_range != federation.pixel_range) {
+    if (config_.given(kPixelRange))
+      config_.refuse(kPixelRange, "other sites have another range, and all need the same");
+    reading.pixel_range = federation.pixel_range;
+    reading.pin(cutting_);
+  } else {
+    const Names numeric = reading.numeric.value_or(Names());
+    const Names categorical = reading.categorical.value_or(Names());
+    std::array<Names, 2> ordered;
+    for (const size_t place : own.places_of(federation)) {
+      const bool is_number = place < numeric.size();
+      ordered[is_number ? 0 : 1].push_back(is_number ? numeric[place] : categorical[place - numeric.size()]);
+    }
+    cutting_.set(kNumeric, ordered[0]);
+    cutting_.set(kCategorical, ordered[1]);
+  }
+  corpus_ = load_configured_data(cutting_);
+  fitted_.reset();
+}
+
+Names Holding::take_warnings() {
+  Names fresh;
+  std::ranges::copy_if((fitted_ ? fitted_->alone.corpus : corpus_).warnings, std::back_inserter(fresh),
+                       [&](const std::string& text) { return warned_.insert(text).second; });
+  return fresh;
 }
 
 Schema Holding::survey_schema() const { return medley::survey_schema(corpus_, cutting_); }
@@ -93,6 +124,8 @@ void Holding::require_allowed(const Policy& policy) const {
         "settings that share nothing",
         survey_schema().front().name);
   }
+  if (protection.noise && layout().pixel_range && !config_.given(kPixelRange))
+    config_.refuse(kPixelRange, "under noise it must be given, since a site's own range would tell of its images");
   policy.check_protection(protection);
   policy.check_method(config_[kMethod]);
   policy.check_schema(kSurvey, survey_schema());
@@ -131,7 +164,7 @@ const Holding::Fitted& Holding::fit(const Names& classes, const Arrays& total) {
 Description Holding::describe(const Names& classes, const Arrays& total) { return fit(classes, total).description; }
 
 Experiment Holding::experiment(const Agreement& agreement) {
-  require_columns(columns(), agreement.columns);
+  conform(agreement.layout);
   const auto& [to, alone, own] = fit(agreement.census.class_names, agreement.survey);
   own.require_type(agreement.census.type);
   if (graph_to_json(*own.network) != graph_to_json(*agreement.networks[site_])) {
@@ -156,7 +189,7 @@ Agreement Holding::presumed_agreement() {
   std::vector<std::optional<Description>> sites(sites_);
   sites[site_] = describe(class_names(), survey());
   Agreement agreement = Agreement::among(sites, config_, survey());
-  agreement.columns = columns();
+  agreement.layout = layout();
   agreement.public_sha256 = medley::fingerprint(fit(class_names(), survey()).alone.corpus.public_data);
   std::ranges::fill(agreement.networks, agreement.networks[site_]);
   return agreement;

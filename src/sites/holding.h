@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "runtime/experiment.h"
 #include "sites/agreement.h"
 
@@ -12,13 +14,15 @@ class Holding {
   Holding(Config config, const Methods& methods, const Kit& kit, bool rehearsal);
 
   Names class_names() const;
-  /// Of a table: those that the networks see, each with its kind.
-  Names columns() const;
+  Layout layout() const;
+  /// Reads the data again if the federation has its columns in another order, or another range of pixels.
+  void conform(const Layout& federation);
   Schema survey_schema() const;
   Arrays survey() const;
   /// Of the samples, and of which are this site's.
   std::string fingerprint() const;
-  const Names& warnings() const { return corpus_.warnings; }
+  /// Those that have come up since the last call.
+  Names take_warnings();
 
   /// Throws InputError unless the policy allows the method, and what a site tells of itself when it joins.
   void require_allowed(const Policy& policy) const;
@@ -48,6 +52,7 @@ class Holding {
   Corpus corpus_;
   Split split_;
   std::optional<Fitted> fitted_;
+  std::set<std::string> warned_;
 };
 
 /// The public set of a server, which has no other data, and the fingerprint of its samples.

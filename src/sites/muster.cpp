@@ -59,6 +59,16 @@ void require_alike(const Arrays& survey, const Arrays& other) {
   throw InputError("its data is of another kind, or has other channels or data.scaling, than the federation's");
 }
 
+// The columns in the order of the first site, and a range that holds every site's pixels.
+Layout common_layout(const std::map<int, Layout>& layouts) {
+  Layout common = layouts.begin()->second;
+  for (const auto& [site, layout] : layouts) {
+    if (layout.pixel_range)
+      common.pixel_range = layout.pixel_range->joined(common.pixel_range.value_or(*layout.pixel_range));
+  }
+  return common;
+}
+
 void require_fit(const Graph& network, const std::vector<std::optional<Description>>& others, int64_t classes) {
   if (network.nodes().back().shape != Shape{classes})
     throw InputError("its network does not predict the federation's {} classes", classes);
@@ -79,24 +89,39 @@ Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
       fmt::format("waiting for {} sites{}", sites, quorum < sites ? fmt::format(", or at least {}", quorum) : ""));
 
   Names classes;
-  Names columns;
+  std::map<int, Layout> layouts;
   std::map<int, Arrays> surveys;
-  present = ask(hub, Memo{.facts = {{"settings", settings}}}.as_request(kSurvey), sites, present, quorum,
-                config[options::kJoinSeconds], [&](int site, const Memo& memo) {
-                  if (surveys.empty()) columns = memo.facts.at("columns");
-                  require_columns(memo.facts.at("columns"), columns);
-                  if (!surveys.empty()) require_alike(memo.arrays, surveys.begin()->second);
-                  if (memo.facts.at("classes").empty()) throw InputError("it has no classes");
-                  classes = common_classes(memo.facts.at("classes"), classes);
-                  surveys[site] = memo.arrays;
-                });
+  const Take take_survey = [&](int site, const Memo& memo) {
+    const Layout own = Layout::from(memo.facts);
+    if (!layouts.empty()) own.places_of(layouts.begin()->second);
+    if (!surveys.empty()) require_alike(memo.arrays, surveys.begin()->second);
+    if (memo.facts.at("classes").empty()) throw InputError("it has no classes");
+    classes = common_classes(memo.facts.at("classes"), classes);
+    layouts[site] = own;
+    surveys[site] = memo.arrays;
+  };
+  Memo request{.facts = {{"settings", settings}}};
+  present = ask(hub, request.as_request(kSurvey), sites, present, quorum, config[options::kJoinSeconds], take_survey);
+  const Layout layout = common_layout(layouts);
+  if (!std::ranges::all_of(layouts, [&](const auto& site) { return site.second.conforms_to(layout); })) {
+    request.facts.update(layout.json());
+    surveys.clear();
+    present = ask(hub, request.as_request(kSurvey), sites, present, quorum, config[options::kDeadlineSeconds],
+                  [&](int site, const Memo& memo) {
+                    if (!Layout::from(memo.facts).conforms_to(layout))
+                      throw InputError("its columns or pixels are not as the federation has them. Upgrade its medley");
+                    take_survey(site, memo);
+                  });
+  }
   Arrays total;
   for (const auto& [site, part] : surveys) add_survey(total, part);
 
   std::vector<std::optional<Description>> descriptions(sites);
   std::optional<SampleType> type;
-  present = ask(hub, Memo{.facts = {{"classes", classes}}, .arrays = total}.as_request(kEnrol), sites, present, quorum,
-                config[options::kDeadlineSeconds], [&](int site, const Memo& memo) {
+  request = {.facts = {{"classes", classes}}, .arrays = total};
+  request.facts.update(layout.json());
+  present = ask(hub, request.as_request(kEnrol), sites, present, quorum, config[options::kDeadlineSeconds],
+                [&](int site, const Memo& memo) {
                   Description description = Description::from(memo.facts, classes);
                   description.require_type(type.value_or(description.census.type));
                   require_fit(*description.network, descriptions,
@@ -107,7 +132,7 @@ Mustered muster(Hub& hub, const Config& config, int sites, Console& console) {
 
   Mustered result{.agreement = Agreement::among(descriptions, config, std::move(total))};
   result.agreement.settings = settings;
-  result.agreement.columns = columns;
+  result.agreement.layout = layout;
   for (int site = 0; site < sites; ++site) {
     if (present.contains(site)) continue;
     result.late.push_back(site);

@@ -5,6 +5,7 @@
 #include "data/options.h"
 #include "data/scenario_options.h"
 #include "privacy/options.h"
+#include "runtime/checkpoints.h"
 #include "runtime/options.h"
 #include "runtime/site_options.h"
 #include "runtime/state_files.h"
@@ -140,18 +141,22 @@ class Service {
     if (has_noise(origin.config)) config_.set_default(options::kNoise, origin.config[options::kNoise]);
     if (make_plan() != agreement_.public_sha256) config_.refuse(options::kPublicPath, whose + " began with other data");
     origin.require_same_files(*plan_);
-    const std::vector<Manifest> saved = manifests_in(*folder_);
-    if (!saved.empty()) away_ = read_attendance(serving_.out)[saved.front().round];
+    if (const std::optional<Manifest> saved = newest_checkpoint()) away_ = read_attendance(serving_.out)[saved->round];
+  }
+
+  // The driver warns of any that is passed over.
+  std::optional<Manifest> newest_checkpoint() const {
+    return Checkpoints(folder_->checkpoints()).recover([](const std::string& /*fault*/) {});
   }
 
   // Sites that have been told of the end are gone, and cannot be evaluated again.
-  std::optional<Json> earlier_summary(const std::vector<Manifest>& saved) const {
+  std::optional<Json> earlier_summary(const Manifest& saved) const {
     const fs::path path = serving_.out / "summary.json";
     std::optional<Json> found;
-    if (saved.empty() || !fs::exists(path)) return found;
+    if (!fs::exists(path)) return found;
     read_versioned(path, 1, [&](const Json& summary) {
       const bool over = summary.at("rounds") == config_[options::kRounds] || summary.at("stopped_early");
-      if (over && summary.at("digest") == saved.front().digest()) found = summary;
+      if (over && summary.at("digest") == saved.digest()) found = summary;
     });
     return found;
   }
@@ -159,11 +164,11 @@ class Service {
   Json lead(Hub& hub) {
     RemoteMembers members(hub, *plan_, *folder_, agreement_.for_sites().memo().as_request(kAgree), away_,
                           papers_.ledger(), console_.report());
-    const std::vector<Manifest> saved = manifests_in(*folder_);
-    std::optional<Json> summary = earlier_summary(saved);
-    if (summary) {
+    const std::optional<Manifest> saved = newest_checkpoint();
+    std::optional<Json> summary = saved ? earlier_summary(*saved) : std::nullopt;
+    if (saved && summary) {
       console_.note("the run has finished; telling the sites that do not know it yet");
-      members.restore(saved.front());
+      members.restore(*saved);
     } else {
       Herald herald(console_, hub);
       summary = drive(*plan_, *folder_, members, herald);

@@ -41,12 +41,12 @@ class Site {
         console_(console),
         index_(joining.kit.party),
         discreet_(protection_in(joining.config).noise),
+        folder_(joining.out, joining.kit, console),
         policy_(joining.kit.folder / Kit::kPolicy),
         holding_(joining.config, methods, joining.kit, joining.rehearsal),
-        folder_(joining.out, joining.kit, console),
         states_(folder_.path() / "checkpoints", discreet_ ? folder_.secret() : "") {
     holding_.require_allowed(policy_);
-    for (const std::string& warning : holding_.warnings()) console.warning(warning);
+    for (const std::string& warning : holding_.take_warnings()) console.warning(warning);
     if (!stays("data_sha256", holding_.fingerprint())) {
       throw InputError("this is not the data, or not the split of it, that the site in {} began with",
                        folder_.path().string());
@@ -64,6 +64,9 @@ class Site {
     // A site that has finished looks only once for a server that wants more rounds.
     const fs::path summary = folder_.path() / kSummary;
     settings.dial_once = fs::exists(summary);
+    settings.before_sending = [this](const Parcel& reply) {
+      policy_.check_bytes(reply.label, std::ssize(*reply.bytes), folder_.ledger().totals().bytes_sent);
+    };
     Spoke spoke(joining_.kit, settings, folder_.ledger(), console_.report());
     try {
       while (!result_) serve(spoke, spoke.next());
@@ -96,9 +99,7 @@ class Site {
     const wire::Request heading = wire::decode_heading(bytes);
     std::string reply = heading.step.starts_with("site/") ? attend(wire::decode_request(bytes)) : work(heading, bytes);
     if (!request.wants_reply) return;
-    const std::string label = label_of(heading);
-    policy_.check_bytes(label, std::ssize(reply), folder_.ledger().totals().bytes_sent);
-    spoke.answer(request, Parcel(label, std::move(reply)));
+    spoke.answer(request, Parcel(label_of(heading), std::move(reply)));
   }
 
   std::string work(const wire::Request& heading, const std::string& bytes) {
@@ -128,9 +129,11 @@ class Site {
     Memo reply;
     if (request.step == kSurvey) {
       require_settings(joining_.config, methods_, memo.facts.at("settings"), "the server");
-      reply = {.facts = {{"classes", holding_.class_names()}, {"columns", holding_.columns()}},
-               .arrays = holding_.survey()};
+      if (memo.facts.contains("columns")) holding_.conform(Layout::from(memo.facts));
+      reply = {.facts = {{"classes", holding_.class_names()}}, .arrays = holding_.survey()};
+      reply.facts.update(holding_.layout().json());
     } else if (request.step == kEnrol) {
+      if (memo.facts.contains("columns")) holding_.conform(Layout::from(memo.facts));
       reply.facts = holding_.describe(memo.facts.at("classes"), memo.arrays).json();
     } else if (request.step == kAgree) {
       agree(memo);
@@ -163,6 +166,7 @@ class Site {
           folder_.path().string());
     }
     experiment_ = std::make_unique<Experiment>(holding_.experiment(agreement));
+    for (const std::string& warning : holding_.take_warnings()) console_.warning(warning);
     disclosures_ = disclosures(*experiment_, index_);
     for (const Disclosure& message : disclosures_) policy_.check_schema(message.step, message.schema);
     const std::string& disclosure = experiment_->protocol.disclosure;
@@ -232,10 +236,10 @@ class Site {
   const Methods& methods_;
   Console& console_;
   int index_;
-  bool discreet_;  // Under noise, nothing else that follows from the data may leave.
+  bool discreet_;       // Under noise, nothing else that follows from the data may leave.
+  PartyFolder folder_;  // First, so that its log has whatever is wrong with the rest.
   Policy policy_;
   Holding holding_;
-  PartyFolder folder_;
   States states_;
 
   std::string agreed_;

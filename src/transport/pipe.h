@@ -58,7 +58,7 @@ class Reader {
 
 struct Route {
   Address server;     ///< Its certificate must have this host's name.
-  std::string proxy;  ///< An http:// URL. If it is empty, the environment's is used for hosts other than this one.
+  std::string proxy;  ///< An http:// URL, or nothing for a direct link. See transport/proxy.h.
 };
 
 /// Begins to connect. Destroying the pipe aborts it, and waits for the reader's last call.

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "core/stop.h"
+#include "transport/proxy.h"
 
 namespace medley {
 namespace {
@@ -18,7 +19,7 @@ using Kind = Envelope::Kind;
     case Ending::Kind::kStopped:
       throw RunError("the server has stopped the federation: {}", ending.text);
     default:
-      throw Unreachable("cannot reach the server at {}: {}", route.server.text(), ending.text);
+      throw Unreachable("cannot reach the server at {}{}: {}", route.server.text(), through(route.proxy), ending.text);
   }
 }
 
@@ -94,7 +95,8 @@ void Spoke::keep_dialling(const std::stop_token& stop) {
     if (!passing || leaving_ || LinkClock::now() >= give_up) throw_for(ending, kit_, settings_.route);
     if (std::exchange(told, ending.text) != ending.text) {
       report_({true, "lost", "server",
-               fmt::format("no link to {} ({}); dialling again", settings_.route.server.text(), ending.text)});
+               fmt::format("no link to {}{} ({}); dialling again", settings_.route.server.text(),
+                           through(settings_.route.proxy), ending.text)});
     }
     const double seconds = pause * std::uniform_real_distribution(0.5, 1.0)(jitter);
     changed_.wait_until(lock, stop, std::min(give_up, after(seconds)), [] { return false; });
@@ -196,6 +198,7 @@ void Spoke::take_in(const Frame& frame) {
 void Spoke::send_reply() {
   if (!last_reply_ || !welcomed_ || pipe_ == nullptr) return;
   const auto& [number, reply] = *last_reply_;
+  if (settings_.before_sending) settings_.before_sending(reply);
   ledger_.record(Ledger::Way::kSent, "server", reply);
   pipe_->send(cut({Kind::kReply, number, reply.label}, reply.bytes, settings_.limits.chunk_bytes));
 }

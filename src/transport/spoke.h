@@ -19,6 +19,8 @@ class Spoke : Reader {
     LinkLimits limits;               ///< The server sets the chunks and the heartbeat.
     double patience_seconds = 3600;  ///< How long to go on dialling.
     bool dial_once = false;          ///< Have no patience until the server has answered.
+    /// Called each time that a reply would leave, be it again after a lost link. What it throws ends the site.
+    std::function<void(const Parcel&)> before_sending;
   };
 
   struct Request {

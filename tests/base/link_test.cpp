@@ -148,6 +148,8 @@ class Link : public testing::Test {
   void SetUp() override { GRPC_OR_SKIP(); }
   void TearDown() override { hub.reset(); }
 
+  std::function<void(const Parcel&)> before_sending;
+
   void start() { start(kits.server()); }
   void start(const Kit& kit) {
     hub.reset();
@@ -158,8 +160,11 @@ class Link : public testing::Test {
   }
 
   std::unique_ptr<Spoke> join(const Kit& kit, const std::string& instance = "one", const std::string& proxy = "") {
-    const Spoke::Settings settings{
-        .route = {port.address(), proxy}, .instance = instance, .limits = limits, .patience_seconds = kLongEnough};
+    const Spoke::Settings settings{.route = {port.address(), proxy},
+                                   .instance = instance,
+                                   .limits = limits,
+                                   .patience_seconds = kLongEnough,
+                                   .before_sending = before_sending};
     return std::make_unique<Spoke>(kit, settings, site_ledger, [](const Event&) {});
   }
 
@@ -271,6 +276,22 @@ TEST_F(Link, ARepeatedReplyOrOneForAnotherRoundIsNamedAndNotCounted) {
   faulty.reply(second, "two");
   EXPECT_EQ(answer_of(0).bytes, "two");
   EXPECT_THAT(log(), mentions("site-0: it repeats", "site-0: it is for another round"));
+}
+
+TEST_F(Link, AReplyThatIsSentAgainMustPassThePolicyAgain) {
+  start();
+  Proxy proxy(port.address().port);
+  before_sending = [&](const Parcel& /*reply*/) {
+    if (site_ledger.totals().bytes_sent > 0) throw InputError("past max_total_bytes");
+  };
+  const auto site = join(kits.site(0), "one", proxy.url());
+  await_connected(0);
+  hub->post(0, Parcel("first", "x"));
+  const Spoke::Request request = site->next();
+  proxy.bytes_until_cut = 300'000;
+  site->answer(request, Parcel("first", patterned(1 << 20)));
+  EXPECT_THAT([&] { site->next(); }, test::refuses("max_total_bytes"));
+  EXPECT_EQ(site_ledger.totals().bytes_sent, 1 << 20);
 }
 
 TEST_F(Link, ThroughAProxyThatBreaksARequestIsHandledAndCountedOnce) {

@@ -117,7 +117,6 @@ TEST_F(Tables, WhatIsAmbiguousOrDamagedIsNamedWithItsLine) {
   EXPECT_THAT(reading("a,label\n12%,x\n5%,y\n"), refuses("t.csv:2", "12%", "data.categorical"));
   EXPECT_THAT(reading("a,label\n2024-01-05,x\n2024-02-01,y\n"), refuses("2024-01-05", "data.ignore"));
   EXPECT_THAT(reading("1,x,3,0\n4,5,6,1\n7,8,9,0\n"), refuses("t.csv:1", "data.header"));
-  EXPECT_THAT(reading(replaced(kClean, "dose", "Age")), refuses("two columns"));
   EXPECT_THAT(reading("age,label\n"), refuses("no rows"));
   EXPECT_THAT(reading("PK\x03\x04"), refuses("spreadsheet"));
   EXPECT_THAT(reading(kClean, {"data.label=lable"}), refuses("\"lable\"", "did you mean \"label\""));
@@ -201,6 +200,16 @@ TEST_F(Tables, ParquetReadsLikeTheSameCsv) {
               refuses("cut.parquet", "damaged"));
 }
 
+TEST_F(Tables, ANanInParquetIsMissingWhateverItsSign) {
+  const Corpus corpus = load_data(test::source_dir() / "tests/data/nan.parquet");
+  EXPECT_THAT(corpus.data->samples.values<double>(), ElementsAre(1, testing::IsNan(), testing::IsNan(), 4));
+}
+
+TEST_F(Tables, AParquetFileIsMeasuredBeforeItsDictionariesAreUnpacked) {
+  EXPECT_THAT([] { load_data(test::source_dir() / "tests/data/long-strings.parquet"); },
+              refuses<PastLimit>("long-strings.parquet", "limit of 2.0 GiB"));
+}
+
 TEST_F(Tables, TextBecomesTokensByFrequency) {
   const std::string news = "label,title,body\n1,The cat,\"the CAT, the dog sat\"\n2,A dog,saw the “cat” run\n";
   const Inputs found = read(news, {"data.text=title,body", "data.length=7"});
@@ -241,7 +250,7 @@ TEST_F(Tables, NewRowsAreReadAsTheTrainingRowsWere) {
   Json damaged = stored;
   damaged["fit"]["gaps"] = {7};
   EXPECT_THAT([&] { read_new_data(damaged, scratch / "new.csv"); }, refuses("damaged"));
-  damaged["format"] = 2;
+  damaged["format"] = 3;
   EXPECT_THROW(read_new_data(damaged, scratch / "new.csv"), NewerFormat);
 }
 

@@ -10,8 +10,8 @@ namespace {
 using test::Finished;
 using test::refuses;
 
-TEST(Measures, OfTwoClassesTakeTheSecondAsPositive) {
-  const Measures measures = Measures::of({.confusion = {{{0, 0}, 81}, {{0, 1}, 9}, {{1, 0}, 4}, {{1, 1}, 6}}}, 2);
+TEST(Measures, AreOfThePositiveClass) {
+  const Measures measures = Measures::of({.confusion = {{{0, 0}, 81}, {{0, 1}, 9}, {{1, 0}, 4}, {{1, 1}, 6}}}, 1);
   EXPECT_DOUBLE_EQ(*measures.sensitivity, 0.6);
   EXPECT_DOUBLE_EQ(*measures.specificity, 0.9);
   EXPECT_DOUBLE_EQ(*measures.balanced_accuracy, 0.75);
@@ -23,11 +23,11 @@ TEST(Measures, OfTwoClassesTakeTheSecondAsPositive) {
 TEST(Measures, AClassWithoutSamplesCountsOnlyWhereItIsPredicted) {
   // Class 2 is predicted once and never true, class 3 does not occur, and one sample has no prediction.
   const Measures measures =
-      Measures::of({.confusion = {{{0, 0}, 3}, {{0, 2}, 1}, {{1, 1}, 2}, {{1, 0}, 1}, {{1, kNoClass}, 1}}}, 4);
+      Measures::of({.confusion = {{{0, 0}, 3}, {{0, 2}, 1}, {{1, 1}, 2}, {{1, 0}, 1}, {{1, kNoClass}, 1}}}, {});
   EXPECT_DOUBLE_EQ(*measures.balanced_accuracy, (0.75 + 0.5) / 2);
   EXPECT_DOUBLE_EQ(*measures.macro_f1, (0.75 + 2.0 / 3 + 0) / 3);
   EXPECT_DOUBLE_EQ(*measures.specificity, (0.75 + 1) / 2);
-  EXPECT_FALSE(Measures::of({}, 4).macro_f1);
+  EXPECT_FALSE(Measures::of({}, {}).macro_f1);
 }
 
 TEST(Measures, AucCountsATieAsHalf) {
@@ -42,7 +42,7 @@ TEST(Measures, CalibrationErrorIsTheGapWithinEachBin) {
   Tally other;
   other.add_confidence(0.5, true);
   tally += other;
-  EXPECT_DOUBLE_EQ(*Measures::of(tally, 2).calibration_error, (1 + 0.5) / 5);
+  EXPECT_DOUBLE_EQ(*Measures::of(tally, 1).calibration_error, (1 + 0.5) / 5);
 }
 
 class Measured : public testing::Test {

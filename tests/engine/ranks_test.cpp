@@ -64,6 +64,15 @@ class OnRanks : public testing::Test {
   const test::Scratch& scratch = federation.scratch();
 };
 
+TEST_F(OnRanks, TasksThatMpiHasNotJoinedAreRefused) {
+  const test::Outcome outcome =
+      test::run_medley(scratch, {"run", "tiny.toml", "--out", "run"},
+                       {.environment = {"PMI_SIZE=2", "PMI_RANK=0", "ASAN_OPTIONS=detect_leaks=0"}});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, test::mentions("--mpi=pmix"));
+  EXPECT_FALSE(fs::exists(scratch / "run"));
+}
+
 class EveryMethodOnRanks : public OnRanks, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {

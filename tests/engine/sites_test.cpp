@@ -252,7 +252,7 @@ TEST_F(Sites, TablesAreFittedTogetherAsInASimulation) {
       [&] { return test::read(deployment.out(kHub) / "sites/ledger.jsonl").find("received") != std::string::npos; });
   deployment.arguments[1] = Names{"--data", "other.csv"} + as_flags({"data.numeric=dose", "data.ignore=age"});
   EXPECT_THAT(deployment.start(1).finish().err,
-              mentions("refused site-1", "\"dose\" where the federation has the numbers \"age\""));
+              mentions("refused site-1", "no more columns where the federation has the numbers \"age\""));
   deployment.arguments.clear();
   deployment.start(1);
   const Json summary = deployment.finish();

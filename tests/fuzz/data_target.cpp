@@ -1,5 +1,6 @@
 // sources: data/idx.cpp data/cifar.cpp data/npy.cpp data/numpy.cpp data/pickle.cpp
-// sources: data/delimited.cpp data/cells.cpp core/text.cpp image/exif.cpp
+// sources: data/delimited.cpp data/csv_header.cpp data/csv_records.cpp data/table_text.cpp
+// sources: data/cells.cpp data/spellings.cpp core/text.cpp image/exif.cpp
 #include <cstdlib>
 
 #include "core/files.h"
@@ -10,6 +11,8 @@
 #include "data/idx.h"
 #include "data/npy.h"
 #include "data/numpy.h"
+#include "data/spellings.h"
+#include "data/table_text.h"
 #include "fuzz/target.h"
 #include "image/exif.h"
 
@@ -72,13 +75,14 @@ void parse_table(std::string_view bytes) {
   const std::string text = table_text(bytes);
   const Dialect dialect = sniff(text, {}, "a table");
   TableFile table{.columns = std::vector<Column>(dialect.names.size())};
-  table.lines = for_each_block(text, dialect, "a table",
-                               [&](std::string_view rows) { append_csv(rows, dialect.delimiter, table); });
+  table.lines = for_each_block(text, dialect, "a table", [&](std::string_view rows) {
+                  append_csv(rows, dialect.delimiter, table);
+                }).rows;
   for (const Column& column : table.columns) {
     if (column.size() != table.rows()) std::abort();
     for (size_t row = 0; row < table.rows(); ++row) {
-      comes_before(key_of(column[row], ','), column.name);
-      for_each_word(column[row], [](std::string_view word) { return hash_of(word) != 0; });
+      comes_before(Spellings({}).category_key(column[row], ','), column.name);
+      for_each_word(folded(column[row]), [](std::string_view word) { return hash_of(word) != 0; });
     }
   }
 }

@@ -21,7 +21,7 @@ namespace {
 Bundle values_in(const fs::path& file) {
   Bundle bundle;
   if (is_image_name(plain_name(file))) {
-    const Image image = decode_image(read_file(file, kMaxDataBytes));
+    const Image image = decode_image(read_file(file, kMaxDataBytes)).image;
     const Array pixels = bundle.arrays["pixels"] = Array(DType::kFloat32, {image.channels, image.height, image.width});
     std::ranges::copy(image.values, pixels.values<float>().begin());
     return bundle;

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from programs import BIN
+from studies import Study
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "bridge"))
@@ -28,10 +30,15 @@ def shared():
 def medley():
     """Runs one of the built programs, checks its exit status, and returns the finished process."""
 
-    def run(*arguments, program="medley", status=0, cwd=None):
-        command = [ROOT / "build/bin" / program, *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+    def run(*arguments, program="medley", status=0, **options):
+        command = [BIN / program, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
         assert done.returncode == status, done.stderr
         return done
 
     return run
+
+
+@pytest.fixture
+def study(medley, tmp_path):
+    return Study(medley, tmp_path)

@@ -59,7 +59,7 @@ def agree(medley):
         predictor = medley_export.load(model)
         expected = np.array([[float(row[f"p({name})"]) for name in predictor.classes] for row in rows])
         assert expected.std(0).max() > 1e-3, "the probabilities hardly depend on the input"
-        values = np.asarray(values, dtype=np.float32)
+        values = np.asarray(values, dtype=predictor.manifest["preprocessing"].get("dtype", "float32"))
 
         with torch.no_grad():
             np.testing.assert_allclose(predictor(torch.from_numpy(values)), expected, atol=2e-5, rtol=0)
@@ -247,6 +247,17 @@ def test_a_table_with_gaps_and_categories_and_a_clients_own_scaling(exported, ag
     model = exported("patients.csv", method, settings, client="Zürich")
     preprocessing = json.loads((model / "model.json").read_text())["preprocessing"]
     agree(model, tmp_path / "new.csv", medley_values.from_rows(preprocessing, new))
+
+
+def test_large_offsets_and_codes_keep_their_meaning(exported, agree, tmp_path):
+    codes = ["073", "0073", "5.1", "5.10", "Łódź", "łódź", "Na", "NA"]
+    rows = [{"at": 1_700_000_000 + i % 7, "code": codes[i % 8], "label": i % 7 % 2} for i in range(160)]
+    write_csv(tmp_path / "t.csv", rows)
+    model = exported("t.csv", "local", {"data.categorical": ["code"]})
+    values = medley_values.from_rows(json.loads((model / "model.json").read_text())["preprocessing"], rows)
+    agree(model, tmp_path / "t.csv", values)
+    with pytest.raises(TypeError, match="float64"):
+        medley_export.load(model)(torch.tensor(values))
 
 
 @pytest.mark.parametrize("method", ["fedgh", "commons"])

@@ -29,11 +29,8 @@ inline Names suite_settings(const TinyFederation& federation, const std::string&
             "method.fedl2g-feat.warm_up=1", "method.fedl2g-logit.warm_up=1",
             // Among four classes its random guides outweigh the labels for longer than these runs last.
             "method.fedl2g-logit.weight=0.1"};
-  try {
-    federation.prepare(all);
-  } catch (const InputError&) {
-    all.emplace_back("model.group=resnet4");
-  }
+  const Names averaging{"fedavg", "fedprox", "apfl", "ditto"};
+  if (std::ranges::count(averaging, method) > 0) all.emplace_back("model.group=resnet4");
   return all;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "core/text.h"
 #include "data/options.h"
 #include "data/reading_options.h"
 #include "graph/extractors.h"
@@ -93,6 +94,7 @@ Model FixedNetwork::model() const {
 
 std::shared_ptr<const FeatureMap> configured_feature_map(Setup& setup, int64_t memory) {
   constexpr int64_t kSmallest = 8;  // side of an image, or length of a window, that is worth filtering
+  constexpr int64_t kMostTableInputs = 16'384;
   Config& config = setup.config;
   const auto map = [&](const FixedNetwork& network, Storage storage) {
     return std::make_shared<FeatureMap>(network.model(), storage, memory);
@@ -105,6 +107,12 @@ std::shared_ptr<const FeatureMap> configured_feature_map(Setup& setup, int64_t m
   const bool image =
       setup.type.modality == Modality::kImage && shape.size() == 3 && std::min(shape[1], shape[2]) >= kSmallest;
   const bool window = setup.type.modality == Modality::kSensor && shape[2] >= kSmallest;
+  if (setup.type.modality == Modality::kTable && shape[0] > kMostTableInputs) {
+    config.refuse(options::kDataPath,
+                  fmt::format("it gives {} inputs, and the limit for commons is {}, since its sums grow "
+                              "with their square. Use fewer columns or categories, or another method",
+                              with_commas(shape[0]), with_commas(kMostTableInputs)));
+  }
   if (!image && !window) return map(plain_features(setup.type), Storage::kNone);
   config.set_default(kWidth, default_width(setup));
   return map((image ? image_features : window_features)(setup, config[kWidth]), Storage::kRun);

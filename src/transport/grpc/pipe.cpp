@@ -327,7 +327,7 @@ std::shared_ptr<grpc::Channel> channel_to(const Route& route, const Credentials&
   arguments.SetInt(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE);
   if (!route.proxy.empty()) {
     arguments.SetString(GRPC_ARG_HTTP_PROXY, route.proxy);
-  } else if (route.server.is_loopback()) {
+  } else {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
   return grpc::CreateCustomChannel("dns:///" + route.server.text(), tls::TlsCredentials(options), arguments);

@@ -66,6 +66,12 @@ World::World() {
   if (provided < MPI_THREAD_FUNNELED) throw InputError("this MPI library does not allow a rank to have threads");
   MEDLEY_MPI(MPI_Comm_rank)(MPI_COMM_WORLD, &place_.rank);
   MEDLEY_MPI(MPI_Comm_size)(MPI_COMM_WORLD, &place_.size);
+  if (place_.size == 1 && launched()) {
+    MEDLEY_MPI(MPI_Finalize)();
+    throw InputError(
+        "several tasks were started, but MPI has not joined them, so each would do the whole run. Open MPI "
+        "needs PMIx: use srun --mpi=pmix, or its own mpirun");
+  }
 
   MPI_Comm node{};
   MEDLEY_MPI(MPI_Comm_split_type)(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, place_.rank, MPI_INFO_NULL, &node);
