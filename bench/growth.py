@@ -1,4 +1,4 @@
-"""How time and memory grow with ten times the rows, columns, classes or clients. Usage: growth.py [MEDLEY]"""
+"""How time and memory grow with ten times the rows, columns, classes or clients. Usage: growth.py [AXIS]..."""
 
 import random
 import statistics
@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from limits import measure
+from limits import MEDLEY, measure
 
 USUAL = {"rows": 10_000, "columns": 20, "classes": 5, "clients": 10}
 SMALLER = {"rows": 20_000, "columns": 200, "classes": 500, "clients": 100}
@@ -26,25 +26,25 @@ def write_study(folder: Path, size: dict[str, int]) -> Path:
     return config
 
 
-def cost_of(medley: str, config: Path, method: str) -> tuple[float, float]:
+def cost_of(config: Path, method: str) -> tuple[float, float]:
     """The medians of three whole runs, in seconds and peak megabytes."""
     trials = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out:
-            trials.append(measure([medley, "run", str(config), "--set", f"method.name={method}", "--out", out]))
+            trials.append(measure([MEDLEY, "run", str(config), "--set", f"method.name={method}", "--out", out]))
     if any(status != 0 for _, _, status in trials):
         raise SystemExit(f"{method} failed on {config}")
     return statistics.median(trial[0] for trial in trials), statistics.median(trial[1] for trial in trials)
 
 
 def main() -> None:
-    medley = sys.argv[1] if len(sys.argv) > 1 else "build/bin/medley"
-    for axis, smaller in SMALLER.items():
+    for axis in sys.argv[1:] or SMALLER:
+        smaller = SMALLER[axis]
         costs = []
         for count in (smaller, 10 * smaller):
             with tempfile.TemporaryDirectory() as folder:
                 config = write_study(Path(folder), USUAL | {axis: count})
-                costs.append([cost_of(medley, config, method) for method in METHODS])
+                costs.append([cost_of(config, method) for method in METHODS])
         for method, (time, peak), (later_time, later_peak) in zip(METHODS, *costs, strict=True):
             print(
                 f"{smaller:,} to {10 * smaller:,} {axis}, {method}: {time:.1f} to {later_time:.1f} s "

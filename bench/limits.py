@@ -1,11 +1,10 @@
-"""Times the refusal of input that is past each limit, and finds its peak memory. Usage: limits.py [MEDLEY]"""
+"""Times the refusal of input that is past each limit, and finds its peak memory."""
 
 import os
 import shutil
 import statistics
 import struct
 import subprocess
-import sys
 import tempfile
 import time
 import zlib
@@ -13,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+MEDLEY = str(ROOT / "build/bin/medley")
 GIB = 1 << 30
 
 
@@ -88,12 +88,11 @@ def measure(command: list[str]) -> tuple[float, float, int]:
 
 
 def main() -> None:
-    medley = sys.argv[1] if len(sys.argv) > 1 else "build/bin/medley"
     print("past the limit of  seconds  peak MB  status  (medians of three)")
     for name in CASES:
         with tempfile.TemporaryDirectory() as folder:
             config = write_case(name, Path(folder))
-            trials = [measure([medley, "check", str(config)]) for _ in range(3)]
+            trials = [measure([MEDLEY, "check", str(config)]) for _ in range(3)]
             seconds, peak, status = (statistics.median(figures) for figures in zip(*trials, strict=True))
             print(f"{name:17} {seconds:8.2f} {peak:8.0f} {status:7.0f}")
 

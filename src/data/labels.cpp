@@ -182,12 +182,18 @@ Names clear_missing_labels(Records& records) {
   return {missing.begin(), missing.end()};
 }
 
+void refuse_classes(const std::string& file) {
+  throw PastLimit("{} has more different labels than the limit of {} classes. Is data.label right?", file,
+                  with_commas(kMaxClasses));
+}
+
+void refuse_clients(const std::string& file) {
+  throw PastLimit("{} names more clients than the limit of {}", file, with_commas(kMaxClients));
+}
+
 void check_labels(const Distinct& labels, const Records& records) {
   const std::vector<Tags>& tags = records.tags;
-  if (std::ssize(labels.names) > kMaxClasses) {
-    throw PastLimit("{} has more different labels than the limit of {} classes. Is data.label right?",
-                    *tags.front().place.file, with_commas(kMaxClasses));
-  }
+  if (std::ssize(labels.names) > kMaxClasses) refuse_classes(*tags.front().place.file);
   constexpr size_t kMostGrades = 20;
   for (size_t i = 0; i < labels.names.size() && labels.names.size() > kMostGrades; ++i) {
     const double number = number_in(labels.names[i]).value_or(0);

@@ -25,6 +25,9 @@ void tell_of_merged(const Names& spellings, std::string_view what, Records& reco
 /// Empties the labels of tables and arrays that stand for a missing value, and returns how they were spelt.
 Names clear_missing_labels(Records& records);
 
+[[noreturn]] void refuse_classes(const std::string& file);
+[[noreturn]] void refuse_clients(const std::string& file);
+
 /// Throws InputError if the labels are too many, or are measurements.
 void check_labels(const Distinct& labels, const Records& records);
 

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "data/labels.h"
+#include "data/spellings.h"
 #include "data/windows.h"
 
 namespace medley {
@@ -90,11 +91,14 @@ void add_shares(Records& records, Corpus& corpus) {
   corpus.client_names = std::move(clients.names);
 }
 
-// Spellings are merged only for a count that is past the limit without that.
 bool has_more_than(int64_t limit, const Records& records, std::string Tags::* tag) {
-  std::unordered_set<std::string_view> spellings;
-  for (const Tags& row : records.tags) spellings.insert(row.*tag);
-  return std::ssize(spellings) > limit && std::ssize(distinct(records, tag).names) > limit;
+  const Spellings spellings(records.preparation.reading);
+  std::unordered_set<std::string_view> spelt{""};
+  std::unordered_set<std::string> keys;
+  return std::ranges::any_of(records.tags, [&](const Tags& row) {
+    if (spelt.insert(row.*tag).second) keys.insert(spellings.label_key(row.*tag));
+    return std::ssize(keys) > limit;
+  });
 }
 
 }  // namespace
@@ -103,11 +107,8 @@ void check_counts(const Records& records) {
   const Reading& reading = records.preparation.reading;
   if (!reading.needs_labels()) return;
   if (reading.classes.empty() && has_more_than(kMaxClasses, records, &Tags::label))
-    check_labels(distinct(records, &Tags::label), records);
-  if (has_more_than(kMaxClients, records, &Tags::client)) {
-    throw PastLimit("{} names more clients than the limit of {}", *records.tags.front().place.file,
-                    with_commas(kMaxClients));
-  }
+    refuse_classes(*records.tags.front().place.file);
+  if (has_more_than(kMaxClients, records, &Tags::client)) refuse_clients(*records.tags.front().place.file);
 }
 
 Corpus assemble(Records records) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <unordered_set>
 
 #include "core/error.h"
 #include "core/stop.h"
@@ -209,16 +210,25 @@ std::vector<TableFile> read_files(std::vector<Entry>& files, Records& records) {
   return tables;
 }
 
+bool has_more_values_than(int64_t limit, const Column* column, const Spellings& spellings) {
+  std::unordered_set<uint64_t> values;
+  for (size_t row = 0; column != nullptr && row < column->size(); ++row) {
+    if (!is_blank_number((*column)[row])) values.insert(hash_of(spellings.label_key((*column)[row])));
+    if (std::ssize(values) > limit) return true;
+  }
+  return false;
+}
+
 // The first rows of a large file may show it to be past a limit. Any other fault is left to the full reading.
 void check_start(const Entry& file, const Reading& reading) try {
-  Records records{.preparation = {.reading = reading}};
   const TableFile table = read_table(file.path, reading, Portion::kStartOfLarge);
+  if (!reading.needs_labels()) return;
   Names names;
   for (const Column& column : table.columns) names.push_back(column.name);
-  Reading& named = records.preparation.reading;
-  if (named.label.empty()) named.label = usual_label(names);
-  records.tags = tags_of(table, file, named);
-  check_counts(records);
+  const Spellings spellings(reading);
+  const Column* labels = table.find(reading.label.empty() ? usual_label(names) : reading.label);
+  if (reading.classes.empty() && has_more_values_than(kMaxClasses, labels, spellings)) refuse_classes(table.where);
+  if (has_more_values_than(kMaxClients, table.find(reading.client), spellings)) refuse_clients(table.where);
 } catch (const PastLimit&) {
   throw;
 } catch (const InputError&) {
