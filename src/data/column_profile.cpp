@@ -48,7 +48,8 @@ void ColumnProfile::add_other(const TableFile& table, size_t row, std::string_vi
       return true;
     });
   }
-  if (row == 0 && table.has_header) {
+  const auto starts_with_number = [](const Column& column) { return is_number(column[0]); };
+  if (row == 0 && table.has_header && std::ranges::none_of(table.columns, starts_with_number)) {
     ++tops_;
     top_line_ = table.lines[row];
   }

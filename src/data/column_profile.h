@@ -27,7 +27,7 @@ class ColumnProfile {
   bool suits_labels() const;
   /// Where the first cell that is no number is, and what it says.
   const std::string& first_other() const { return first_other_; }
-  /// The line of that cell, if it stands right below a header and all others are numbers. Otherwise 0.
+  /// The line of that cell, if it is in a row of words right below a header, and all others are numbers. Otherwise 0.
   int64_t second_header_line() const { return numbers_ + tops_ == filled_ ? top_line_ : 0; }
   /// The first number with a leading zero, such as 073, or nothing.
   const std::string& first_code() const { return first_code_; }

@@ -110,7 +110,10 @@ Format main_format(const Formats& formats) {
 
 void tell_of_unused(Format format, const std::vector<Entry>& entries, const Reading& reading, Listing& listing) {
   const bool tables = listing.format == Format::kTable || listing.format == Format::kPlainText;
-  const bool notes = format == Format::kPlainText && (!tables || std::ranges::all_of(entries, &Entry::doubtful));
+  const auto is_note = [](const Entry& entry) {
+    return entry.doubtful || is_listed(lower_case(entry.path.stem().string()), " source sources about citation info ");
+  };
+  const bool notes = format == Format::kPlainText && (!tables || std::ranges::all_of(entries, is_note));
   Names names;
   for (const Entry& entry : entries) names.push_back(names.empty() ? entry.path : entry.path.filename());
   if (format == Format::kDocument || notes) {
