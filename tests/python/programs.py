@@ -17,14 +17,20 @@ def free_address():
 
 def federate(folder, server, sites):
     """Runs `medley serve` and `medley join` with these arguments until all have ended well."""
-    commands = [["serve", *server], *(["join", *site] for site in sites)]
-    parties = [
-        subprocess.Popen(
-            [BIN / "medley", *each], cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    parties = []
+
+    def start(*arguments):
+        command = [BIN / "medley", *arguments]
+        parties.append(
+            subprocess.Popen(command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         )
-        for each in commands
-    ]
+
     try:
+        start("serve", *server)
+        # A site that has finished once dials only once.
+        assert any("listening" in line for line in parties[0].stdout), "the server did not start"
+        for site in sites:
+            start("join", *site)
         for party in reversed(parties):
             output = party.communicate(timeout=60)[0]
             assert party.returncode == 0, output
