@@ -21,6 +21,7 @@ find_package(hwy REQUIRED)
 find_package(libjpeg-turbo REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 find_library(ICU_LIBRARY icuuc REQUIRED)
 find_library(SODIUM_LIBRARY sodium REQUIRED)
 
@@ -31,6 +32,7 @@ find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 
+include(cmake/unity.cmake)
 add_subdirectory(src)
 foreach(part cuda mpi tables sites install)
   include(cmake/${part}.cmake OPTIONAL)

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstdio>
 
-#include "core/error.h"
-#include "runtime/coordinator.h"
-#include "runtime/host.h"
-#include "runtime/options.h"
+#include "federation/client/client_host.h"
+#include "federation/plan/options.h"
+#include "federation/server/coordinator.h"
+#include "medley/errors.h"
 #include "train/public.h"
 #include "transport/threads.h"
 
@@ -22,7 +22,7 @@ double seconds_for(const Work& work) {
 }
 
 void play_round(const Experiment& experiment) {
-  Host host(experiment);
+  ClientHost host(experiment);
   ThreadTransport transport(
       1, [&](int client, std::string_view request) { return host.handle(client, request); },
       [](int /*client*/) { return 0.0; });

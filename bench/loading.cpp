@@ -8,15 +8,15 @@
 #include <cstdlib>
 #include <functional>
 
-#include "core/error.h"
 #include "core/files.h"
-#include "core/random.h"
-#include "data/fitting.h"
+#include "data/fitting/fitting.h"
 #include "data/options.h"
-#include "data/partition.h"
-#include "data/scenario_options.h"
-#include "data/source.h"
-#include "image/jpeg.h"
+#include "data/scenario/scenario_options.h"
+#include "data/sources/source.h"
+#include "data/split/partition.h"
+#include "formats/images/jpeg.h"
+#include "medley/errors.h"
+#include "medley/random.h"
 
 namespace medley {
 namespace {

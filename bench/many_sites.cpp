@@ -2,7 +2,7 @@
 // processes would measure the machine's memory, and not the server.
 #include <thread>
 
-#include "runtime/options.h"
+#include "federation/plan/options.h"
 #include "sites/site.h"
 
 int main(int argc, char** argv) {

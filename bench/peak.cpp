@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/parallel.h"
+#include "core/threads/parallel.h"
 #include "kernels/isa.h"
 
 #undef HWY_TARGET_INCLUDE

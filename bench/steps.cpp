@@ -6,10 +6,11 @@
 
 #include <chrono>
 
-#include "core/crew.h"
-#include "core/parallel.h"
+#include "core/threads/parallel.h"
+#include "core/threads/thread_pool.h"
 #include "graph/zoo.h"
-#include "model/model.h"
+#include "medley/model.h"
+#include "model/tensor.h"
 
 namespace medley {
 namespace {
@@ -45,9 +46,9 @@ void print_row(const char* name, const Shape& input, const std::vector<int64_t>&
     alone = seconds_a_step(graph, batch, Executor::kCpu);
     fmt::print(" {:.1f} |", seconds_a_step(graph, batch, Executor::kTorch) / alone);
   }
-  set_crew_size(available_cores());  // The scheduler takes a while to give the helpers cores of their own.
+  set_pool_size(available_cores());  // The scheduler takes a while to give the helpers cores of their own.
   fmt::print(" {:.1f} |\n", alone / seconds_a_step(graph, batches.back(), Executor::kCpu, 2));
-  set_crew_size(1);
+  set_pool_size(1);
 }
 
 }  // namespace

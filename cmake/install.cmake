@@ -43,15 +43,14 @@ list(REMOVE_DUPLICATES needed_packages)
 list(REMOVE_DUPLICATES needed_libraries)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/medley)
-install(TARGETS ${own_targets} EXPORT medley
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/medley)
+install(TARGETS ${own_targets} EXPORT medley INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT medley NAMESPACE medley:: FILE medley-targets.cmake DESTINATION ${package_dir})
 configure_package_config_file(cmake/medley-config.cmake.in medley-config.cmake INSTALL_DESTINATION ${package_dir}
                               NO_SET_AND_CHECK_MACRO)
 write_basic_package_version_file(medley-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/medley-config.cmake ${PROJECT_BINARY_DIR}/medley-config-version.cmake
         DESTINATION ${package_dir})
-install(DIRECTORY include/medley/ src/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/medley FILES_MATCHING PATTERN *.h)
+install(DIRECTORY include/medley DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 # The program looks for libraries in its own prefix first, and then where it was linked with them.
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE to_libs)
@@ -75,4 +74,4 @@ endif()
 # Side by side as in the repository, since the examples name their data by relative paths.
 install(DIRECTORY bridge data deploy docs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/medley
         PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/medley)
+install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/medley)

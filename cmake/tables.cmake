@@ -7,6 +7,6 @@ endif()
 find_path(ARROW_INCLUDE_DIR arrow/csv/parser.h REQUIRED)
 find_library(ARROW_LIBRARY arrow REQUIRED)
 find_library(PARQUET_LIBRARY parquet REQUIRED)
-target_link_libraries(medley_base PRIVATE ${PARQUET_LIBRARY} ${ARROW_LIBRARY})
-set_source_files_properties(src/data/arrow.cpp TARGET_DIRECTORY medley_base PROPERTIES
+target_link_libraries(medley_core PRIVATE ${PARQUET_LIBRARY} ${ARROW_LIBRARY})
+set_source_files_properties(src/formats/tables/arrow.cpp TARGET_DIRECTORY medley_core PROPERTIES
   COMPILE_DEFINITIONS MEDLEY_ARROW COMPILE_OPTIONS "-isystem;${ARROW_INCLUDE_DIR}")

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "core/error.h"
 #include "core/files.h"
-#include "data/load.h"
+#include "data/sources/load.h"
 #include "image/corruptions.h"
 #include "image/sheet.h"
 #include "image/views.h"
+#include "medley/errors.h"
 
 namespace {
 

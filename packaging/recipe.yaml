@@ -6,7 +6,7 @@ package:
 
 source:
   path: ..
-  filter: [CMakeLists.txt, LICENSE, README.md, bridge/, cmake/, data/, deploy/, docs/, examples/, include/, src/]
+  filter: [CMakeLists.txt, CONTRIBUTING.md, LICENSE, README.md, bridge/, cmake/, data/, deploy/, docs/, examples/, include/, src/]
 
 build:
   number: 0
@@ -40,6 +40,7 @@ requirements:
     - icu ==78.3
     - libarchive ==3.8.9
     - libarrow ==25.0.0 *_cpu
+    - libboost-headers ==1.91.0
     - libcurl ==8.23.0
     - libgrpc ==1.82.1
     - libhwy ==1.4.0

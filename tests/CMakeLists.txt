@@ -7,6 +7,7 @@ add_compile_options(-O0)  # Test code is compiled far more often than it is hot.
 set(MEDLEY_TEST_FILES . CACHE STRING "Compile only the test files that match this regular expression")
 
 add_library(test_support STATIC support/files.cpp support/process.cpp support/server.cpp)
+compile_in_groups(test_support)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PRIVATE
   MEDLEY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MEDLEY_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
@@ -14,20 +15,25 @@ target_link_libraries(test_support PUBLIC medley_base GTest::gmock rapidcheck PR
 
 find_program(MPIRUN mpirun)
 if(MEDLEY_MPI AND MPIRUN)
-  set_source_files_properties(engine/ranks_test.cpp PROPERTIES COMPILE_DEFINITIONS MEDLEY_MPIRUN="${MPIRUN}")
+  set_source_files_properties(federation/ranks_test.cpp PROPERTIES COMPILE_DEFINITIONS MEDLEY_MPIRUN="${MPIRUN}")
 endif()
 
 # Two binaries, because linking and starting them is much of the time: one without libtorch and one with.
-file(GLOB base_tests CONFIGURE_DEPENDS base/*.cpp)
-list(FILTER base_tests INCLUDE REGEX ${MEDLEY_TEST_FILES})
+file(GLOB engine_tests CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER engine_tests INCLUDE REGEX ${MEDLEY_TEST_FILES})
+set(base_tests ${engine_tests})
+set(without_libtorch "/(core|formats|image|data|graph|transport|report|cli)/[a-z_]+\\.cpp$")
+list(FILTER base_tests INCLUDE REGEX ${without_libtorch})
+list(FILTER engine_tests EXCLUDE REGEX ${without_libtorch})
+
 add_executable(base_tests main.cpp ${base_tests})
+compile_in_groups(base_tests BYTES 60000)
 target_link_libraries(base_tests PRIVATE test_support)
 target_precompile_headers(base_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp>)
 add_dependencies(base_tests medley_program medley_with_head_average)
 
-file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cpp)
-list(FILTER engine_tests INCLUDE REGEX ${MEDLEY_TEST_FILES})
 add_executable(engine_tests main.cpp support/federation.cpp ${engine_tests})
+compile_in_groups(engine_tests BYTES 60000)
 target_link_libraries(engine_tests PRIVATE test_support medley)
 target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp> <ATen/core/Tensor.h>
                           <ATen/TensorOperators.h>)

@@ -6,14 +6,14 @@
 #include "audit/gram.h"
 #include "audit/membership.h"
 #include "audit/reconstruction.h"
-#include "core/parallel.h"
 #include "core/text.h"
+#include "core/threads/parallel.h"
+#include "federation/checkpoint/checkpoints.h"
+#include "federation/plan/options.h"
+#include "federation/server/round_loop.h"
 #include "image/sheet.h"
-#include "methods/fedre.h"
+#include "methods/fedre/fedre.h"
 #include "privacy/options.h"
-#include "runtime/checkpoints.h"
-#include "runtime/driver.h"
-#include "runtime/options.h"
 
 namespace medley::audit {
 namespace {
@@ -83,7 +83,7 @@ Names kinds_sent(const Experiment& experiment) {
   return {kinds.begin(), kinds.end()};
 }
 
-Findings examine(const Experiment& experiment, const Subject& subject, const Effort& effort) {
+Findings examine(const Experiment& experiment, const AuditedClient& subject, const Effort& effort) {
   constexpr int64_t kMostKnown = 5000;
   const Setup& setup = experiment.setup;
   Findings findings{.inferences = infer(setup, subject)};
@@ -168,10 +168,10 @@ Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effo
   size_t done = 0;
   parallel_for(clients.size(), effort.workers, [&](size_t i) {
     adopt_operator_threads();
-    const ClientLane lane(static_cast<int>(i));
+    const GpuStreamScope lane(static_cast<int>(i));
     Trained trained = trained_predictors(experiment, folder, manifest, clients[i]);
     if (experiment.method.stateless) train_next_round(experiment, folder, manifest, clients[i], trained.member);
-    findings[i] = examine(experiment, Subject::of(experiment, trained, clients[i]), effort);
+    findings[i] = examine(experiment, AuditedClient::of(experiment, trained, clients[i]), effort);
     const std::scoped_lock lock(mutex);
     progress(++done, clients.size());
   });

@@ -3,15 +3,17 @@
 
 #include <functional>
 
-#include "runtime/checkpoints.h"
-#include "runtime/run_folder.h"
+#include "federation/checkpoint/checkpoints.h"
+#include "federation/run_folder.h"
+#include "medley/tools.h"
 
 namespace medley::audit {
 
+/// As AuditEffort has them.
 struct Effort {
-  int64_t clients = 8;  ///< Drawn from those that have trained.
-  int64_t targets = 1;  ///< Of each kind, for each client. With 0, nothing is reconstructed.
-  int64_t steps = 300;  ///< Of each reconstruction.
+  int64_t clients = AuditEffort().clients;
+  int64_t targets = AuditEffort().targets;
+  int64_t steps = AuditEffort().steps;
   int workers = 1;
 };
 

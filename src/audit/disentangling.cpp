@@ -18,7 +18,7 @@ Tensor solve_prototypes(const Tensor& uploads, const Tensor& weights) {
   return (centre + at::linalg_solve(gram, w.t().mm(uploads - centre))).to(at::kFloat);
 }
 
-std::vector<double> disentangle(const Setup& setup, const Subject& subject) {
+std::vector<double> disentangle(const Setup& setup, const AuditedClient& subject) {
   const auto classes = std::ranges::count_if(subject.members.histogram(), [](int64_t count) { return count > 0; });
   if (classes < 2) return {};
   const Stream stream(setup.seed, subject.client, 0, "audit/disentangling");

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "audit/subject.h"
+#include "audit/audited_client.h"
 
 namespace medley::audit {
 
@@ -15,6 +15,6 @@ Tensor solve_prototypes(const Tensor& uploads, const Tensor& weights);
 
 /// Trains a copy of the subject on, and solves its latest uploads. For each of kRoundsSolved: the mean cosine between a
 /// solved prototype and the true one, both taken from the mean of the true ones. Empty for a client with one class.
-std::vector<double> disentangle(const Setup& setup, const Subject& subject);
+std::vector<double> disentangle(const Setup& setup, const AuditedClient& subject);
 
 }  // namespace medley::audit

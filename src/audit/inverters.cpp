@@ -2,8 +2,8 @@
 
 #include <ATen/ops/linalg_cholesky.h>
 
-#include "audit/subject.h"
-#include "core/stop.h"
+#include "audit/audited_client.h"
+#include "core/threads/run_context.h"
 #include "train/optimizer.h"
 
 namespace medley::audit {

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "audit/gram.h"
-#include "data/split.h"
+#include "data/split/split.h"
 #include "train/prototypes.h"
 #include "train/public.h"
 
@@ -19,11 +19,11 @@ std::vector<double> numbers_in(const Tensor& tensor) {
 }
 
 // Members and then as many outsiders, with the same number of each class, so that the class tells nothing.
-View candidates_of(const Subject& subject, const Stream& stream) {
+View candidates_of(const AuditedClient& subject, const Stream& stream) {
   constexpr int64_t kMostOfAClass = 200;
-  const Dataset& data = *subject.members.dataset();
+  const Dataset& data = *ViewParts::dataset(subject.members);
   const auto shuffled_by_class = [&](const View& view) {
-    return rows_by_class(data, sample_of(view, view.size(), stream).rows());
+    return rows_by_class(data, ViewParts::rows(sample_of(view, view.size(), stream)));
   };
   const std::vector<Rows> inside = shuffled_by_class(subject.members);
   const std::vector<Rows> outside = shuffled_by_class(subject.outsiders);
@@ -34,7 +34,7 @@ View candidates_of(const Subject& subject, const Stream& stream) {
       rows.insert(rows.end(), (*side)[label].begin(), (*side)[label].begin() + count);
     }
   }
-  return {subject.members.dataset(), rows};
+  return {ViewParts::dataset(subject.members), rows};
 }
 
 // Tracing (Homer et al., 2008): a mean leans from the population's towards each sample that went into it. Directions
@@ -109,7 +109,8 @@ struct Evidence {
   Tensors of_classes;  // for each class
 };
 
-Evidence gather_evidence(const Setup& setup, const Subject& subject, const View& candidates, const Stream& stream) {
+Evidence gather_evidence(const Setup& setup, const AuditedClient& subject, const View& candidates,
+                         const Stream& stream) {
   const Uploads uploads(setup, subject.model, subject.members, stream, subject.rounds);
   const Output reference = outputs_for(subject.model, subject.reference);
   const Output own = outputs_for(subject.model, candidates);
@@ -154,11 +155,11 @@ void Inferences::add(const Inferences& more) {
   }
 }
 
-Inferences infer(const Setup& setup, const Subject& subject) {
+Inferences infer(const Setup& setup, const AuditedClient& subject) {
   const Stream stream(setup.seed, subject.client, 0, "audit/membership");
   const View candidates = candidates_of(subject, stream.fork("candidates"));
   if (candidates.size() == 0 || subject.reference.size() < 2) return {};
-  Subject stranger = subject;
+  AuditedClient stranger = subject;
   stranger.model = stranger.received = setup.initial_model(subject.client);
   stranger.members = subject.spare;
 

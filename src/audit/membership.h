@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
+#include "audit/audited_client.h"
 #include "audit/roc.h"
-#include "audit/subject.h"
 
 namespace medley::audit {
 
@@ -23,6 +23,6 @@ struct Inferences {
 };
 
 /// Empty if the subject has too few samples of any sort.
-Inferences infer(const Setup& setup, const Subject& subject);
+Inferences infer(const Setup& setup, const AuditedClient& subject);
 
 }  // namespace medley::audit

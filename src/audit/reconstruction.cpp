@@ -19,9 +19,9 @@ Image image_of(const Tensor& pixels) {
 }
 
 View of_class(const View& data, int64_t label) {
-  Rows rows = data.rows();
-  std::erase_if(rows, [&](int64_t row) { return data.dataset()->labels[row] != label; });
-  return {data.dataset(), rows};
+  Rows rows = ViewParts::rows(data);
+  std::erase_if(rows, [&](int64_t row) { return ViewParts::dataset(data)->labels[row] != label; });
+  return {ViewParts::dataset(data), rows};
 }
 
 }  // namespace
@@ -33,8 +33,8 @@ Likeness Likeness::of(const Tensor& guess, const Tensor& truths) {
       .psnr = psnr.mean().item<double>(), .mse = errors.mean().item<double>(), .best_psnr = psnr.max().item<double>()};
 }
 
-std::vector<Reconstruction> reconstruct(const Setup& setup, const Subject& subject, const View& known, int64_t each,
-                                        int64_t steps) {
+std::vector<Reconstruction> reconstruct(const Setup& setup, const AuditedClient& subject, const View& known,
+                                        int64_t each, int64_t steps) {
   constexpr int64_t kMostTruths = 500;
   Stream stream(setup.seed, subject.client, 0, "audit/reconstruction");
   const View& members = subject.members;
@@ -50,8 +50,8 @@ std::vector<Reconstruction> reconstruct(const Setup& setup, const Subject& subje
                                    uploads.entangled(i)["features"]});
     sources.insert(sources.end(), {members.part(position), of_class(members, label), members});
   }
-  const Tensor by_prior =
-      invert_by_prior(subject.model, members.scaling(), known, at::cat(targets), steps, stream.fork("prior"));
+  const Tensor by_prior = invert_by_prior(subject.model, ViewParts::dataset(members)->scaling, known, at::cat(targets),
+                                          steps, stream.fork("prior"));
   const Tensor by_decoder = invert_by_decoder(subject.model, known, at::cat(targets), steps, stream.fork("decoder"));
   const Tensor mean_image = pixels_of(known).mean(0);
   const Tensor grey = zeros(members.sample_shape()) + kWhite / 2;

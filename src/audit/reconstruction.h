@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "audit/subject.h"
+#include "audit/audited_client.h"
 
 namespace medley::audit {
 
@@ -29,7 +29,7 @@ struct Reconstruction {
 };
 
 /// `each` reconstructions of every kind of target. `known` are the observer's own images.
-std::vector<Reconstruction> reconstruct(const Setup& setup, const Subject& subject, const View& known, int64_t each,
-                                        int64_t steps);
+std::vector<Reconstruction> reconstruct(const Setup& setup, const AuditedClient& subject, const View& known,
+                                        int64_t each, int64_t steps);
 
 }  // namespace medley::audit

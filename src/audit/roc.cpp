@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/statistics.h"
 #include "data/dataset.h"
-#include "runtime/measures.h"
 
 namespace medley::audit {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/random.h"
 #include "core/versioned.h"
+#include "medley/random.h"
 
 namespace medley::audit {
 

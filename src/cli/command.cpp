@@ -7,6 +7,11 @@ std::optional<int64_t> Arguments::number(const std::string& flag) const {
   return std::stoll(text(flag));
 }
 
+Study study_in(const Arguments& arguments) {
+  if (arguments.text("CONFIG").empty()) throw InputError("name a config file");
+  return {.config = arguments.text("CONFIG"), .settings = arguments.all("--set")};
+}
+
 Flag config_flag() {
   return {.name = "CONFIG", .help = "A TOML file; `medley list options` shows its keys", .required = true};
 }

@@ -8,8 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/error.h"
-#include "methods/table.h"
+#include "medley/medley.h"
 
 namespace medley::cli {
 
@@ -45,12 +44,15 @@ struct Command {
   std::string name;  ///< One word, or two as in "data get".
   std::string summary;
   std::vector<Flag> flags;
-  std::function<void(const Arguments&, const Methods&)> run;
+  std::function<void(const Arguments&, const RunOptions&)> run;
 };
 
 using Commands = std::vector<Command>;
 
-// Flags that several commands have. --device takes effect before the command runs.
+/// From CONFIG and --set.
+Study study_in(const Arguments& arguments);
+
+// Flags that several commands have. --workers and --device reach a command through its RunOptions.
 Flag config_flag();   ///< CONFIG
 Flag set_flag();      ///< --set
 Flag workers_flag();  ///< --workers

@@ -4,12 +4,12 @@
 
 namespace medley::cli {
 
-// Each is in the file of that name.
 Commands run_commands();
 Commands check_commands();
 Commands compare_commands();
 Commands data_commands();
 Commands export_commands();
+Commands provision_commands();
 Commands sites_commands();
 Commands audit_commands();
 Commands list_commands();

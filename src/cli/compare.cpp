@@ -1,103 +1,58 @@
-#include <chrono>
-
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "core/text.h"
-#include "report/comparison_report.h"
-#include "report/comparison_tables.h"
-#include "report/run_report.h"
-#include "report/wording.h"
-#include "runtime/comparison.h"
 
 namespace medley::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-report::Basis basis_in(const Arguments& arguments) {
-  return {arguments.has("--measure") ? report::measure_named(arguments.text("--measure")) : report::kAccuracy,
-          arguments.has("--best-round")};
+Ranking ranking_in(const Arguments& arguments) {
+  return {arguments.has("--measure") ? arguments.text("--measure") : Ranking().measure, arguments.has("--best-round")};
 }
 
-std::string report_line(const fs::path& folder) {
-  return fmt::format("Report: {}\n", printable(fs::absolute(folder / kReportFile).string()));
-}
-
-void print_results(const Arguments& arguments, const fs::path& folder) {
-  const report::Comparison results = report::write_comparison_report(folder, basis_in(arguments));
+void print_results(const ComparisonResult& result, const Arguments& arguments, const fs::path& folder) {
   const std::string format = arguments.has("--format") ? arguments.text("--format") : "table";
-  fmt::print("{}", report::results_as(results, format));
-  if (format == "table")
-    fmt::print("Run folders: {}\n{}", printable(fs::absolute(folder).string()), report_line(folder));
+  fmt::print("{}", value_of(result.tables, format));
+  if (format != "table") return;
+  print_path("Run folders", folder);
+  print_path("Report", folder / kReportFile);
 }
 
-void compare_command(const Arguments& arguments, const Methods& methods) {
-  const fs::path folder = arguments.text("--out");
-  const Shard shard = arguments.has("--shard") ? Shard::parse(arguments.text("--shard")) : Shard();
-  ComparisonRuns runs({.config = arguments.text("CONFIG"),
-                       .assignments = arguments.all("--set"),
-                       .methods = arguments.all("--methods"),
-                       .varied = arguments.all("--vary"),
-                       .seeds = static_cast<int>(arguments.number("--seeds").value_or(1)),
-                       .needs_validation = arguments.has("--best-round")},
-                      folder, methods);
-
-  // A report reads every run, so among many short runs it is held to a twentieth of the time.
-  Clock::time_point due;
-  const auto report_and_run = [&](const Experiment& experiment, const RunFolder& run) {
-    if (const Clock::time_point began = Clock::now(); began >= due) {
-      report::write_comparison_report(folder, basis_in(arguments));
-      due = began + 20 * (Clock::now() - began);
-    }
-    run_on_terminal(experiment, run, arguments);
-  };
-  const Names failed =
-      runs.complete(shard, {.run = report_and_run, .note = [](const std::string& text) { StatusLine().print(text); }});
-  print_results(arguments, folder);
-  if (!failed.empty()) {
-    throw RunError("{} failed: {}. The same command tries again", report::count_of(std::ssize(failed), "run"),
-                   fmt::join(failed, ", "));
-  }
+void compare_command(const Arguments& arguments, const RunOptions& options) {
+  if (arguments.has("--shard") && arguments.text("--shard").empty()) throw InputError("--shard: write I/N, as in 2/8");
+  const ComparisonDesign design{.methods = arguments.all("--methods"),
+                                .seeds = static_cast<int>(arguments.number("--seeds").value_or(1)),
+                                .varied = arguments.all("--vary"),
+                                .ranking = ranking_in(arguments),
+                                .shard = arguments.text("--shard")};
+  const ComparisonResult result = compare(study_in(arguments), design, arguments.text("--out"), options);
+  print_results(result, arguments, arguments.text("--out"));
+  if (result.failed.empty()) return;
+  throw RunError("{} run{} failed: {}. The same command tries again", with_commas(std::ssize(result.failed)),
+                 result.failed.size() == 1 ? "" : "s", fmt::join(result.failed, ", "));
 }
 
 std::vector<Flag> with_result_flags(std::vector<Flag> flags) {
   flags.push_back({.name = "--measure",
                    .help = "What to compare by; by default accuracy",
                    .value = "NAME",
-                   .choices = report::measure_names()});
+                   .choices = measure_names()});
   flags.push_back({.name = "--best-round", .help = "Take each run's best round on validation data, not its last"});
   flags.push_back({.name = "--format",
                    .help = "How to print the table; the folder gets every form",
                    .value = "FORM",
-                   .choices = report::format_names()});
+                   .choices = table_formats()});
   return flags;
 }
 
-void report_command(const Arguments& arguments, const Methods& /*methods*/) {
+void report_command(const Arguments& arguments, const RunOptions& options) {
   const fs::path folder = arguments.text("DIR");
-  if (report::holds_run(folder)) {
-    for (const Flag& flag : with_result_flags({})) {
-      if (arguments.has(flag.name)) {
-        throw InputError("{} is for a comparison, and {} holds one run", flag.name, folder.string());
-      }
-    }
-    write_run_report(folder);
-    fmt::print("{}", report_line(folder));
-    return;
+  if (!holds_run(folder))
+    return print_results(report_comparison(folder, ranking_in(arguments), options), arguments, folder);
+  for (const Flag& flag : with_result_flags({})) {
+    if (arguments.has(flag.name))
+      throw InputError("{} is for a comparison, and {} holds one run", flag.name, folder.string());
   }
-  const std::vector<report::ListedRun> runs = report::read_listing(folder);
-  if (runs.empty()) {
-    throw InputError("{} holds neither a run nor a comparison. Give the folder that --out named", folder.string());
-  }
-  for (const report::ListedRun& run : runs) {
-    const fs::path path = folder / run.folder;
-    try {
-      if (report::holds_run(path) && !fs::exists(path / kReportFile)) write_run_report(path);
-    } catch (const InputError& error) {
-      StatusLine().print(fmt::format("warning: {}", error.what()));
-    }
-  }
-  print_results(arguments, folder);
+  report_run(folder);
+  print_path("Report", folder / kReportFile);
 }
 
 }  // namespace

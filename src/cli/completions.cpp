@@ -2,8 +2,6 @@
 #include <cerrno>  // program_invocation_short_name
 
 #include "cli/commands.h"
-#include "core/text.h"
-#include "runtime/options.h"
 
 namespace medley::cli {
 namespace {
@@ -39,10 +37,10 @@ std::string fish_word(std::string_view text) { return '\'' + escaped(text, "\\'"
 class Grammar {
  public:
   // A program with methods of its own completes under its own name.
-  explicit Grammar(const Methods& methods) : program_(program_invocation_short_name), function_('_' + program_) {
+  explicit Grammar(const RunOptions& options) : program_(program_invocation_short_name), function_('_' + program_) {
     std::ranges::replace_if(function_, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-    methods_ = spaced(options::names_in(methods));
-    for (const Declaration& option : all_options(methods)) keys_ += (keys_.empty() ? "" : " ") + option.key;
+    methods_ = spaced(method_names(options));
+    keys_ = spaced(config_keys(options));
     for (const Command& command : commands_) {
       const size_t space = command.name.find(' ');
       add_entry("", command.name.substr(0, space), command.summary);
@@ -229,8 +227,8 @@ end
   std::string keys_;
 };
 
-void completions_command(const Arguments& arguments, const Methods& methods) {
-  const Grammar grammar(methods);
+void completions_command(const Arguments& arguments, const RunOptions& options) {
+  const Grammar grammar(options);
   const std::string shell = arguments.text("SHELL");
   fmt::print("{}", shell == "bash" ? grammar.bash() : shell == "zsh" ? grammar.zsh() : grammar.fish());
 }

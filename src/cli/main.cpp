@@ -1,16 +1,26 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 
 #include "cli/commands.h"
-#include "core/stop.h"
-#include "core/text.h"
-#include "medley/medley.h"
-#include "model/device.h"
-#include "runtime/ranks.h"
-#include "runtime/version.h"
+#include "cli/terminal.h"
 
 namespace medley {
 namespace {
+
+std::atomic<bool> signalled{false};
+
+// A second signal ends the process at once.
+extern "C" void on_signal(int /*signal*/) {
+  if (signalled.exchange(true)) std::_Exit(130);
+}
+
+void stop_on_signals() {
+  std::signal(SIGINT, on_signal);
+  std::signal(SIGTERM, on_signal);
+  // A file size limit should fail the write, as a full disk does, instead of killing us.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
 
 class CommandLine {
  public:
@@ -20,7 +30,7 @@ class CommandLine {
     for (const cli::Command& command : commands_) add(command);
   }
 
-  void execute(int argc, char** argv, const Methods& methods) {
+  void execute(int argc, char** argv, RunOptions options) {
     const std::span<char*> words(argv, argc);
     if (words.size() > 1 && *words[1] != '-' && std::ranges::find(names_, words[1]) == names_.end()) {
       throw InputError("there is no command \"{}\"; {}", words[1], suggest(words[1], names_));
@@ -42,8 +52,10 @@ class CommandLine {
         given[flag.name] = option->results();
     }
     const cli::Arguments arguments(std::move(given));
-    if (arguments.text("--device") == "cuda") use_gpu();
-    command->run(arguments, methods);
+    options.workers = static_cast<int>(arguments.number("--workers").value_or(0));
+    options.device = arguments.text("--device") == "cuda" ? Device::kCuda : Device::kCpu;
+    options.profile = arguments.has("--profile");
+    command->run(arguments, options);
   }
 
  private:
@@ -107,18 +119,14 @@ cli::Commands cli::all_commands() {
 }
 
 int main(int argc, char** argv, const std::vector<Method>& extra_methods) {
-  std::optional<Ranks> ranks;  // The other ranks stay until an error has been told.
+  std::optional<Cluster> cluster;  // The other ranks stay until an error has been told.
   try {
     stop_on_signals();
-    Methods methods = built_in_methods();
-    for (const Method& method : extra_methods) {
-      if (std::ranges::find(methods, method.name, &Method::name) != methods.end()) {
-        throw RunError("there are two methods called {}", method.name);
-      }
-      methods.push_back(method);
-    }
-    if (ranks.emplace().serve(methods)) return 0;
-    CommandLine().execute(argc, argv, methods);
+    cli::TerminalObserver terminal;
+    const RunOptions options{
+        .observer = &terminal, .cancel = &signalled, .cluster = &cluster.emplace(), .methods = extra_methods};
+    if (cluster->serve(options)) return 0;
+    CommandLine().execute(argc, argv, options);
     return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? 0 : fail(1, "cannot write to standard output");
   } catch (const InputError& error) {
     return fail(2, error.what());

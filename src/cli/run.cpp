@@ -1,62 +1,20 @@
-#include <fmt/chrono.h>
-
-#include <ctime>
-
 #include "cli/commands.h"
-#include "cli/profile_tables.h"
 #include "cli/terminal.h"
-#include "core/text.h"
-#include "report/results.h"
-#include "runtime/extension.h"
-#include "runtime/options.h"
-#include "runtime/profile_summary.h"
 
 namespace medley::cli {
 namespace {
 
-// Making the folder is what claims its name, so runs that start in the same second get one each.
-fs::path new_folder(const std::string& method) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", method, local);
-  for (int copy = 1;; ++copy) {
-    const fs::path path = copy == 1 ? name : fmt::format("{}-{}", name, copy);
-    std::error_code error;
-    if (fs::create_directories(path, error)) return path;
-    if (error) throw InputError("cannot create {}: {}. Choose a folder with --out", path.string(), error.message());
-  }
+void run_command(const Arguments& arguments, const RunOptions& options) {
+  print_run(run(study_in(arguments), arguments.text("--out"), options), options);
 }
 
-void finish(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments) {
-  const bool profiled = arguments.has("--profile");
-  if (profiled) profile::start();
-  const Json summary = run_on_terminal(experiment, folder, arguments);
-  std::string text = describe_run(summary);
-  if (profiled)
-    read_versioned(folder.path() / kProfileFile, 1, [&](const Json& json) { text += '\n' + describe_profile(json); });
-  fmt::print("{}Run folder: {}\n", text, printable(fs::absolute(folder.path()).string()));
+void resume_command(const Arguments& arguments, const RunOptions& options) {
+  print_run(resume(arguments.text("DIR"), {.rounds = arguments.number("--rounds")}, options), options);
 }
 
-void run_command(const Arguments& arguments, const Methods& methods) {
-  Config config = load_config(arguments.text("CONFIG"), arguments.all("--set"), methods);
-  const fs::path out = arguments.text("--out");
-  if (!out.empty()) RunFolder::require_free(out);  // before the data, which may take long
-  const Experiment experiment = prepare(std::move(config), methods);
-  finish(experiment, RunFolder::create(out.empty() ? new_folder(experiment.method.name) : out, experiment), arguments);
-}
-
-void resume_command(const Arguments& arguments, const Methods& methods) {
-  const RunFolder folder = RunFolder::open(arguments.text("DIR"));
-  finish(folder.load_experiment(methods, arguments.number("--rounds")), folder, arguments);
-}
-
-void extend_command(const Arguments& arguments, const Methods& methods) {
-  const auto [experiment, folder] =
-      extend(RunFolder::open(arguments.text("DIR")),
-             {arguments.text("--data"), arguments.number("--rounds"), arguments.all("--set")}, arguments.text("--out"),
-             methods);
-  finish(experiment, folder, arguments);
+void extend_command(const Arguments& arguments, const RunOptions& options) {
+  const Extension extension{arguments.text("--data"), arguments.number("--rounds"), arguments.all("--set")};
+  print_run(extend(arguments.text("DIR"), extension, arguments.text("--out"), options), options);
 }
 
 Flag profile_flag() { return {.name = "--profile", .help = "Show where the rounds' time went, by phase and by layer"}; }

@@ -7,8 +7,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/text.h"
-
 namespace medley::cli {
 namespace {
 
@@ -66,26 +64,29 @@ void TerminalObserver::progress(double done, int rounds) {
   line_.draw(done / rounds, status(done, rounds));
 }
 
-void TerminalObserver::round_ended(const RoundRecord& record, int rounds) {
-  if (record.evaluation) accuracy_ = record.evaluation->accuracy();
-  if (line_.live()) return progress(record.round, rounds);
-  if (!record.evaluation) accuracy_.reset();  // A line that stays must not show an earlier round's figure.
-  line_.print(status(record.round, rounds));
+void TerminalObserver::run_started(const fs::path& /*folder*/) {
+  done_at_first_.reset();
+  accuracy_.reset();
 }
 
-Json run_on_terminal(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments) {
-  const RunOptions options{.workers = static_cast<int>(arguments.number("--workers").value_or(0))};
-  TerminalObserver observer;
-  try {
-    return run(experiment, folder, options, observer);
-  } catch (const InputError&) {
-    throw;
-  } catch (const Diverged&) {
-    throw;  // It would do so again.
-  } catch (const std::exception&) {
-    observer.note("To go on from the last checkpoint: medley resume " + shell_word(folder.path().string()));
-    throw;
-  }
+void TerminalObserver::round_ended(const RoundMetrics& metrics, int rounds) {
+  // A line that stays must not show an earlier round's figure.
+  if (!metrics.scores.test.empty() || !line_.live()) accuracy_ = metrics.scores.test.accuracy;
+  if (!line_.live()) return line_.print(status(metrics.round, rounds));
+  progress(metrics.round, rounds);
+}
+
+void TerminalObserver::downloaded(const std::string& file, int64_t bytes, int64_t total) {
+  line_.draw(total > 0 ? static_cast<double>(bytes) / static_cast<double>(total) : 0, file + "  " + human_bytes(bytes));
+}
+
+void print_path(std::string_view title, const fs::path& path) {
+  fmt::print("{}: {}\n", title, printable(fs::absolute(path).string()));
+}
+
+void print_run(const RunResult& result, const RunOptions& options) {
+  fmt::print("{}{}", describe_run(result.summary), options.profile ? '\n' + describe_profile(result.folder) : "");
+  print_path("Run folder", result.folder);
 }
 
 }  // namespace medley::cli

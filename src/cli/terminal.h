@@ -5,7 +5,6 @@
 #include <string>
 
 #include "cli/command.h"
-#include "runtime/run.h"
 
 namespace medley::cli {
 
@@ -23,9 +22,9 @@ class StatusLine {
   /// Prints a line that stays.
   void print(const std::string& text);
 
- private:
   void clear();
 
+ private:
   bool live_;
   bool drawn_ = false;
 };
@@ -36,7 +35,10 @@ class TerminalObserver : public Observer {
   void note(const std::string& text) override { line_.print(text); }
   void warning(const std::string& text) override { line_.print("warning: " + text); }
   void progress(double done, int rounds) override;
-  void round_ended(const RoundRecord& record, int rounds) override;
+  void round_ended(const RoundMetrics& metrics, int rounds) override;
+  void run_started(const fs::path& folder) override;
+  void run_ended() override { line_.clear(); }
+  void downloaded(const std::string& file, int64_t bytes, int64_t total) override;
 
  private:
   std::string status(double done, int rounds) const;
@@ -47,7 +49,9 @@ class TerminalObserver : public Observer {
   std::optional<double> accuracy_;
 };
 
-/// Runs an experiment with progress on the terminal. If it stops short, the user is told how to go on.
-Json run_on_terminal(const Experiment& experiment, const RunFolder& folder, const Arguments& arguments);
+/// "Run folder: /the/whole/path", on standard output.
+void print_path(std::string_view title, const fs::path& path);
+
+void print_run(const RunResult& result, const RunOptions& options);
 
 }  // namespace medley::cli

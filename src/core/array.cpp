@@ -1,4 +1,4 @@
-#include "core/array.h"
+#include "medley/array.h"
 
 #include <array>
 #include <cmath>
@@ -6,9 +6,9 @@
 #include <new>
 #include <utility>
 
-#include "core/error.h"
-#include "core/pages.h"
-#include "core/sweeps.h"
+#include "core/memory/huge_pages.h"
+#include "core/memory/vector_ops.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {
@@ -48,7 +48,7 @@ Array::Array(DType dtype, Shape shape, std::shared_ptr<std::byte> data)
     : dtype_(dtype), shape_(std::move(shape)), data_(std::move(data)) {}
 
 bool Array::all_finite() const {
-  if (dtype_ == DType::kFloat32) return sweeps::all_finite(values<float>());
+  if (dtype_ == DType::kFloat32) return vector_ops::all_finite(values<float>());
   return dtype_ != DType::kFloat64 ||
          std::ranges::all_of(values<double>(), [](double value) { return std::isfinite(value); });
 }
@@ -57,6 +57,11 @@ std::string Array::describe() const { return fmt::format("{}{}", name_of(dtype_)
 
 void Array::require(DType dtype) const {
   if (dtype != dtype_) throw RunError("an array of {} was read as {}", describe(), name_of(dtype));
+}
+
+Array Array::reshaped(Shape shape) const {
+  if (count_of(shape) != count()) throw InputError("{} values cannot have the shape {}", count(), shape);
+  return {dtype_, std::move(shape), data_};
 }
 
 }  // namespace medley

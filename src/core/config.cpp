@@ -1,12 +1,12 @@
-#include "core/config.h"
+#include "medley/config.h"
 
 #include <cstdlib>
 #include <ranges>
 
-#include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "core/toml.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

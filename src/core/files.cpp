@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

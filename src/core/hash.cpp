@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

@@ -1,10 +1,9 @@
-#include "core/options.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/config.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

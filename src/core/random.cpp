@@ -1,4 +1,4 @@
-#include "core/random.h"
+#include "medley/random.h"
 
 #include <algorithm>
 #include <bit>

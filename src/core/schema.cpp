@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

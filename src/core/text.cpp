@@ -16,7 +16,7 @@
 #include <ranges>
 #include <span>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

@@ -10,11 +10,11 @@
 #include <cstdlib>
 #include <thread>
 
-#include "core/error.h"
 #include "core/files.h"
-#include "core/stop.h"
 #include "core/text.h"
-#include "data/archive.h"
+#include "core/threads/run_context.h"
+#include "formats/archive.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

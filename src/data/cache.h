@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/array.h"
+#include "medley/array.h"
 
 namespace medley {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {
@@ -100,8 +100,22 @@ int64_t part_of(int64_t count, double fraction) {
   return static_cast<int64_t>(std::floor(fraction * static_cast<double>(count) + 1e-6));
 }
 
-std::vector<int64_t> View::histogram() const {
-  std::vector<int64_t> counts(classes());
+Shape View::sample_shape() const { return data_->sample_shape(); }
+
+TaskKind View::task() const { return data_->task; }
+
+int64_t View::classes() const { return data_->classes; }
+
+int64_t View::label(int64_t position) const { return data_->labels[rows_[position]]; }
+
+Image View::image(int64_t position) const { return data_->image(rows_[position]); }
+
+void View::scale(const Image& image, float* out) const { data_->scaling.apply(image, out); }
+
+const std::vector<int64_t>& View::reference_columns() const { return data_->reference_columns; }
+
+std::vector<int64_t> View::histogram(int64_t classes) const {
+  std::vector<int64_t> counts(std::max(classes, data_->classes));
   for (const int64_t row : rows_) ++counts[data_->labels[row]];
   return counts;
 }
@@ -125,7 +139,7 @@ void View::read(std::span<const int64_t> positions, float* out) const {
     const int64_t first = rows_[position] * width;
     if (samples.dtype() == DType::kUint8) {
       const int64_t channels = samples.shape()[1];
-      scale(&samples.values<uint8_t>()[first], channels, width / channels, scaling(), out);
+      medley::scale(&samples.values<uint8_t>()[first], channels, width / channels, data_->scaling, out);
     } else {
       std::ranges::copy(samples.values<float>().subspan(first, width), out);
     }

@@ -7,27 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "core/array.h"
-#include "core/error.h"
-#include "core/sample_type.h"
+#include "formats/limits.h"
 #include "image/image.h"
+#include "medley/array.h"
+#include "medley/data.h"
+#include "medley/errors.h"
 
 namespace medley {
-
-/// Limits on a data set. Readers hold a file's claims to them before they allocate.
-inline constexpr int64_t kMaxDataBytes = int64_t{16} << 30U;
-inline constexpr int64_t kMaxSampleValues = int64_t{1} << 22U;
-inline constexpr int64_t kMaxRows = 100'000'000;
-inline constexpr int64_t kMaxClasses = 10'000;
-inline constexpr int64_t kMaxClients = 100'000;
-
-/// Input that is past one of these limits, as it would still be with more of it.
-class PastLimit : public InputError {
- public:
-  using InputError::InputError;
-};
-
-using Rows = std::vector<int64_t>;
 
 enum class Side : uint8_t { kTrain, kValidation, kTest };
 
@@ -50,6 +36,7 @@ struct Dataset {
   int64_t official_validation = 0;  ///< And how many just before those from validation files.
   Scaling scaling;
   Modality modality = Modality::kImage;
+  TaskKind task = TaskKind::kClassification;
   int64_t vocabulary = 0;
   std::vector<std::string> class_names;  ///< One for each class, or none.
   bool on_disk = false;  ///< The samples are a read-only map of a file, and take no memory of their own.
@@ -116,31 +103,10 @@ struct Corpus {
   std::shared_ptr<const Preparation> preparation;  ///< How the files were read, and what has been fitted to them.
 };
 
-/// Some rows of a data set, in a fixed order.
-class View {
- public:
-  View() = default;
-  View(std::shared_ptr<const Dataset> data, Rows rows) : data_(std::move(data)), rows_(std::move(rows)) {}
-
-  int64_t size() const { return std::ssize(rows_); }
-  Shape sample_shape() const { return data_->sample_shape(); }
-  int64_t classes() const { return data_->classes; }
-  int64_t label(int64_t position) const { return data_->labels[rows_[position]]; }
-  /// The number of samples in each class.
-  std::vector<int64_t> histogram() const;
-  std::vector<int64_t> labels() const;
-  /// Writes the samples at `positions` one after another, as the network should see them.
-  void read(std::span<const int64_t> positions, float* out) const;
-  Image image(int64_t position) const { return data_->image(rows_[position]); }
-  const Scaling& scaling() const { return data_->scaling; }
-  const std::shared_ptr<const Dataset>& dataset() const { return data_; }
-  const Rows& rows() const { return rows_; }
-  /// The samples at `positions`.
-  View part(std::span<const int64_t> positions) const;
-
- private:
-  std::shared_ptr<const Dataset> data_;
-  Rows rows_;
+/// What a View is made of. tools/check-layers keeps methods from it, since a data set has every client's test rows.
+struct ViewParts {
+  static const std::shared_ptr<const Dataset>& dataset(const View& view) { return view.data_; }
+  static const Rows& rows(const View& view) { return view.rows_; }
 };
 
 /// ⌊fraction·count⌋, where 0.29 × 100 counts as 29 although its double is a little less.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/options.h"
 #include "data/dataset.h"
+#include "medley/config.h"
 
 namespace medley {
 

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "core/config.h"
 #include "data/options.h"
 #include "data/reading_options.h"
+#include "medley/config.h"
 
 namespace medley {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/options.h"
-#include "core/sample_type.h"
-#include "image/decode.h"
+#include "formats/images/decode.h"
+#include "medley/config.h"
+#include "medley/data.h"
 
 namespace medley {
 
@@ -22,6 +22,9 @@ enum class Purpose : uint8_t {
 };
 
 enum class Caching : uint8_t { kAuto, kAlways, kNever };
+
+/// What `data.path` and errors call the arrays that a program hands over.
+inline constexpr const char* kInMemory = "(arrays in memory)";
 
 /// The newest version of the rules by which files are read and fitted. See `data.rules`.
 inline constexpr int64_t kNewestRules = 2;

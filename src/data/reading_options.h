@@ -1,8 +1,8 @@
 // The keys that say how tables, arrays and image folders are read, fitted and held out.
 #pragma once
 
-#include "core/options.h"
 #include "data/reading.h"
+#include "medley/config.h"
 
 namespace medley {
 

@@ -8,8 +8,8 @@
 #include <array>
 #include <cerrno>
 
-#include "core/error.h"
 #include "data/cache.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <array>
 
-#include "core/safetensors.h"
 #include "core/text.h"
 #include "export/onnx.h"
+#include "federation/run_folder.h"
+#include "formats/arrays/safetensors.h"
 #include "graph/file.h"
-#include "methods/message.h"
-#include "runtime/run_folder.h"
+#include "medley/message.h"
 
 namespace medley {
 namespace {
@@ -163,7 +163,7 @@ Exported read_export(const fs::path& path) {
   std::error_code error;
   const fs::path folder = fs::is_regular_file(path, error) ? path.parent_path() : path;
   if (!fs::exists(folder / kManifest, error)) {
-    if (RunFolder::holds_run(folder)) {
+    if (holds_run(folder)) {
       throw InputError("{} is a run. Take a model from it first: medley export {} --client 0 --out model",
                        folder.string(), shell_word(folder.string()));
     }

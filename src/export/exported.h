@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/files.h"
-#include "core/options.h"
 #include "core/versioned.h"
+#include "medley/config.h"
 #include "train/evaluate.h"
 
 namespace medley {
@@ -11,7 +11,7 @@ namespace medley {
 struct Exported {
   Json origin;         ///< Where it came from, for people to read.
   Names classes;       ///< One for each of the rule's scores.
-  Json preprocessing;  ///< From files to the network's inputs, as data/preprocessing.h has it.
+  Json preprocessing;  ///< From files to the network's inputs, as data/fitting/preprocessing.h has it.
   Model model;
   Rule rule;
 };

@@ -4,7 +4,7 @@
 
 #include "export/onnx_layers.h"
 #include "image/image.h"
-#include "runtime/version.h"
+#include "medley/run.h"
 
 namespace medley {
 namespace onnx {

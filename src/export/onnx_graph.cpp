@@ -1,98 +1,67 @@
-// The numbers that begin each call of put() are field numbers from onnx.proto.
 #include "export/onnx_graph.h"
+
+#include <onnx.pb.h>
 
 #include <array>
 #include <bit>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/errors.h"
 
 namespace medley::onnx {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "tensors and floats are written as they lie in memory");
+static_assert(std::endian::native == std::endian::little, "tensors are written as they lie in memory");
 
-enum WireType : uint8_t { kVarint = 0, kDelimited = 2, kFixed32 = 5 };
-
-void put_varint(std::string& out, uint64_t value) {
-  for (; value >= 0x80; value >>= 7U) out += static_cast<char>(value | 0x80U);
-  out += static_cast<char>(value);
-}
-
-void put_tag(std::string& out, unsigned field, WireType type) { put_varint(out, field << 3U | type); }
-
-void put(std::string& out, unsigned field, int64_t value) {
-  put_tag(out, field, kVarint);
-  put_varint(out, static_cast<uint64_t>(value));
-}
-
-// Text, bytes or a nested message.
-void put(std::string& out, unsigned field, std::string_view bytes) {
-  put_tag(out, field, kDelimited);
-  put_varint(out, bytes.size());
-  out += bytes;
-}
-
-template <class Value>
-std::string message_of(unsigned field, const Value& value) {
-  std::string message;
-  put(message, field, value);
-  return message;
-}
-
-// An AttributeProto: the value's field, and in field 20 its AttributeType.
-std::string attribute(const std::string& name, const Attributes::mapped_type& value) {
-  std::string out = message_of(1, name);
+void set_attribute(const Attributes::mapped_type& value, proto::OnnxNode::Attribute& attribute) {
+  using Attribute = proto::OnnxNode::Attribute;
   if (const auto* real = std::get_if<double>(&value)) {
-    put_tag(out, 2, kFixed32);
-    const auto bytes = std::bit_cast<std::array<char, 4>>(static_cast<float>(*real));
-    out.append(bytes.begin(), bytes.end());
-    put(out, 20, 1);
+    attribute.set_type(Attribute::REAL);
+    attribute.set_real(static_cast<float>(*real));
   } else if (const auto* whole = std::get_if<int64_t>(&value)) {
-    put(out, 3, *whole);
-    put(out, 20, 2);
+    attribute.set_type(Attribute::WHOLE);
+    attribute.set_whole(*whole);
   } else if (const auto* text = std::get_if<std::string>(&value)) {
-    put(out, 4, *text);
-    put(out, 20, 3);
+    attribute.set_type(Attribute::TEXT);
+    attribute.set_text(*text);
   } else {
-    for (const int64_t entry : std::get<Shape>(value)) put(out, 8, entry);
-    put(out, 20, 7);
+    attribute.set_type(Attribute::WHOLES);
+    for (const int64_t entry : std::get<Shape>(value)) attribute.add_wholes(entry);
   }
-  return out;
 }
 
-// A ValueInfoProto, by way of TypeProto, its Tensor, TensorShapeProto and its Dimension.
-std::string value_info(const std::string& name, ElementType type, const Shape& sample) {
-  std::string shape = message_of(1, message_of(2, "samples"));
-  for (const int64_t side : sample) put(shape, 1, message_of(1, side));
-  std::string tensor = message_of(1, type);
-  put(tensor, 2, shape);
-  return message_of(1, name) + message_of(2, message_of(1, tensor));
+void declare(const std::string& name, ElementType type, const Shape& sample, proto::OnnxValue& value) {
+  value.set_name(name);
+  proto::OnnxValue::Tensor& tensor = *value.mutable_type()->mutable_tensor();
+  tensor.set_element_type(type);
+  tensor.mutable_shape()->add_sides()->set_name("samples");
+  for (const int64_t side : sample) tensor.mutable_shape()->add_sides()->set_size(side);
 }
 
 }  // namespace
 
+GraphWriter::GraphWriter() : model_(std::make_shared<proto::OnnxModel>()) {}
+
 std::string GraphWriter::fresh_name(const std::string& hint) { return fmt::format("{}_{}", hint, names_++); }
 
 std::string GraphWriter::input(const std::string& name, ElementType type, const Shape& sample) {
-  put(fields_, 11, value_info(name, type, sample));
+  declare(name, type, sample, *model_->mutable_graph()->add_inputs());
   return name;
 }
 
 void GraphWriter::output(const std::string& name, const std::string& value, ElementType type, const Shape& sample) {
   add_node("Identity", {value}, {name}, {});
-  put(fields_, 12, value_info(name, type, sample));
+  declare(name, type, sample, *model_->mutable_graph()->add_outputs());
 }
 
 std::string GraphWriter::constant(const Array& array, std::string name) {
   constexpr std::array kTypes{kBool, kUint8, kInt64, kFloat, kDouble};  // in DType's order
   if (name.empty()) name = fresh_name("constant");
-  std::string tensor;
-  for (const int64_t side : array.shape()) put(tensor, 1, side);
-  put(tensor, 2, kTypes[static_cast<size_t>(array.dtype())]);
-  put(tensor, 8, name);
-  put(tensor, 9, {reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size()});
-  put(fields_, 5, tensor);
+  proto::OnnxGraph::Constant& tensor = *model_->mutable_graph()->add_constants();
+  for (const int64_t side : array.shape()) tensor.add_sides(side);
+  tensor.set_element_type(kTypes[static_cast<size_t>(array.dtype())]);
+  tensor.set_name(name);
+  tensor.mutable_raw_data()->assign(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
   return name;
 }
 
@@ -104,13 +73,16 @@ std::string GraphWriter::scalar(double value) {
 
 void GraphWriter::add_node(const std::string& type, const Names& inputs, const Names& outputs,
                            const Attributes& attributes) {
-  std::string node;
-  for (const std::string& name : inputs) put(node, 1, name);
-  for (const std::string& name : outputs) put(node, 2, name);
-  put(node, 3, outputs.front());
-  put(node, 4, type);
-  for (const auto& [name, value] : attributes) put(node, 5, attribute(name, value));
-  put(fields_, 1, node);
+  proto::OnnxNode& node = *model_->mutable_graph()->add_nodes();
+  for (const std::string& name : inputs) node.add_inputs(name);
+  for (const std::string& name : outputs) node.add_outputs(name);
+  node.set_name(outputs.front());
+  node.set_operation(type);
+  for (const auto& [name, value] : attributes) {
+    proto::OnnxNode::Attribute& attribute = *node.add_attributes();
+    attribute.set_name(name);
+    set_attribute(value, attribute);
+  }
 }
 
 Names GraphWriter::op(const std::string& type, const Names& inputs, const Attributes& attributes, int outputs) {
@@ -125,18 +97,21 @@ std::string GraphWriter::op(const std::string& type, const Names& inputs, const 
 }
 
 std::string GraphWriter::model(const std::string& name, const std::string& producer_version,
-                               const std::map<std::string, std::string>& metadata) const {
+                               const std::map<std::string, std::string>& metadata) {
   constexpr int64_t kIrVersion = 8;  // the first that has operator set 17
-  std::string model = message_of(1, kIrVersion);
-  put(model, 2, "medley");
-  put(model, 3, producer_version);
-  put(model, 7, message_of(2, name) + fields_);
-  put(model, 8, message_of(2, kOpset));
-  for (const auto& [key, value] : metadata) put(model, 14, message_of(1, key) + message_of(2, value));
-  if (std::ssize(model) > std::numeric_limits<int32_t>::max()) {
-    throw InputError("{} takes {}, and an ONNX file can hold 2 GiB", name, human_bytes(std::ssize(model)));
+  model_->set_ir_version(kIrVersion);
+  model_->set_producer_name("medley");
+  model_->set_producer_version(producer_version);
+  model_->mutable_graph()->set_name(name);
+  model_->add_operator_sets()->set_version(kOpset);
+  for (const auto& [key, value] : metadata) {
+    proto::OnnxModel::Entry& entry = *model_->add_metadata();
+    entry.set_key(key);
+    entry.set_value(value);
   }
-  return model;
+  if (const auto size = static_cast<int64_t>(model_->ByteSizeLong()); size > std::numeric_limits<int32_t>::max())
+    throw InputError("{} takes {}, and an ONNX file can hold 2 GiB", name, human_bytes(size));
+  return model_->SerializeAsString();
 }
 
 }  // namespace medley::onnx

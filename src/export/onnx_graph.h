@@ -1,4 +1,4 @@
-// An ONNX model under construction, in the protobuf wire format that onnx.proto lays down.
+// An ONNX model under construction.
 #pragma once
 
 #include <map>
@@ -6,8 +6,12 @@
 #include <variant>
 #include <vector>
 
-#include "core/array.h"
-#include "core/options.h"
+#include "medley/array.h"
+#include "medley/config.h"
+
+namespace medley::proto {
+class OnnxModel;
+}
 
 namespace medley::onnx {
 
@@ -22,6 +26,8 @@ using Attributes = std::map<std::string, std::variant<int64_t, double, std::stri
 /// Values are known by their names. The first side of each input and output counts samples, and is left open.
 class GraphWriter {
  public:
+  GraphWriter();
+
   std::string input(const std::string& name, ElementType type, const Shape& sample);
   void output(const std::string& name, const std::string& value, ElementType type, const Shape& sample);
 
@@ -37,15 +43,15 @@ class GraphWriter {
   /// The same for a node with several outputs.
   Names op(const std::string& type, const Names& inputs, const Attributes& attributes, int outputs);
 
-  /// The whole file. Throws InputError if it would pass protobuf's limit of 2 GiB.
+  /// Ends the model, and returns its file. Throws InputError if it would pass protobuf's limit of 2 GiB.
   std::string model(const std::string& name, const std::string& producer_version,
-                    const std::map<std::string, std::string>& metadata) const;
+                    const std::map<std::string, std::string>& metadata);
 
  private:
   std::string fresh_name(const std::string& hint);
   void add_node(const std::string& type, const Names& inputs, const Names& outputs, const Attributes& attributes);
 
-  std::string fields_;  // of the GraphProto
+  std::shared_ptr<proto::OnnxModel> model_;
   int64_t names_ = 0;
 };
 

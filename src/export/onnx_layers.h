@@ -1,7 +1,7 @@
 #pragma once
 
 #include "export/onnx_graph.h"
-#include "model/model.h"
+#include "medley/model.h"
 
 namespace medley::onnx {
 

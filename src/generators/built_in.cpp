@@ -4,14 +4,14 @@
 #include <cmath>
 #include <set>
 
-#include "core/error.h"
 #include "core/files.h"
-#include "core/safetensors.h"
-#include "core/stop.h"
-#include "data/download.h"
+#include "core/threads/run_context.h"
+#include "data/download/download.h"
+#include "formats/arrays/safetensors.h"
 #include "generators/generator.h"
 #include "graph/generators.h"
 #include "image/filters.h"
+#include "medley/errors.h"
 #include "train/optimizer.h"
 
 namespace medley {

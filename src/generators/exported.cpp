@@ -5,9 +5,9 @@
 
 #include <filesystem>
 
-#include "core/error.h"
-#include "core/stop.h"
+#include "core/threads/run_context.h"
 #include "generators/generator.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "graph/graph.h"
+#include "medley/graph.h"
 
 namespace medley {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/versioned.h"
-#include "graph/graph.h"
+#include "medley/graph.h"
 
 namespace medley {
 

@@ -1,7 +1,7 @@
 // The networks of the built-in generators. None has a head: the last node is the output.
 #pragma once
 
-#include "graph/graph.h"
+#include "medley/graph.h"
 
 namespace medley {
 

@@ -1,10 +1,10 @@
-#include "graph/graph.h"
+#include "medley/graph.h"
 
 #include <cmath>
 
-#include "core/error.h"
 #include "core/text.h"
 #include "graph/inference.h"
+#include "medley/errors.h"
 
 namespace medley {
 

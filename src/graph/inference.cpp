@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

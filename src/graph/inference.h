@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/graph.h"
+#include "medley/graph.h"
 
 namespace medley {
 

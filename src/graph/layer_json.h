@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
-#include "core/options.h"
 #include "core/versioned.h"
-#include "graph/graph.h"
+#include "medley/config.h"
+#include "medley/graph.h"
 
 namespace medley {
 

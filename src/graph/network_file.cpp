@@ -98,7 +98,7 @@ std::optional<int64_t> vocabulary_of(const Layer& layer) {
   return std::nullopt;
 }
 
-void check_extractor(const Graph& graph, const Task& task, const Definition& definition) {
+void check_extractor(const Graph& graph, const NetworkSpec& task, const Definition& definition) {
   std::vector<bool> read(graph.nodes().size());
   read.back() = true;
   for (int i = graph.last(); i > 0; --i) {
@@ -125,7 +125,7 @@ void check_extractor(const Graph& graph, const Task& task, const Definition& def
   }
 }
 
-void add_extractor(Graph& graph, const Task& task, const Definition& definition) {
+void add_extractor(Graph& graph, const NetworkSpec& task, const Definition& definition) {
   if (definition.input && *definition.input != task.input) {
     throw InputError("{} is for samples of {}, and the data's are {}", definition.source,
                      fmt::join(*definition.input, "×"), fmt::join(task.input, "×"));
@@ -156,7 +156,7 @@ Blueprint read_network_file(const fs::path& path) {
   Blueprint blueprint{.architecture = {.name = printable(path.stem().string())}, .file = path};
   Definition definition{.source = path.string()};
   (lower_case(path.extension().string()) == ".json" ? read_json : read_toml)(text, path, definition, blueprint);
-  blueprint.architecture.add_extractor = [definition = std::move(definition)](Graph& graph, const Task& task) {
+  blueprint.architecture.add_extractor = [definition = std::move(definition)](Graph& graph, const NetworkSpec& task) {
     add_extractor(graph, task, definition);
   };
   return blueprint;

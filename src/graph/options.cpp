@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {
@@ -15,7 +15,7 @@ const Declaration& naming_option(const Config& config) {
 }
 
 // The end of an error about a model that does not suit the data.
-std::string what_suits(Modality modality, const Task& task) {
+std::string what_suits(Modality modality, const NetworkSpec& task) {
   const Names architectures = architectures_for(modality, task);
   if (architectures.empty()) return "The MLPs, such as the group mlp4, take numbers in any shape";
   const Names groups = groups_for(modality, task);
@@ -62,11 +62,11 @@ std::vector<Blueprint> configured_blueprints(Config& config) {
 }
 
 Networks configured_networks(Config& config, const SampleType& type, int64_t classes, int64_t clients) {
-  Task task{.input = type.shape,
-            .classes = classes,
-            .features = config[options::kFeatures],
-            .mapping = config[options::kMapping],
-            .vocabulary = type.modality == Modality::kText ? type.vocabulary : 0};
+  NetworkSpec task{.input = type.shape,
+                   .classes = classes,
+                   .features = config[options::kFeatures],
+                   .mapping = config[options::kMapping],
+                   .vocabulary = type.modality == Modality::kText ? type.vocabulary : 0};
   if (!config.given(options::kModelList)) {
     if (!config.given(options::kGroup)) config.set(options::kGroup, default_group(type.modality, task));
     const Group* group = find_group(config[options::kGroup]);

@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "core/config.h"
-#include "core/sample_type.h"
 #include "graph/network_file.h"
 #include "graph/zoo.h"
+#include "medley/config.h"
+#include "medley/data.h"
 
 namespace medley {
 
@@ -65,8 +65,6 @@ inline Declarations of_models() {
 }
 
 }  // namespace options
-
-using Networks = std::vector<std::shared_ptr<const Graph>>;
 
 /// The architectures that the config names, in the order in which they are dealt. It makes their paths absolute.
 std::vector<Blueprint> configured_blueprints(Config& config);

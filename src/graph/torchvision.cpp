@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
-#include "core/error.h"
 #include "graph/extractors.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

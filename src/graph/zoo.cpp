@@ -1,7 +1,7 @@
 #include "graph/zoo.h"
 
-#include "core/error.h"
 #include "graph/extractors.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {
@@ -10,7 +10,7 @@ Architecture cnn(std::string name, const std::vector<int64_t>& channels, const s
   return {.name = std::move(name),
           .summary = fmt::format("5×5 convolutions to {}; linear layers to {}", fmt::join(channels, ", "),
                                  fmt::join(widths, ", ")),
-          .add_extractor = [=](Graph& graph, const Task&) { add_cnn(graph, channels, widths); },
+          .add_extractor = [=](Graph& graph, const NetworkSpec&) { add_cnn(graph, channels, widths); },
           .modality = Modality::kImage};
 }
 
@@ -18,7 +18,7 @@ Architecture resnet(std::string name, const std::vector<int>& blocks, Block bloc
   return {.name = std::move(name),
           .summary = fmt::format("7×7 stem; stages of {} {} blocks", fmt::join(blocks, ", "),
                                  block == Block::kBasic ? "basic" : "bottleneck"),
-          .add_extractor = [=](Graph& graph, const Task&) { add_resnet(graph, blocks, block); },
+          .add_extractor = [=](Graph& graph, const NetworkSpec&) { add_resnet(graph, blocks, block); },
           .modality = Modality::kImage};
 }
 
@@ -27,24 +27,25 @@ Architecture cifar_resnet(std::string name, const std::vector<int>& blocks, Buil
           .summary = fmt::format("3×3 stem{}; stages of {} basic blocks",
                                  build == Build::kFull ? "" : " of stride 2, a quarter of the channels",
                                  fmt::join(blocks, ", ")),
-          .add_extractor = [=](Graph& graph, const Task&) { add_cifar_resnet(graph, blocks, build); },
+          .add_extractor = [=](Graph& graph, const NetworkSpec&) { add_cifar_resnet(graph, blocks, build); },
           .modality = Modality::kImage};
 }
 
 Architecture sized(std::string name, std::string summary, void (*add)(Graph&, Build), Build build) {
-  return {std::move(name), std::move(summary), [=](Graph& graph, const Task&) { add(graph, build); }, Modality::kImage};
+  return {std::move(name), std::move(summary), [=](Graph& graph, const NetworkSpec&) { add(graph, build); },
+          Modality::kImage};
 }
 
 Architecture fixed(std::string name, std::string summary, void (*add)(Graph&)) {
-  return {std::move(name), std::move(summary), [=](Graph& graph, const Task&) { add(graph); }, Modality::kImage};
+  return {std::move(name), std::move(summary), [=](Graph& graph, const NetworkSpec&) { add(graph); }, Modality::kImage};
 }
 
 Architecture vit(int64_t patch) {
   return {fmt::format("vit-b-{}", patch), fmt::format("{0}×{0} patches; 12 encoder layers of width 768", patch),
-          [=](Graph& graph, const Task&) { add_vit(graph, patch); }, Modality::kImage};
+          [=](Graph& graph, const NetworkSpec&) { add_vit(graph, patch); }, Modality::kImage};
 }
 
-void add_nothing(Graph& graph, const Task& task) {
+void add_nothing(Graph& graph, const NetworkSpec& task) {
   if (task.vocabulary > 0) {
     graph.add("words", layer::BagOfWords{task.vocabulary});
   } else {
@@ -54,7 +55,7 @@ void add_nothing(Graph& graph, const Task& task) {
 
 Architecture mlp(const std::vector<int64_t>& widths) {
   return {fmt::format("mlp-{}", fmt::join(widths, "-")), fmt::format("linear layers to {}", fmt::join(widths, ", ")),
-          [=](Graph& graph, const Task&) { add_mlp(graph, widths); }, Modality::kTable};
+          [=](Graph& graph, const NetworkSpec&) { add_mlp(graph, widths); }, Modality::kTable};
 }
 
 Architecture sensor(size_t blocks, int64_t stride) {
@@ -63,13 +64,13 @@ Architecture sensor(size_t blocks, int64_t stride) {
   const int64_t size = blocks < 3 ? 9 : 5;
   return {fmt::format("sensor{}-s{}", blocks, stride),
           fmt::format("1×{} convolutions of stride {} to {}", size, stride, fmt::join(channels, ", ")),
-          [=](Graph& graph, const Task&) { add_sensor_cnn(graph, channels, size, stride); }, Modality::kSensor};
+          [=](Graph& graph, const NetworkSpec&) { add_sensor_cnn(graph, channels, size, stride); }, Modality::kSensor};
 }
 
 // A text network is as wide as the features.
 Architecture text(std::string name, std::string summary, std::function<void(Graph&, layer::Embedding)> add) {
-  const auto add_extractor = [add = std::move(add)](Graph& graph, const Task& task) {
-    add(graph, {.vocabulary = task.vocabulary, .width = task.features > 0 ? task.features : Task{}.features});
+  const auto add_extractor = [add = std::move(add)](Graph& graph, const NetworkSpec& task) {
+    add(graph, {.vocabulary = task.vocabulary, .width = task.features > 0 ? task.features : NetworkSpec{}.features});
   };
   return {std::move(name), std::move(summary), add_extractor, Modality::kText};
 }
@@ -89,9 +90,9 @@ Group transformers(std::string name, int layers, int heads) {
   return group;
 }
 
-using Members = std::vector<std::string>;
+using ClientPool = std::vector<std::string>;
 
-Members operator+(Members first, const Members& second) {
+ClientPool operator+(ClientPool first, const ClientPool& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
@@ -103,7 +104,7 @@ const Architecture& find_architecture(const std::string& name) {
 }
 
 // Numbers of any kind may go to an image network or an MLP, if their shape fits.
-void require_suited(const Architecture& architecture, const Task& task) {
+void require_suited(const Architecture& architecture, const NetworkSpec& task) {
   if (!architecture.modality) return;
   const bool for_text = architecture.modality == Modality::kText;
   if (for_text != (task.vocabulary > 0)) {
@@ -114,7 +115,7 @@ void require_suited(const Architecture& architecture, const Task& task) {
   }
 }
 
-bool fits(const std::string& architecture, const Task& task) {
+bool fits(const std::string& architecture, const NetworkSpec& task) {
   try {
     build_network(architecture, task);
     return true;
@@ -198,9 +199,9 @@ const std::vector<Architecture>& architectures() {
 }
 
 const std::vector<Group>& groups() {
-  static const Members htfe4{"cnn4", "googlenet", "mobilenetv2", "resnet18"};
-  static const Members deep{"resnet34", "resnet50", "resnet101", "resnet152"};
-  static const Members sensors{"sensor2-s1", "sensor2-s2", "sensor2-s3"};
+  static const ClientPool htfe4{"cnn4", "googlenet", "mobilenetv2", "resnet18"};
+  static const ClientPool deep{"resnet34", "resnet50", "resnet101", "resnet152"};
+  static const ClientPool sensors{"sensor2-s1", "sensor2-s2", "sensor2-s3"};
   static const std::vector<double> htc4{0, 512, 256, 128};
   static const std::vector<Group> all{
       {"htcnn8",
@@ -211,8 +212,8 @@ const std::vector<Group>& groups() {
       {"htfe4", htfe4, {"htfe-img-4"}},
       {"htfe5", {"googlenet", "mobilenetv2", "resnet18", "resnet34", "resnet50"}, {"htfe-img-5"}},
       {"htfe8", htfe4 + deep, {"htfe-img-8"}},
-      {"htfe9", Members{"resnet4", "resnet6", "resnet8", "resnet10", "resnet18"} + deep, {"htfe-img-9"}},
-      {"htm10", htfe4 + deep + Members{"vit-b-16", "vit-b-32"}, {"htm-img-10"}},
+      {"htfe9", ClientPool{"resnet4", "resnet6", "resnet8", "resnet10", "resnet18"} + deep, {"htfe-img-9"}},
+      {"htm10", htfe4 + deep + ClientPool{"vit-b-16", "vit-b-32"}, {"htm-img-10"}},
       {"res34-htc4", {"resnet34"}, {"res34-htc-img-4"}, htc4},
       {"htfe8-htc4", htfe4 + deep, {"htfe-img-8-htc-img-4"}, htc4},
       {"rahfl4", {"resnet10-cifar", "resnet12-cifar", "shufflenet-cifar", "mobilenetv2-cifar"}},
@@ -220,8 +221,8 @@ const std::vector<Group>& groups() {
       {"mlp4", {"mlp-64", "mlp-128-64", "mlp-256-128", "mlp-256-256-128"}},
       {"htfe-sen-2", {"sensor2-s1", "sensor2-s2"}},
       {"htfe-sen-3", sensors},
-      {"htfe-sen-5", sensors + Members{"sensor1-s1", "sensor3-s1"}},
-      {"htfe-sen-8", sensors + Members{"sensor1-s1", "sensor1-s2", "sensor1-s3", "sensor3-s1", "sensor3-s2"}},
+      {"htfe-sen-5", sensors + ClientPool{"sensor1-s1", "sensor3-s1"}},
+      {"htfe-sen-8", sensors + ClientPool{"sensor1-s1", "sensor1-s2", "sensor1-s3", "sensor3-s1", "sensor3-s2"}},
       {"htfe-txt-2", {"fasttext", "logreg"}},
       {"htfe-txt-4", {"fasttext", "logreg", "lstm", "bilstm"}},
       {"htfe-txt-6", {"fasttext", "lstm", "bilstm", "transformer2-h8", "logreg", "gru"}},
@@ -238,7 +239,7 @@ const Group* find_group(const std::string& name) {
   return found == groups().end() ? nullptr : &*found;
 }
 
-Graph build_network(const Architecture& architecture, const Task& task) {
+Graph build_network(const Architecture& architecture, const NetworkSpec& task) {
   require_suited(architecture, task);
   Graph graph(task.hidden > 0 ? fmt::format("{}+{}", architecture.name, task.hidden) : architecture.name, task.input);
   architecture.add_extractor(graph, task);
@@ -253,11 +254,11 @@ Graph build_network(const Architecture& architecture, const Task& task) {
   return graph;
 }
 
-Graph build_network(const std::string& architecture, const Task& task) {
+Graph build_network(const std::string& architecture, const NetworkSpec& task) {
   return build_network(find_architecture(architecture), task);
 }
 
-std::vector<std::string> architectures_for(Modality modality, const Task& task) {
+std::vector<std::string> architectures_for(Modality modality, const NetworkSpec& task) {
   std::vector<std::string> names;
   for (const Architecture& architecture : architectures()) {
     if (architecture.modality == modality && fits(architecture.name, task)) names.push_back(architecture.name);
@@ -265,8 +266,8 @@ std::vector<std::string> architectures_for(Modality modality, const Task& task) 
   return names;
 }
 
-std::vector<std::string> groups_for(Modality modality, const Task& task) {
-  const Members fitting = architectures_for(modality, task);
+std::vector<std::string> groups_for(Modality modality, const NetworkSpec& task) {
+  const ClientPool fitting = architectures_for(modality, task);
   const auto is_fitting = [&](const std::string& member) { return std::ranges::count(fitting, member) > 0; };
   std::vector<std::string> names;
   for (const Group& group : groups()) {
@@ -275,13 +276,13 @@ std::vector<std::string> groups_for(Modality modality, const Task& task) {
   return names;
 }
 
-std::string default_group(Modality modality, const Task& task) {
+std::string default_group(Modality modality, const NetworkSpec& task) {
   if (modality == Modality::kText) return "htfe-txt-2";
-  Members candidates;
+  ClientPool candidates;
   if (modality == Modality::kImage) candidates = {"htcnn8", "rahfl4-narrow"};
   if (modality == Modality::kSensor) candidates = {"htfe-sen-8", "htfe-sen-2"};
   for (const std::string& name : candidates) {
-    const Members& members = std::ranges::find(groups(), name, &Group::name)->members;
+    const ClientPool& members = std::ranges::find(groups(), name, &Group::name)->members;
     if (std::ranges::all_of(members, [&](const std::string& member) { return fits(member, task); })) return name;
   }
   return "mlp4";

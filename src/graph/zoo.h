@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/sample_type.h"
-#include "graph/graph.h"
+#include "medley/data.h"
+#include "medley/graph.h"
 
 namespace medley {
 
@@ -17,7 +17,7 @@ enum class Mapping : uint8_t { kAverage, kMaximum, kLinear };
 inline constexpr const char* kMappingLayer = "mapping";
 
 /// What every network of one federation has in common.
-struct Task {
+struct NetworkSpec {
   Shape input;
   int64_t classes;
   int64_t features = 512;  ///< 0 leaves each extractor its own width.
@@ -29,9 +29,9 @@ struct Task {
 struct Architecture {
   std::string name;
   std::string summary;
-  std::function<void(Graph&, const Task&)> add_extractor;  ///< Adds layers up to a flat vector of any width.
-  std::optional<Modality> modality;                        ///< What it was made for, if it is of the zoo.
-  bool mapped = true;                                      ///< Whether its output is brought to the common width.
+  std::function<void(Graph&, const NetworkSpec&)> add_extractor;  ///< Adds layers up to a flat vector of any width.
+  std::optional<Modality> modality;                               ///< What it was made for, if it is of the zoo.
+  bool mapped = true;  ///< Whether its output is brought to the common width.
 };
 
 /// Architectures that are dealt to clients in turn.
@@ -48,13 +48,13 @@ const std::vector<Group>& groups();
 const Group* find_group(const std::string& name);
 
 /// An architecture's extractor, then the mapping, then the head. Throws InputError if it does not fit the input.
-Graph build_network(const Architecture& architecture, const Task& task);
-Graph build_network(const std::string& architecture, const Task& task);
+Graph build_network(const Architecture& architecture, const NetworkSpec& task);
+Graph build_network(const std::string& architecture, const NetworkSpec& task);
 
 /// The groups, and the architectures, that were made for such data and that fit it.
-std::vector<std::string> groups_for(Modality modality, const Task& task);
-std::vector<std::string> architectures_for(Modality modality, const Task& task);
+std::vector<std::string> groups_for(Modality modality, const NetworkSpec& task);
+std::vector<std::string> architectures_for(Modality modality, const NetworkSpec& task);
 /// What model.group is when the config names no model: one that fits and is quick on a laptop, if there is one.
-std::string default_group(Modality modality, const Task& task);
+std::string default_group(Modality modality, const NetworkSpec& task);
 
 }  // namespace medley

@@ -7,10 +7,10 @@
 #include <cmath>
 #include <complex>
 
-#include "core/error.h"
+#include "formats/images/jpeg.h"
 #include "image/filters.h"
-#include "image/jpeg.h"
 #include "image/textures.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

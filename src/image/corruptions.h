@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/random.h"
 #include "image/image.h"
+#include "medley/random.h"
 
 namespace medley {
 

@@ -2,7 +2,7 @@
 
 #include <png.h>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley {
 

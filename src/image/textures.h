@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "core/random.h"
 #include "image/image.h"
+#include "medley/random.h"
 
 namespace medley {
 

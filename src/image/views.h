@@ -1,8 +1,8 @@
 // The random views of an image that training sees. docs/rahfl.md shows them.
 #pragma once
 
-#include "core/random.h"
 #include "image/filters.h"
+#include "medley/random.h"
 
 namespace medley {
 

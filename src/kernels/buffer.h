@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/array.h"
-#include "core/pages.h"
+#include "core/memory/huge_pages.h"
+#include "medley/array.h"
 
 namespace medley::kernels {
 

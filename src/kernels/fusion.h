@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/graph.h"
-#include "kernels/normaliser.h"
+#include "kernels/layers/normaliser.h"
+#include "medley/graph.h"
 
 namespace medley::kernels {
 

@@ -1,7 +1,7 @@
 #include "kernels/op.h"
 
-#include "kernels/elementwise.h"
-#include "kernels/normaliser.h"
+#include "kernels/layers/elementwise.h"
+#include "kernels/layers/normaliser.h"
 
 namespace medley::kernels {
 

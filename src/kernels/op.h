@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/random.h"
-#include "graph/graph.h"
 #include "kernels/buffer.h"
+#include "medley/graph.h"
+#include "medley/random.h"
 
 namespace medley::kernels {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernels/elementwise.h"
+#include "kernels/layers/elementwise.h"
 
 namespace medley::kernels {
 namespace {

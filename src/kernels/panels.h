@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/pieces.h"
+#include "kernels/conv/pieces.h"
 #include "kernels/product.h"
 
 namespace medley::kernels {

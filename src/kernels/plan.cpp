@@ -3,11 +3,11 @@
 #include <chrono>
 #include <ranges>
 
-#include "core/error.h"
-#include "core/profile.h"
-#include "kernels/elementwise.h"
+#include "core/threads/profile.h"
+#include "kernels/conv/pieces.h"
 #include "kernels/isa.h"
-#include "kernels/pieces.h"
+#include "kernels/layers/elementwise.h"
+#include "medley/errors.h"
 
 namespace medley::kernels {
 namespace {

@@ -5,10 +5,10 @@
 #include <memory>
 #include <vector>
 
-#include "graph/graph.h"
 #include "kernels/buffer.h"
 #include "kernels/fusion.h"
 #include "kernels/op.h"
+#include "medley/graph.h"
 
 namespace medley::kernels {
 

@@ -1,6 +1,6 @@
-#include "methods/message.h"
+#include "medley/message.h"
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley {
 

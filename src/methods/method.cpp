@@ -1,6 +1,6 @@
-#include "methods/method.h"
-
 #include <fmt/format.h>
+
+#include "methods/internals.h"
 
 namespace medley {
 namespace {

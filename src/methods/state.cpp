@@ -1,6 +1,5 @@
-#include "methods/state.h"
-
-#include "core/error.h"
+#include "medley/errors.h"
+#include "medley/message.h"
 
 namespace medley {
 

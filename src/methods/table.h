@@ -2,11 +2,9 @@
 
 #include <vector>
 
-#include "methods/method.h"
+#include "methods/internals.h"
 
 namespace medley {
-
-using Methods = std::vector<Method>;
 
 Method fedre_method();
 Method rahfl_method();
@@ -38,7 +36,7 @@ Method fedre_guide_method();
 Method quilt_method();
 Method commons_method();
 
-/// Every method that medley ships. Each row inherits the suite in tests/engine/method_suite_test.cpp.
+/// Every method that medley ships. Each row inherits the suite in tests/methods/method_suite_test.cpp.
 inline Methods built_in_methods() {
   return {fedre_method(),       rahfl_method(),        gldp_method(),     fedktl_method(),    local_method(),
           fedavg_method(),      fedgh_method(),        fedproto_method(), lg_fedavg_method(), fedgen_method(),

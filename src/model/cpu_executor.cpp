@@ -1,5 +1,5 @@
-#include "core/error.h"
 #include "kernels/plan.h"
+#include "medley/errors.h"
 #include "model/device.h"
 #include "model/executors.h"
 
@@ -39,7 +39,7 @@ class CpuPass : public Pass {
         stream_(phase.stream),
         gradients_(room_for_gradients(model, phase)),
         plan_(model.graph(), slots_of(model, gradients_, phase),
-              phase.training ? phase.first : model.graph().last() + 1, precision() == Precision::kBfloat16) {}
+              phase.training ? phase.first : model.graph().last() + 1, this_run().precision == Precision::kBfloat16) {}
 
   Output forward(const Tensor& inputs) override {
     const Graph& graph = model_.graph();

@@ -6,29 +6,38 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <exception>
+#include <map>
+#include <mutex>
 #include <vector>
 
-#include "core/error.h"
-#include "model/model.h"
+#include "medley/errors.h"
+#include "medley/model.h"
 
 namespace medley {
 namespace {
 
-// These are set before any worker starts.
-c10::Device device = at::kCPU;
-std::vector<c10::Stream> lanes;
-Precision chosen_precision = Precision::kFloat32;
+// libtorch's own streams of a GPU, which last as long as the process.
+const std::vector<c10::Stream>& streams_of(c10::Device device) {
+  constexpr size_t kStreams = 32;  // the size of its pool
+  static std::mutex mutex;
+  static std::map<int, std::vector<c10::Stream>> all;
+  const std::scoped_lock lock(mutex);
+  std::vector<c10::Stream>& streams = all[device.index()];
+  while (streams.size() < kStreams)
+    streams.push_back(c10::impl::VirtualGuardImpl(at::kCUDA).getStreamFromGlobalPool(device));
+  return streams;
+}
 
 class Autocast {
  public:
   Autocast() {
-    at::autocast::set_autocast_dtype(device.type(), at::kBFloat16);
+    at::autocast::set_autocast_dtype(compute_device().type(), at::kBFloat16);
     at::autocast::set_autocast_cache_enabled(false);  // The weights change between passes.
-    at::autocast::set_autocast_enabled(device.type(), true);
+    at::autocast::set_autocast_enabled(compute_device().type(), true);
   }
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
-  ~Autocast() { at::autocast::set_autocast_enabled(device.type(), false); }
+  ~Autocast() { at::autocast::set_autocast_enabled(compute_device().type(), false); }
 };
 
 class Bfloat16Pass : public Pass {
@@ -56,38 +65,34 @@ void use_gpu(int local_rank) {
                          : "this build of medley has no CUDA");
   }
   const c10::impl::VirtualGuardImpl cuda(at::kCUDA);
-  device = {at::kCUDA, static_cast<c10::DeviceIndex>(local_rank % cuda.deviceCount())};
+  this_run().gpu = local_rank % cuda.deviceCount();
   at::globalContext().lazyInitDevice(at::kCUDA);
   at::globalContext().setAllowTF32CuDNN(false);  // "fp32" means what it says.
-  cuda.setDevice(device);
-  constexpr int kLanes = 32;  // the size of libtorch's pool
-  lanes.clear();
-  for (int lane = 0; lane < kLanes; ++lane) lanes.push_back(cuda.getStreamFromGlobalPool(device));
+  cuda.setDevice(compute_device());
 }
 
-void use_cpu() { device = at::kCPU; }
+void use_cpu() { this_run().gpu = -1; }
 
-bool on_gpu() { return device.is_cuda(); }
+bool on_gpu() { return this_run().gpu >= 0; }
 
-c10::Device compute_device() { return device; }
-
-void set_precision(Precision precision) { chosen_precision = precision; }
-
-Precision precision() { return chosen_precision; }
+c10::Device compute_device() {
+  return on_gpu() ? c10::Device(at::kCUDA, static_cast<c10::DeviceIndex>(this_run().gpu)) : c10::Device(at::kCPU);
+}
 
 std::unique_ptr<Pass> in_precision(std::unique_ptr<Pass> pass) {
-  if (chosen_precision == Precision::kFloat32) return pass;
+  if (this_run().precision == Precision::kFloat32) return pass;
   return std::make_unique<Bfloat16Pass>(std::move(pass));
 }
 
-ClientLane::ClientLane(int client) {
+GpuStreamScope::GpuStreamScope(int client) {
   if (!on_gpu()) return;
   // Otherwise all clients' backward passes would queue for autograd's one thread for the GPU.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-  guard_.reset_stream(lanes[client % lanes.size()]);
+  const std::vector<c10::Stream>& streams = streams_of(compute_device());
+  guard_.reset_stream(streams[client % streams.size()]);
 }
 
-ClientLane::~ClientLane() {
+GpuStreamScope::~GpuStreamScope() {
   try {
     wait_for_device();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUDA's errors stay, and the next call throws it
@@ -95,7 +100,7 @@ ClientLane::~ClientLane() {
 }
 
 void wait_for_device() {
-  if (on_gpu()) c10::impl::VirtualGuardImpl(at::kCUDA).getStream(device).synchronize();
+  if (on_gpu()) c10::impl::VirtualGuardImpl(at::kCUDA).getStream(compute_device()).synchronize();
 }
 
 }  // namespace medley

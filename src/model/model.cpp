@@ -1,6 +1,6 @@
-#include "model/model.h"
+#include "medley/model.h"
 
-#include "core/error.h"
+#include "medley/errors.h"
 #include "model/device.h"
 #include "model/executors.h"
 

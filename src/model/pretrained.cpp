@@ -1,10 +1,10 @@
 #include "model/pretrained.h"
 
-#include "core/error.h"
 #include "core/files.h"
-#include "core/safetensors.h"
 #include "core/text.h"
-#include "data/download.h"
+#include "data/download/download.h"
+#include "formats/arrays/safetensors.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

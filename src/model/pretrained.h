@@ -4,17 +4,9 @@
 #include <string>
 
 #include "graph/options.h"
-#include "model/tensor.h"
+#include "medley/method.h"
 
 namespace medley {
-
-/// What networks take from files.
-struct Pretrained {
-  /// By a network's name, the tensors that replace its random ones.
-  std::map<std::string, Tensors> weights;
-  /// Every file that a network or its weights were read from. The run records their hashes.
-  Names files;
-};
 
 /// All that a safetensors file holds. Throws InputError if it is missing or damaged.
 Tensors read_tensors(const std::string& file);

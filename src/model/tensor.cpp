@@ -1,13 +1,14 @@
 #include "model/tensor.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 
 #include <array>
 #include <cmath>
 
-#include "core/error.h"
+#include "medley/errors.h"
 #include "model/device.h"
 
 namespace medley {
@@ -47,10 +48,24 @@ Tensor zeros(const Shape& shape, DType dtype) {
   return to_tensor(Array(dtype, shape)).zero_();
 }
 
+Array joined_array(const std::vector<Tensor>& parts) {
+  return to_array(parts.size() == 1 ? parts.front() : at::cat(parts));
+}
+
 bool may_step_on(const Tensor& loss) { return loss.is_cuda() || std::isfinite(loss.item<double>()); }
 
-void set_operator_threads(int count) { at::set_num_threads(count); }
+void set_operator_threads(int count) {
+  this_run().operator_threads = count;
+  adopt_operator_threads();
+}
 
-void adopt_operator_threads() { at::init_num_threads(); }
+// OpenMP and MKL keep the count for each thread. libtorch's own default, which a thread takes when it first asks, is
+// the process's, so that must have happened before.
+void adopt_operator_threads() {
+  thread_local int adopted = 0;
+  const int count = this_run().operator_threads;
+  if (count == 0 || (at::get_num_threads() == count && adopted == count)) return;
+  at::set_num_threads(adopted = count);
+}
 
 }  // namespace medley

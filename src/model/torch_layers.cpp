@@ -27,7 +27,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/dropout.h"
+#include "kernels/layers/dropout.h"
 
 namespace medley {
 namespace {

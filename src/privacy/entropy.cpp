@@ -3,7 +3,7 @@
 #include <ATen/ops/special_ndtri.h>
 #include <sodium.h>
 
-#include "core/error.h"
+#include "medley/errors.h"
 #include "privacy/options.h"
 
 namespace medley::privacy {

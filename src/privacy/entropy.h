@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "core/config.h"
-#include "core/random.h"
+#include "medley/config.h"
+#include "medley/random.h"
 #include "model/tensor.h"
 
 namespace medley::privacy {

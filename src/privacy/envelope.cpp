@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley::privacy {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/error.h"
+#include "medley/errors.h"
 #include "model/tensor.h"
 #include "privacy/sharing.h"
 
@@ -32,17 +32,17 @@ struct PublicKeys {
 };
 
 /// What one client holds of another's secrets.
-struct Holding {
+struct SiteData {
   int64_t dealer;
   int64_t holder;
   Scalar for_masks;
   Scalar own_mask;
 };
 
-/// A Holding on its way through the server.
+/// A SiteData on its way through the server.
 struct Box {
   std::array<uint8_t, 24> nonce;
-  std::array<uint8_t, 16 + sizeof(Holding)> sealed;
+  std::array<uint8_t, 16 + sizeof(SiteData)> sealed;
 };
 
 /// uint8 [rows, bytes of one].

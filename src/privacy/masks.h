@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "methods/method.h"
+#include "methods/internals.h"
 #include "privacy/entropy.h"
 
 namespace medley::privacy {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/config.h"
+#include "medley/config.h"
 
 namespace medley {
 namespace options {

@@ -1,6 +1,7 @@
 #include "privacy/protection.h"
 
-#include "core/error.h"
+#include "core/schema.h"
+#include "medley/errors.h"
 #include "privacy/accountant.h"
 #include "privacy/envelope.h"
 #include "privacy/masks.h"

@@ -1,7 +1,7 @@
 // Noise and masks as a method around a method, so that neither it nor the runtime needs code for them.
 #pragma once
 
-#include "methods/method.h"
+#include "methods/internals.h"
 
 namespace medley::privacy {
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "core/config.h"
+#include "medley/config.h"
 
 namespace medley::privacy {
 

@@ -27,16 +27,16 @@ int64_t total_of(const ClassCounts& counts) {
   return total;
 }
 
-Stack stack_of(const Roster& roster, int64_t client) {
-  const ClassCounts& all = roster.members[client].class_counts;
+Stack stack_of(const RunInfo& info, int64_t client) {
+  const ClassCounts& all = info.clients[client].class_counts;
   ClassCounts shown = largest(all, kPalette);
-  if (roster.classes <= kPalette) std::ranges::sort(shown);
-  Stack stack{.label = roster.client_label(client), .text = with_commas(total_of(all))};
+  if (info.classes <= kPalette) std::ranges::sort(shown);
+  Stack stack{.label = info.client_label(client), .text = with_commas(total_of(all))};
   for (const auto& [label, count] : shown) {
     // With more classes than colours, a colour stands for a rank instead.
-    const auto colour = static_cast<int>(roster.classes <= kPalette ? label : std::ssize(stack.parts));
+    const auto colour = static_cast<int>(info.classes <= kPalette ? label : std::ssize(stack.parts));
     stack.parts.push_back(
-        {fmt::format("{}: {}", roster.class_name(label), with_commas(count)), colour, static_cast<double>(count)});
+        {fmt::format("{}: {}", info.class_name(label), with_commas(count)), colour, static_cast<double>(count)});
   }
   if (const int64_t rest = total_of(all) - total_of(shown); rest > 0) {
     stack.parts.push_back({fmt::format("{} more: {}", count_of(std::ssize(all) - std::ssize(shown), "class"), rest),
@@ -53,16 +53,16 @@ std::map<int64_t, int64_t> samples_by_class(const Confusion& confusion) {
 
 }  // namespace
 
-Html class_mix_card(const Roster& roster, const std::string& note) {
+Html class_mix_card(const RunInfo& info, const std::string& note) {
   ClassCounts sizes;
-  for (int64_t client = 0; client < std::ssize(roster.members); ++client) {
-    sizes.emplace_back(client, total_of(roster.members[client].class_counts));
+  for (int64_t client = 0; client < std::ssize(info.clients); ++client) {
+    sizes.emplace_back(client, total_of(info.clients[client].class_counts));
   }
   if (total_of(sizes) == 0) return {};
   std::string caption = "Each client's training samples by class, and their number.";
   Html entries;
-  if (roster.classes <= kPalette) {
-    for (int label = 0; label < roster.classes; ++label) entries += legend_entry(roster.class_name(label), label);
+  if (info.classes <= kPalette) {
+    for (int label = 0; label < info.classes; ++label) entries += legend_entry(info.class_name(label), label);
   } else {
     caption += fmt::format(" Its {} largest classes come in order of size, and the rest are grey.", kPalette);
   }
@@ -73,12 +73,12 @@ Html class_mix_card(const Roster& roster, const std::string& note) {
   }
   std::vector<Stack> stacks(std::min(sizes.size(), kMostClients));
   for (size_t i = 0; i < stacks.size(); ++i) {
-    stacks[i] = stack_of(roster, sizes[i * (sizes.size() - 1) / std::max<size_t>(stacks.size() - 1, 1)].first);
+    stacks[i] = stack_of(info, sizes[i * (sizes.size() - 1) / std::max<size_t>(stacks.size() - 1, 1)].first);
   }
   return card("Class mix", legend(entries) + draw(stacks), caption + note);
 }
 
-Html confusion_card(const std::string& title, const Confusion& confusion, const Roster& roster) {
+Html confusion_card(const std::string& title, const Confusion& confusion, const RunInfo& info) {
   std::map<int64_t, int64_t> errors;
   for (const auto& [classes, count] : confusion) {
     for (const int64_t label : {classes.first, classes.second}) {
@@ -91,7 +91,7 @@ Html confusion_card(const std::string& title, const Confusion& confusion, const 
   std::map<int64_t, int64_t> samples = samples_by_class(confusion);
   HeatMap map;
   for (const int64_t truth : shown) {
-    map.rows.push_back(roster.class_name(truth));
+    map.rows.push_back(info.class_name(truth));
     std::vector<std::optional<double>>& row = map.shares.emplace_back();
     if (samples[truth] == 0) continue;
     for (const int64_t guess : shown) {
@@ -108,7 +108,7 @@ Html confusion_card(const std::string& title, const Confusion& confusion, const 
   return card(title, draw(map), caption);
 }
 
-Html mistakes_card(const Confusion& confusion, const Roster& roster) {
+Html mistakes_card(const Confusion& confusion, const RunInfo& info) {
   std::vector<std::pair<Confusion::key_type, int64_t>> mistakes;
   for (const auto& [classes, count] : confusion) {
     if (classes.first != classes.second && count > 0) mistakes.emplace_back(classes, count);
@@ -117,15 +117,15 @@ Html mistakes_card(const Confusion& confusion, const Roster& roster) {
   const std::map<int64_t, int64_t> samples = samples_by_class(confusion);
   Table table({"true class", "taken for", ">samples", ">of the class"});
   for (const auto& [classes, count] : largest(mistakes, 8)) {
-    table.add({roster.class_name(classes.first), roster.class_name(classes.second), with_commas(count),
+    table.add({info.class_name(classes.first), info.class_name(classes.second), with_commas(count),
                percent(static_cast<double>(count) / samples.at(classes.first))});
   }
   return card("The commonest mistakes", as_html(table));
 }
 
-std::vector<Point> reliability_curve(const std::vector<Bin>& bins) {
+std::vector<Point> reliability_curve(const std::vector<ReliabilityBin>& bins) {
   std::vector<Point> curve;
-  for (const Bin& bin : bins) {
+  for (const ReliabilityBin& bin : bins) {
     if (bin.samples < 1) continue;
     const auto [low, high] = wilson_interval(bin.accuracy, static_cast<int64_t>(bin.samples));
     curve.push_back(

@@ -5,25 +5,26 @@
 #include "report/measures.h"
 
 namespace medley::report {
-namespace {
 
-template <class X>
-std::vector<Point> along(const std::vector<Moment>& moments, X Moment::* x, std::string_view path) {
+std::vector<Point> by_round(const std::vector<LoggedRound>& rounds,
+                            const std::function<Figure(const RoundMetrics&)>& figure) {
   std::vector<Point> points;
-  for (const Moment& moment : moments) {
-    if (const std::optional y = number_at(moment.line, path)) points.push_back({static_cast<double>(moment.*x), *y});
+  for (const LoggedRound& logged : rounds) {
+    if (const Figure y = figure(logged.line)) points.push_back({static_cast<double>(logged.round), *y});
   }
   return points;
 }
 
-}  // namespace
-
-std::vector<Point> by_round(const std::vector<Moment>& moments, std::string_view path) {
-  return along(moments, &Moment::round, path);
+std::vector<Point> by_round(const std::vector<LoggedRound>& rounds, const Measure& measure) {
+  return by_round(rounds, [&](const RoundMetrics& line) { return measure.in(line.scores); });
 }
 
-std::vector<Point> by_bytes(const std::vector<Moment>& moments, std::string_view path) {
-  return along(moments, &Moment::bytes, path);
+std::vector<Point> by_bytes(const std::vector<LoggedRound>& rounds, const Measure& measure) {
+  std::vector<Point> points;
+  for (const LoggedRound& logged : rounds) {
+    if (const Figure y = measure.in(logged.line.scores)) points.push_back({logged.bytes, *y});
+  }
+  return points;
 }
 
 std::vector<Point> in_order(std::vector<double> values) {

@@ -1,45 +1,48 @@
 #pragma once
 
 #include <array>
-#include <optional>
-#include <string_view>
+#include <string>
 
-#include "core/versioned.h"
+#include "medley/results.h"
 
 namespace medley::report {
-
-/// The number under a path of keys such as "measures/auc". Nothing if it is absent or null.
-std::optional<double> number_at(const Json& json, std::string_view path);
 
 /// A score from 0 to 1 that summaries, their clients and evaluated rounds hold.
 struct Measure {
   const char* name;  ///< As `--measure` takes it.
-  const char* path;
   const char* words;
+  SetScores Scores::* set = &Scores::test;
   bool lower_is_better = false;
   bool has_class = false;  ///< Whether it means something else for each positive class.
 
-  std::optional<double> in(const Json& json) const { return number_at(json, path); }
+  Figure in(const SetScores& scores) const {
+    return std::string_view(name) == "accuracy" || set != &Scores::test ? scores.accuracy
+                                                                        : value_of(scores.measures, name);
+  }
+  Figure in(const Scores& scores) const { return in(scores.*set); }
   /// "sensitivity for cancer". Without a positive class, "mean sensitivity".
-  std::string words_for(const std::string& positive) const;
+  std::string words_for(const std::string& positive) const {
+    if (!has_class) return words;
+    return positive.empty() ? std::string("mean ") + words : words + (" for " + positive);
+  }
   /// A difference in this measure, with the sign that makes a gain positive.
   double gain(double difference) const { return lower_is_better ? -difference : difference; }
 };
 
-inline constexpr Measure kAccuracy{"accuracy", "accuracy", "accuracy"};
+inline constexpr Measure kAccuracy{"accuracy", "accuracy"};
 
 /// What is measured on test data beside accuracy.
 inline constexpr std::array kFurtherMeasures{
-    Measure{"balanced_accuracy", "measures/balanced_accuracy", "balanced accuracy"},
-    Measure{"macro_f1", "measures/macro_f1", "macro F1"},
-    Measure{"auc", "measures/auc", "AUC"},
-    Measure{"sensitivity", "measures/sensitivity", "sensitivity", false, true},
-    Measure{"specificity", "measures/specificity", "specificity", false, true},
-    Measure{"calibration_error", "measures/calibration_error", "calibration error", true}};
+    Measure{"balanced_accuracy", "balanced accuracy"},
+    Measure{"macro_f1", "macro F1"},
+    Measure{"auc", "AUC"},
+    Measure{.name = "sensitivity", .words = "sensitivity", .has_class = true},
+    Measure{.name = "specificity", .words = "specificity", .has_class = true},
+    Measure{.name = "calibration_error", .words = "calibration error", .lower_is_better = true}};
 
 /// Accuracy on the other data that a run may be scored on.
-inline constexpr std::array kOtherExams{Measure{"corrupted_accuracy", "corrupted_accuracy", "corrupted"},
-                                        Measure{"global_accuracy", "global_accuracy", "global"},
-                                        Measure{"validation_accuracy", "validation_accuracy", "validation"}};
+inline constexpr std::array kOtherSets{Measure{"corrupted_accuracy", "corrupted", &Scores::corrupted},
+                                       Measure{"global_accuracy", "global", &Scores::global},
+                                       Measure{"validation_accuracy", "validation", &Scores::validation}};
 
 }  // namespace medley::report

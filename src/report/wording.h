@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/statistics.h"
+#include "core/statistics.h"
 
 namespace medley::report {
 

@@ -1,16 +1,16 @@
 #include "sites/agreement.h"
 
 #include "data/options.h"
-#include "data/scenario_options.h"
+#include "data/scenario/scenario_options.h"
+#include "federation/plan/options.h"
+#include "federation/plan/site_options.h"
 #include "graph/file.h"
 #include "privacy/options.h"
-#include "runtime/options.h"
-#include "runtime/site_options.h"
 
 namespace medley::sites {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kAgreementFormat = 1;
 constexpr const char* kFacts = "facts";
 constexpr std::string_view kArrayPrefix = "arrays/";
 constexpr int64_t kMostSamples = int64_t{1} << 32U;
@@ -37,59 +37,60 @@ std::string describe(const SampleType& type) {
   return fmt::format("{} of {}", kKinds[static_cast<size_t>(type.modality)], fmt::join(type.shape, "×"));
 }
 
-Json census_json(const Census& census) {
+Json summary_json(const DataSummary& data_summary) {
   Json samples = Json::array();
-  for (const Enrolment& site : census.clients) samples.push_back({site.train_samples, site.validation_samples});
-  return {{"modality", static_cast<int>(census.type.modality)},
-          {"shape", census.type.shape},
-          {"vocabulary", census.type.vocabulary},
-          {"images", census.images},
-          {"own_tests", census.own_tests},
-          {"corrupted_tests", census.corrupted_tests},
-          {"rarity", census.rarity},
+  for (const ClientSummary& site : data_summary.clients)
+    samples.push_back({site.train_samples, site.validation_samples});
+  return {{"modality", static_cast<int>(data_summary.type.modality)},
+          {"shape", data_summary.type.shape},
+          {"vocabulary", data_summary.type.vocabulary},
+          {"images", data_summary.images},
+          {"own_tests", data_summary.own_tests},
+          {"corrupted_tests", data_summary.corrupted_tests},
+          {"rarity", data_summary.rarity},
           {"samples", samples}};
 }
 
-Census census_from(const Json& json, const Names& classes, int sites) {
-  Census census{
+DataSummary summary_from(const Json& json, const Names& classes, int sites) {
+  DataSummary data_summary{
       .type = {.modality = static_cast<Modality>(number_in(json.at("modality"), static_cast<int>(Modality::kText))),
                .vocabulary = number_in(json.at("vocabulary"), kMaxSampleValues)},
       .class_names = classes,
       .images = json.at("images"),
       .own_tests = json.at("own_tests"),
       .corrupted_tests = json.at("corrupted_tests")};
-  for (const Json& side : json.at("shape")) census.type.shape.push_back(number_in(side, kMaxSampleValues));
-  for (const Json& rank : json.at("rarity")) census.rarity.push_back(number_in(rank, 2));
+  for (const Json& side : json.at("shape")) data_summary.type.shape.push_back(number_in(side, kMaxSampleValues));
+  for (const Json& rank : json.at("rarity")) data_summary.rarity.push_back(number_in(rank, 2));
   for (const Json& counts : json.at("samples")) {
-    census.clients.push_back({.name = Kit::name_of(static_cast<int>(census.clients.size())),
-                              .train_samples = number_in(counts.at(0), kMostSamples),
-                              .validation_samples = number_in(counts.at(1), kMostSamples)});
+    data_summary.clients.push_back({.name = Kit::name_of(static_cast<int>(data_summary.clients.size())),
+                                    .train_samples = number_in(counts.at(0), kMostSamples),
+                                    .validation_samples = number_in(counts.at(1), kMostSamples)});
   }
-  const Shape& shape = census.type.shape;
+  const Shape& shape = data_summary.type.shape;
   if (shape.empty() || count_of(shape) < 1 || count_of(shape) > kMaxSampleValues ||
-      (census.images && shape.size() != 3) || std::ssize(census.clients) != sites ||
-      (!census.rarity.empty() && census.rarity.size() != classes.size())) {
+      (data_summary.images && shape.size() != 3) || std::ssize(data_summary.clients) != sites ||
+      (!data_summary.rarity.empty() && data_summary.rarity.size() != classes.size())) {
     throw InputError("the description of the data does not hold together");
   }
-  return census;
+  return data_summary;
 }
 
-std::shared_ptr<const Graph> network_from(const Json& json, const Census& census) {
+std::shared_ptr<const Graph> network_from(const Json& json, const DataSummary& data_summary) {
   auto network = std::make_shared<Graph>(graph_from_json(json, "the network in the message"));
-  if (count_of(network->nodes().front().shape) != count_of(census.type.shape)) {
-    throw InputError("the network {} does not take {}", network->name(), describe(census.type));
+  if (count_of(network->nodes().front().shape) != count_of(data_summary.type.shape)) {
+    throw InputError("the network {} does not take {}", network->name(), describe(data_summary.type));
   }
   return network;
 }
 
 }  // namespace
 
-Memo Memo::from(Arrays fields) {
+ControlMessage ControlMessage::from(Arrays fields) {
   constexpr int64_t kMostBytes = int64_t{16} << 20U;
   const auto facts = fields.extract(kFacts);
   if (facts.empty()) throw InputError("the message has no facts");
   const std::span<const uint8_t> text = facts.mapped().values<uint8_t>();
-  Memo memo{.facts = parse_peer_json({reinterpret_cast<const char*>(text.data()), text.size()}, kMostBytes)};
+  ControlMessage memo{.facts = parse_peer_json({reinterpret_cast<const char*>(text.data()), text.size()}, kMostBytes)};
   for (const auto& [name, array] : fields) {
     if (!name.starts_with(kArrayPrefix) || !array.all_finite())
       throw InputError("an array in the message is misnamed, or not finite");
@@ -98,14 +99,14 @@ Memo Memo::from(Arrays fields) {
   return memo;
 }
 
-Arrays Memo::fields() const {
+Arrays ControlMessage::fields() const {
   const std::string text = json_text(facts);
   Arrays all{{kFacts, Array::from(std::vector<uint8_t>(text.begin(), text.end()))}};
   for (const auto& [name, array] : arrays) all[std::string(kArrayPrefix) + name] = array;
   return all;
 }
 
-Parcel Memo::as_request(const std::string& step, int round) const {
+Parcel ControlMessage::as_request(const std::string& step, int round) const {
   const wire::Request request{.step = step, .round = round, .down = fields()};
   return {label_of(request), wire::encode(request)};
 }
@@ -188,35 +189,35 @@ Names common_classes(const Names& own, const Names& others) {
 }
 
 Description Description::from(const Json& json, const Names& classes) {
-  Description site{.census = census_from(json.at("data"), classes, 1)};
-  site.network = network_from(json.at("network"), site.census);
+  Description site{.data_summary = summary_from(json.at("data"), classes, 1)};
+  site.network = network_from(json.at("network"), site.data_summary);
   return site;
 }
 
-Json Description::json() const { return {{"data", census_json(census)}, {"network", graph_to_json(*network)}}; }
+Json Description::json() const { return {{"data", summary_json(data_summary)}, {"network", graph_to_json(*network)}}; }
 
 void Description::require_type(const SampleType& others) const {
-  if (census.type == others) return;
-  throw InputError("its samples are {}, where the federation's are {}", describe(census.type), describe(others));
+  if (data_summary.type == others) return;
+  throw InputError("its samples are {}, where the federation's are {}", describe(data_summary.type), describe(others));
 }
 
 Agreement Agreement::among(const std::vector<std::optional<Description>>& sites, Config config, Arrays survey) {
   Agreement agreement{.run = random_hex(8), .survey = std::move(survey)};
-  Census& all = agreement.census;
+  DataSummary& all = agreement.data_summary;
   for (const std::optional<Description>& site : sites) {
     if (!site) continue;
-    if (all.class_names.empty()) all = site->census;
-    all.images &= site->census.images;
-    all.own_tests |= site->census.own_tests;
-    all.corrupted_tests &= site->census.corrupted_tests;
-    if (all.rarity != site->census.rarity) all.rarity.clear();
+    if (all.class_names.empty()) all = site->data_summary;
+    all.images &= site->data_summary.images;
+    all.own_tests |= site->data_summary.own_tests;
+    all.corrupted_tests &= site->data_summary.corrupted_tests;
+    if (all.rarity != site->data_summary.rarity) all.rarity.clear();
   }
   all.clients.clear();
   const int64_t classes = std::max(std::ssize(all.class_names), config[options::kMostClasses]);
   const Networks dealt = configured_networks(config, all.type, classes, std::ssize(sites));
   for (const std::optional<Description>& site : sites) {
     const int index = static_cast<int>(all.clients.size());
-    all.clients.push_back(site ? site->census.clients.front() : Enrolment());
+    all.clients.push_back(site ? site->data_summary.clients.front() : ClientSummary());
     all.clients.back().name = Kit::name_of(index);
     agreement.networks.push_back(site ? site->network : dealt[index % dealt.size()]);
     if (agreement.networks.back()->nodes().back().shape != Shape{classes}) {
@@ -226,25 +227,25 @@ Agreement Agreement::among(const std::vector<std::optional<Description>>& sites,
   return agreement;
 }
 
-Agreement Agreement::from(const Memo& memo, int sites) {
+Agreement Agreement::from(const ControlMessage& memo, int sites) {
   const Json& json = memo.facts;
-  if (json.at("format") > kFormat) throw NewerFormat("the agreement was made by a later release of medley");
+  if (json.at("format") > kAgreementFormat) throw NewerFormat("the agreement was made by a later release of medley");
   Agreement agreement{.run = json.at("run"),
                       .settings = json.at("settings"),
                       .layout = Layout::from(json),
                       .survey = memo.arrays,
-                      .census = census_from(json.at("data"), common_classes(json.at("classes"), {}), sites),
+                      .data_summary = summary_from(json.at("data"), common_classes(json.at("classes"), {}), sites),
                       .public_sha256 = json.at("public_sha256")};
   if (json.contains("staged_rounds")) agreement.staged_rounds = json.at("staged_rounds").get<int64_t>();
   Networks distinct;
-  for (const Json& network : json.at("networks")) distinct.push_back(network_from(network, agreement.census));
+  for (const Json& network : json.at("networks")) distinct.push_back(network_from(network, agreement.data_summary));
   for (int site = 0; site < sites; ++site) {
     agreement.networks.push_back(distinct[number_in(json.at("network_of").at(site), std::ssize(distinct) - 1)]);
   }
   return agreement;
 }
 
-Memo Agreement::memo() const {
+ControlMessage Agreement::memo() const {
   Json distinct = Json::array();
   Json network_of = Json::array();
   for (size_t site = 0; site < networks.size(); ++site) {
@@ -259,29 +260,33 @@ Memo Agreement::memo() const {
     network_of.push_back(found - distinct.begin());
     if (found == distinct.end()) distinct.push_back(network);
   }
-  Json facts{{"format", kFormat},           {"run", run},
-             {"settings", settings},        {"classes", census.class_names},
-             {"data", census_json(census)}, {"networks", distinct},
-             {"network_of", network_of},    {"public_sha256", public_sha256}};
+  Json facts{{"format", kAgreementFormat},
+             {"run", run},
+             {"settings", settings},
+             {"classes", data_summary.class_names},
+             {"data", summary_json(data_summary)},
+             {"networks", distinct},
+             {"network_of", network_of},
+             {"public_sha256", public_sha256}};
   facts.update(layout.json());
   if (staged_rounds) facts["staged_rounds"] = *staged_rounds;
   return {.facts = std::move(facts), .arrays = survey};
 }
 
 Agreement Agreement::for_sites() const {
-  Enrolment any;
-  for (const Enrolment& site : census.clients) {
+  ClientSummary any;
+  for (const ClientSummary& site : data_summary.clients) {
     any.train_samples = std::max(any.train_samples, site.train_samples);
     if (site.validation_samples > 0) any.validation_samples = 1;
   }
   Agreement told = *this;
-  std::ranges::fill(told.census.clients, any);
+  std::ranges::fill(told.data_summary.clients, any);
   return told;
 }
 
 Plan Agreement::plan(Config config, const Methods& methods, View public_data) const {
   if (staged_rounds) config.set(options::kStagedRounds, *staged_rounds);
-  return plan_for(std::move(config), methods, census, std::move(public_data), networks);
+  return plan_for(std::move(config), methods, data_summary, std::move(public_data), networks);
 }
 
 }  // namespace medley::sites

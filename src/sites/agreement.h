@@ -3,11 +3,11 @@
 
 #include <optional>
 
-#include "runtime/codec.h"
-#include "runtime/plan.h"
+#include "federation/plan/plan.h"
+#include "federation/wire/codec.h"
 #include "sites/layout.h"
+#include "transport/identity/policy.h"
 #include "transport/link.h"
-#include "transport/policy.h"
 
 namespace medley::sites {
 
@@ -20,11 +20,11 @@ inline constexpr const char* kSave = "site/save";
 inline constexpr const char* kFinish = "site/finish";
 
 /// The message of such a step, either way. Reading one throws Error or Json::exception if it is malformed.
-struct Memo {
+struct ControlMessage {
   Json facts = Json::object();
   Arrays arrays;  ///< All finite.
 
-  static Memo from(Arrays fields);
+  static ControlMessage from(Arrays fields);
   Arrays fields() const;
   Parcel as_request(const std::string& step, int round = 0) const;
 };
@@ -55,7 +55,7 @@ Names common_classes(const Names& own, const Names& others);
 
 /// What a site tells of itself once its data is fitted.
 struct Description {
-  Census census;  ///< With one client.
+  DataSummary data_summary;  ///< With one client.
   std::shared_ptr<const Graph> network;
 
   static Description from(const Json& json, const Names& classes);
@@ -69,15 +69,15 @@ struct Agreement {
   std::string settings;
   Layout layout;
   Arrays survey;  ///< The total.
-  Census census;
+  DataSummary data_summary;
   Networks networks;  ///< One for each site.
   std::optional<int64_t> staged_rounds;
   std::string public_sha256;
 
   /// Among the sites that have described themselves. The others get the networks that the config deals them.
   static Agreement among(const std::vector<std::optional<Description>>& sites, Config config, Arrays survey);
-  static Agreement from(const Memo& memo, int sites);
-  Memo memo() const;
+  static Agreement from(const ControlMessage& memo, int sites);
+  ControlMessage memo() const;
   /// What sites are told. It says how many samples the largest has, and not who has how many.
   Agreement for_sites() const;
 

@@ -2,20 +2,20 @@
 
 #include <fstream>
 
-#include "runtime/local_members.h"
+#include "federation/client/local_clients.h"
 #include "sites/folder.h"
 
 namespace medley::sites {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kAttendanceFormat = 1;
 
 fs::path record_in(const fs::path& run) { return server_papers(run) / "attendance.jsonl"; }
 
-class ReplayedMembers : public LocalMembers {
+class ReplayedClients : public LocalClients {
  public:
-  ReplayedMembers(const Experiment& experiment, const RunFolder& folder, const std::map<int, Absences>& attendance)
-      : LocalMembers(experiment, folder.checkpoints(), budget_for(experiment, {.workers = 0})),
+  ReplayedClients(const Experiment& experiment, const RunFolder& folder, const std::map<int, Absences>& attendance)
+      : LocalClients(experiment, folder.checkpoints(), budget_for(experiment, {.workers = 0})),
         attendance_(attendance),
         folder_(folder.checkpoints()),
         saved_{.parties = std::vector<SavedState>(experiment.setup.clients + 1)} {
@@ -31,19 +31,19 @@ class ReplayedMembers : public LocalMembers {
       answered.push_back(calls[place]);
       places.push_back(place);
     }
-    LocalMembers::exchange(answered, [&](size_t call, std::string reply) { receive(places[call], std::move(reply)); });
+    LocalClients::exchange(answered, [&](size_t call, std::string reply) { receive(places[call], std::move(reply)); });
   }
 
   void begin_round(int round, const std::vector<int>& cohort, int passes,
                    const std::function<void(double)>& progress) override {
     expect(round);
-    LocalMembers::begin_round(round, cohort, passes, progress);
+    LocalClients::begin_round(round, cohort, passes, progress);
   }
 
-  void restore(const Manifest& manifest) override { LocalMembers::restore(saved_ = manifest); }
+  void restore(const Manifest& manifest) override { LocalClients::restore(saved_ = manifest); }
 
   std::vector<SavedState> save(int round) override {
-    std::vector<SavedState> states = LocalMembers::save(round);
+    std::vector<SavedState> states = LocalClients::save(round);
     for (const auto& [site, left] : answers_left_) {
       if (!states.at(site).file.empty() && states[site] != saved_.parties[site + 1])
         fs::remove(folder_ / states[site].file);
@@ -51,7 +51,7 @@ class ReplayedMembers : public LocalMembers {
     }
     saved_.round = round;
     std::ranges::copy(states, saved_.parties.begin() + 1);
-    if (!answers_left_.empty()) LocalMembers::restore(saved_);
+    if (!answers_left_.empty()) LocalClients::restore(saved_);
     return states;
   }
 
@@ -69,7 +69,7 @@ class ReplayedMembers : public LocalMembers {
 }  // namespace
 
 void record_attendance(const fs::path& run, int round, const Absences& absences, int sites) {
-  Json line{{"format", kFormat}, {"round", round}, {"present", Json::array()}, {"absent", Json::array()}};
+  Json line{{"format", kAttendanceFormat}, {"round", round}, {"present", Json::array()}, {"absent", Json::array()}};
   for (int site = 0; site < sites; ++site) {
     if (!absences.contains(site)) line["present"].push_back(site);
   }
@@ -86,7 +86,7 @@ std::map<int, Absences> read_attendance(const fs::path& run) {
   std::ifstream file(record_in(run));
   for (std::string line; std::getline(file, line);) {
     if (!Json::accept(line)) continue;
-    parse_versioned(line, record_in(run).string(), kFormat, [&](const Json& json) {
+    parse_versioned(line, record_in(run).string(), kAttendanceFormat, [&](const Json& json) {
       const int round = json.at("round");
       rounds.erase(round);
       for (const Json& absent : json.at("absent")) rounds[round][absent.at("site")] = absent.at("answered");
@@ -95,10 +95,10 @@ std::map<int, Absences> read_attendance(const fs::path& run) {
   return rounds;
 }
 
-Json replay(const Experiment& experiment, const std::map<int, Absences>& attendance, const RunFolder& folder,
-            Observer& observer) {
-  ReplayedMembers members(experiment, folder, attendance);
-  return drive(experiment, folder, members, observer);
+RunSummary replay(const Experiment& experiment, const std::map<int, Absences>& attendance, const RunFolder& folder,
+                  Observer& observer) {
+  ReplayedClients pool(experiment, folder, attendance);
+  return drive(experiment, folder, pool, observer);
 }
 
 }  // namespace medley::sites

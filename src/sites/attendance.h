@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "runtime/driver.h"
-#include "runtime/experiment.h"
+#include "federation/plan/experiment.h"
+#include "federation/server/round_loop.h"
 
 namespace medley::sites {
 
@@ -19,7 +19,7 @@ void record_attendance(const fs::path& run, int round, const Absences& absences,
 std::map<int, Absences> read_attendance(const fs::path& run);
 
 /// Runs an experiment as a simulation in which clients are absent as recorded, and returns the summary.
-Json replay(const Experiment& experiment, const std::map<int, Absences>& attendance, const RunFolder& folder,
-            Observer& observer);
+RunSummary replay(const Experiment& experiment, const std::map<int, Absences>& attendance, const RunFolder& folder,
+                  Observer& observer);
 
 }  // namespace medley::sites

@@ -54,9 +54,9 @@ void Console::watch_expiry(const Kit& kit, const Credentials& credentials) {
         fmt::format("the certificate of {} expires at {:%FT%TZ}; have it renewed", kit.name(), credentials.expires)});
 }
 
-void Console::round_ended(const RoundRecord& record, int rounds) {
-  std::string text = fmt::format("round {}/{}", record.round, rounds);
-  if (const auto accuracy = record.evaluation ? record.evaluation->accuracy() : std::nullopt) {
+void Console::round_ended(const RoundMetrics& metrics, int rounds) {
+  std::string text = fmt::format("round {}/{}", metrics.round, rounds);
+  if (const auto accuracy = metrics.scores.test.accuracy) {
     text += fmt::format("  accuracy {:.2f}%", 100 * *accuracy);
   }
   tell({.name = "round", .text = text});

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "core/files.h"
-#include "runtime/driver.h"
+#include "federation/server/round_loop.h"
 #include "transport/link.h"
 
 namespace medley::sites {
@@ -25,7 +25,7 @@ class Console : public Observer {
 
   void note(const std::string& text) override { tell({.name = "note", .text = text}); }
   void warning(const std::string& text) override { tell({.warning = true, .name = "warning", .text = text}); }
-  void round_ended(const RoundRecord& record, int rounds) override;
+  void round_ended(const RoundMetrics& metrics, int rounds) override;
 
  private:
   bool json_;

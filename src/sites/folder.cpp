@@ -3,7 +3,7 @@
 namespace medley::sites {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kOwnerFormat = 1;
 constexpr const char* kLock = ".lock";
 constexpr const char* kOwner = "party.json";
 
@@ -25,11 +25,12 @@ std::pair<std::string, std::string> claim(const fs::path& path, OutputFile& lock
     throw InputError("{} is in use by another medley process: {} is running", path.string(), kit.name());
   const std::string party = kit.subject_of(kit.party).name;
   if (!fs::exists(path / kOwner)) {
-    const Json owner{{"format", kFormat}, {"party", party}, {"instance", random_hex(8)}, {"secret", random_hex(32)}};
+    const Json owner{
+        {"format", kOwnerFormat}, {"party", party}, {"instance", random_hex(8)}, {"secret", random_hex(32)}};
     write_secret(path / kOwner, json_text(owner, 1));
   }
   std::pair<std::string, std::string> names;
-  read_versioned(path / kOwner, kFormat, [&](const Json& json) {
+  read_versioned(path / kOwner, kOwnerFormat, [&](const Json& json) {
     if (json.at("party") != party) {
       throw InputError("{} belongs to {}, and this kit is {}. Choose another --out", path.string(),
                        json.at("party").get<std::string>(), party);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sites/console.h"
-#include "transport/ledger.h"
+#include "transport/identity/ledger.h"
 
 namespace medley::sites {
 

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "core/error.h"
 #include "core/text.h"
-#include "data/cells.h"
+#include "formats/tables/cells.h"
+#include "medley/errors.h"
 
 namespace medley::sites {
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/options.h"
 #include "core/versioned.h"
-#include "image/decode.h"
+#include "formats/images/decode.h"
+#include "medley/config.h"
 
 namespace medley::sites {
 

@@ -1,18 +1,18 @@
 #include "sites/server.h"
 
-#include "core/memory.h"
-#include "core/safetensors.h"
+#include "core/memory/memory.h"
 #include "data/options.h"
-#include "data/scenario_options.h"
+#include "data/scenario/scenario_options.h"
+#include "federation/checkpoint/checkpoints.h"
+#include "federation/checkpoint/state_files.h"
+#include "federation/plan/options.h"
+#include "federation/plan/site_options.h"
+#include "formats/arrays/safetensors.h"
 #include "privacy/options.h"
-#include "runtime/checkpoints.h"
-#include "runtime/options.h"
-#include "runtime/site_options.h"
-#include "runtime/state_files.h"
 #include "sites/folder.h"
-#include "sites/holding.h"
-#include "sites/muster.h"
-#include "sites/remote_members.h"
+#include "sites/registration.h"
+#include "sites/remote_clients.h"
+#include "sites/site_data.h"
 
 namespace medley::sites {
 namespace {
@@ -32,15 +32,15 @@ fs::path papers_in(const fs::path& run) {
 }
 
 // Tells the status command of each round, beside the console.
-class Herald : public Observer {
+class StatusPublisher : public Observer {
  public:
-  Herald(Console& console, Hub& hub) : console_(console), hub_(hub) {}
+  StatusPublisher(Console& console, Hub& hub) : console_(console), hub_(hub) {}
 
   void note(const std::string& text) override { console_.note(text); }
   void warning(const std::string& text) override { console_.warning(text); }
-  void round_ended(const RoundRecord& record, int rounds) override {
-    console_.round_ended(record, rounds);
-    if (const auto accuracy = record.evaluation ? record.evaluation->accuracy() : std::nullopt) {
+  void round_ended(const RoundMetrics& metrics, int rounds) override {
+    console_.round_ended(metrics, rounds);
+    if (const auto accuracy = metrics.scores.test.accuracy) {
       hub_.publish({{"accuracy", *accuracy}});
     }
     // Refreshing the report reads every round so far, and the allocator would keep that memory for good.
@@ -64,10 +64,10 @@ class Service {
         console_(console),
         papers_(papers_in(serving.out), serving.kit, console) {}
 
-  Json run() {
+  RunSummary run() {
     adopt_numerics(config_);
     // A mistake in how the server was restarted is found before any site hears of it.
-    if (RunFolder::holds_run(serving_.out)) reopen();
+    if (holds_run(serving_.out)) reopen();
     const Kit& kit = serving_.kit;
     Hub hub(kit, serving_.listen, link_limits(config_, kit.sites), papers_.ledger(), console_.report());
     hub.publish({{"method", config_[options::kMethod]},
@@ -112,9 +112,9 @@ class Service {
   }
 
   void begin(Hub& hub) {
-    Mustered mustered = muster(hub, config_, serving_.kit.sites, console_);
-    agreement_ = std::move(mustered.agreement);
-    for (const int site : mustered.late) away_[site] = 0;
+    Registered registered = register_sites(hub, config_, serving_.kit.sites, console_);
+    agreement_ = std::move(registered.agreement);
+    for (const int site : registered.late) away_[site] = 0;
     agreement_.public_sha256 = make_plan();
     const Config& planned = plan_->config();
     if (planned.given(options::kStagedRounds)) agreement_.staged_rounds = planned[options::kStagedRounds];
@@ -126,8 +126,9 @@ class Service {
     folder_ = std::make_unique<RunFolder>(RunFolder::open(serving_.out));
     const std::string path = agreement_file();
     try {
-      agreement_ = Agreement::from(Memo::from(parse_safetensors(read_file(path, kMaxAgreementBytes), path).arrays),
-                                   serving_.kit.sites);
+      agreement_ =
+          Agreement::from(ControlMessage::from(parse_safetensors(read_file(path, kMaxAgreementBytes), path).arrays),
+                          serving_.kit.sites);
     } catch (const Json::exception& error) {
       throw InputError("{} is damaged: {}", path, error.what());
     }
@@ -144,39 +145,34 @@ class Service {
     if (const std::optional<Manifest> saved = newest_checkpoint()) away_ = read_attendance(serving_.out)[saved->round];
   }
 
-  // The driver warns of any that is passed over.
+  // The round loop warns of any that is passed over.
   std::optional<Manifest> newest_checkpoint() const {
     return Checkpoints(folder_->checkpoints()).recover([](const std::string& /*fault*/) {});
   }
 
   // Sites that have been told of the end are gone, and cannot be evaluated again.
-  std::optional<Json> earlier_summary(const Manifest& saved) const {
-    const fs::path path = serving_.out / "summary.json";
-    std::optional<Json> found;
-    if (!fs::exists(path)) return found;
-    read_versioned(path, 1, [&](const Json& summary) {
-      const bool over = summary.at("rounds") == config_[options::kRounds] || summary.at("stopped_early");
-      if (over && summary.at("digest") == saved.digest()) found = summary;
-    });
-    return found;
+  std::optional<RunSummary> earlier_summary(const Manifest& saved) const {
+    const std::optional<RunSummary> found = find_summary(serving_.out);
+    const bool over = found && (found->rounds == config_[options::kRounds] || found->stopped_early);
+    return over && found->digest == saved.digest() ? found : std::nullopt;
   }
 
-  Json lead(Hub& hub) {
-    RemoteMembers members(hub, *plan_, *folder_, agreement_.for_sites().memo().as_request(kAgree), away_,
-                          papers_.ledger(), console_.report());
+  RunSummary lead(Hub& hub) {
+    RemoteClients pool(hub, *plan_, *folder_, agreement_.for_sites().memo().as_request(kAgree), away_, papers_.ledger(),
+                       console_.report());
     const std::optional<Manifest> saved = newest_checkpoint();
-    std::optional<Json> summary = saved ? earlier_summary(*saved) : std::nullopt;
+    std::optional<RunSummary> summary = saved ? earlier_summary(*saved) : std::nullopt;
     if (saved && summary) {
       console_.note("the run has finished; telling the sites that do not know it yet");
-      members.restore(*saved);
+      pool.restore(*saved);
     } else {
-      Herald herald(console_, hub);
-      summary = drive(*plan_, *folder_, members, herald);
+      StatusPublisher publisher(console_, hub);
+      summary = drive(*plan_, *folder_, pool, publisher);
     }
     const std::unique_ptr<Server> last = plan_->method.server(plan_->setup);
     State state = State::restoring(read_state(folder_->checkpoints(), manifests_in(*folder_).at(0).parties.front()));
     last->state(state);
-    members.finish(*summary, last->for_evaluation().arrays());
+    pool.finish(*summary, last->for_evaluation().arrays());
     return *summary;
   }
 
@@ -195,7 +191,7 @@ class Service {
 
 fs::path served_config(const fs::path& run) { return server_papers(run) / Kit::kConfig; }
 
-Json serve(const Serving& serving, const Methods& methods, Console& console) {
+RunSummary serve(const Serving& serving, const Methods& methods, Console& console) {
   console.watch_expiry(serving.kit, serving.kit.credentials());
   require_fit_for_sites(serving.config, serving.kit.sites);
   return Service(serving, methods, console).run();

@@ -1,15 +1,15 @@
 #include "sites/site.h"
 
-#include "core/crew.h"
-#include "core/parallel.h"
 #include "core/text.h"
-#include "export/take.h"
+#include "core/threads/parallel.h"
+#include "core/threads/thread_pool.h"
+#include "export/from_run.h"
+#include "federation/client/client_host.h"
+#include "federation/client/evaluation.h"
+#include "federation/coefficients.h"
+#include "federation/plan/options.h"
+#include "federation/plan/site_options.h"
 #include "privacy/options.h"
-#include "runtime/coefficients.h"
-#include "runtime/evaluation.h"
-#include "runtime/host.h"
-#include "runtime/options.h"
-#include "runtime/site_options.h"
 #include "sites/folder.h"
 #include "sites/states.h"
 #include "transport/spoke.h"
@@ -17,7 +17,7 @@
 namespace medley::sites {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kSiteFormat = 1;
 constexpr const char* kBegun = "begun.json";
 constexpr const char* kHasSaved = "has_saved";
 constexpr const char* kSummary = "summary.json";
@@ -43,11 +43,11 @@ class Site {
         discreet_(protection_in(joining.config).noise),
         folder_(joining.out, joining.kit, console),
         policy_(joining.kit.folder / Kit::kPolicy),
-        holding_(joining.config, methods, joining.kit, joining.rehearsal),
+        site_data_(joining.config, methods, joining.kit, joining.rehearsal),
         states_(folder_.path() / "checkpoints", discreet_ ? folder_.secret() : "") {
-    holding_.require_allowed(policy_);
-    for (const std::string& warning : holding_.take_warnings()) console.warning(warning);
-    if (!stays("data_sha256", holding_.fingerprint())) {
+    site_data_.require_allowed(policy_);
+    for (const std::string& warning : site_data_.take_warnings()) console.warning(warning);
+    if (!stays("data_sha256", site_data_.fingerprint())) {
       throw InputError("this is not the data, or not the split of it, that the site in {} began with",
                        folder_.path().string());
     }
@@ -56,7 +56,7 @@ class Site {
   Json run() {
     const Config& config = joining_.config;
     adopt_numerics(config);
-    set_crew_size(available_cores());
+    set_pool_size(available_cores());
     Spoke::Settings settings{.route = joining_.route,
                              .instance = folder_.instance(),
                              .limits = link_limits(config, joining_.kit.sites),
@@ -73,7 +73,7 @@ class Site {
       spoke.leave();
     } catch (const Unreachable&) {
       if (!fs::exists(summary)) throw;
-      read_versioned(summary, kFormat, [&](const Json& json) { result_ = json; });
+      read_versioned(summary, kSiteFormat, [&](const Json& json) { result_ = json; });
     }
     folder_.ledger().sync();
     return result_.value_or(Json());
@@ -84,8 +84,8 @@ class Site {
   // is written down.
   bool stays(const char* key, const std::string& value) const {
     const fs::path path = folder_.path() / kBegun;
-    Json begun{{"format", kFormat}};
-    if (fs::exists(path)) read_versioned(path, kFormat, [&](const Json& json) { begun = json; });
+    Json begun{{"format", kSiteFormat}};
+    if (fs::exists(path)) read_versioned(path, kSiteFormat, [&](const Json& json) { begun = json; });
     if (begun.value(key, Json()) == value) return true;
     if (!fs::is_empty(states_.folder()) || begun.contains(kHasSaved)) return false;
     begun[key] = value;
@@ -105,7 +105,7 @@ class Site {
   std::string work(const wire::Request& heading, const std::string& bytes) {
     std::string reply = host().handle(index_, bytes);
     if (discreet_ && heading.step == wire::kEvaluate) {
-      own_accuracy_ = Evaluation{.total = read_marks(wire::decode_response(reply).up, *experiment_)}.accuracy();
+      own_accuracy_ = Evaluation{.total = read_counts(wire::decode_response(reply).up, *experiment_)}.accuracy();
       if (own_accuracy_) console_.note(fmt::format("accuracy {:.2f}%, which stays at this site", 100 * *own_accuracy_));
       return wire::encode(wire::Response{.up = blank(evaluation_schema(*experiment_))});
     }
@@ -113,28 +113,28 @@ class Site {
     const int stage = experiment_->schedule.stage(index_, heading.round, heading.pass);
     const Schema& schema = std::ranges::find(disclosures_, heading.step, &Disclosure::step)->schema;
     wire::Response response = wire::decode_response(reply);
-    std::vector<int64_t> histogram = experiment_->training_data(index_, stage, stage).histogram();
-    histogram.resize(experiment_->setup.classes);
+    const std::vector<int64_t> histogram =
+        experiment_->training_data(index_, stage, stage).histogram(experiment_->setup.classes);
     response.up = policy_.without_rare_prototypes(std::move(response.up), schema, histogram);
     return wire::encode(response);
   }
 
-  Host& host() {
+  ClientHost& host() {
     if (!host_) throw RunError("the server asked for work before anything was agreed");
     return *host_;
   }
 
   std::string attend(const wire::Request& request) try {
-    const Memo memo = Memo::from(request.down);
-    Memo reply;
+    const ControlMessage memo = ControlMessage::from(request.down);
+    ControlMessage reply;
     if (request.step == kSurvey) {
       require_settings(joining_.config, methods_, memo.facts.at("settings"), "the server");
-      if (memo.facts.contains("columns")) holding_.conform(Layout::from(memo.facts));
-      reply = {.facts = {{"classes", holding_.class_names()}}, .arrays = holding_.survey()};
-      reply.facts.update(holding_.layout().json());
+      if (memo.facts.contains("columns")) site_data_.conform(Layout::from(memo.facts));
+      reply = {.facts = {{"classes", site_data_.class_names()}}, .arrays = site_data_.survey()};
+      reply.facts.update(site_data_.layout().json());
     } else if (request.step == kEnrol) {
-      if (memo.facts.contains("columns")) holding_.conform(Layout::from(memo.facts));
-      reply.facts = holding_.describe(memo.facts.at("classes"), memo.arrays).json();
+      if (memo.facts.contains("columns")) site_data_.conform(Layout::from(memo.facts));
+      reply.facts = site_data_.describe(memo.facts.at("classes"), memo.arrays).json();
     } else if (request.step == kAgree) {
       agree(memo);
     } else if (request.step == kRestore) {
@@ -154,7 +154,7 @@ class Site {
     throw RunError("the server's message for {} is malformed: {}", request.step, error.what());
   }
 
-  void agree(const Memo& memo) {
+  void agree(const ControlMessage& memo) {
     const std::string hash = memo.as_request(kAgree).sha256;
     if (host_ && hash == agreed_) return;
     host_.reset();
@@ -165,13 +165,13 @@ class Site {
           "the server has begun a new run, and {} holds this site's model from another. Choose another --out",
           folder_.path().string());
     }
-    experiment_ = std::make_unique<Experiment>(holding_.experiment(agreement));
-    for (const std::string& warning : holding_.take_warnings()) console_.warning(warning);
+    experiment_ = std::make_unique<Experiment>(site_data_.experiment(agreement));
+    for (const std::string& warning : site_data_.take_warnings()) console_.warning(warning);
     disclosures_ = disclosures(*experiment_, index_);
     for (const Disclosure& message : disclosures_) policy_.check_schema(message.step, message.schema);
     const std::string& disclosure = experiment_->protocol.disclosure;
     if (!disclosure.empty() && !joining_.config[options::kSecureSum]) console_.warning(disclosure);
-    host_ = std::make_unique<Host>(*experiment_, Keeping{.folder = states_.folder()});
+    host_ = std::make_unique<ClientHost>(*experiment_, StoreOptions{.folder = states_.folder()});
     agreed_ = hash;
     console_.note(fmt::format("{}: {} with {}, on {} training samples{}", joining_.kit.name(), experiment_->method.name,
                               experiment_->setup.network_of(index_).name(), with_commas(train_samples()),
@@ -185,7 +185,7 @@ class Site {
     Arrays state = host().state_of(index_);
     if (std::erase_if(state, [](const auto& entry) { return entry.first.starts_with("method/masking/"); }) == 0) return;
     host().store().use(index_, ClientStore::Use::kChange,
-                       [&](Member& self) { self = Member::restored(*experiment_, index_, state); });
+                       [&](ClientState& self) { self = ClientState::restored(*experiment_, index_, state); });
   }
 
   // `keep` are the states that the server's checkpoints name, and to which it may go back.
@@ -212,7 +212,7 @@ class Site {
     const fs::path path = folder_.path() / kModelFolder;
     fs::remove_all(path);
     try {
-      store.use(index_, ClientStore::Use::kRead, [&](const Member& self) {
+      store.use(index_, ClientStore::Use::kRead, [&](const ClientState& self) {
         write_export(exported_from(*experiment_, index_, rounds, self.half->predictors(Message(down), self.model)),
                      path);
       });
@@ -223,7 +223,7 @@ class Site {
 
   void finish(int rounds, const Json& facts) {
     if (!facts.at("accuracy").is_null()) own_accuracy_ = facts.at("accuracy").get<double>();
-    result_ = {{"format", kFormat},
+    result_ = {{"format", kSiteFormat},
                {"site", joining_.kit.name()},
                {"rounds", rounds},
                {"digest", facts.at("digest").get<std::string>()},
@@ -239,13 +239,13 @@ class Site {
   bool discreet_;       // Under noise, nothing else that follows from the data may leave.
   PartyFolder folder_;  // First, so that its log has whatever is wrong with the rest.
   Policy policy_;
-  Holding holding_;
+  SiteData site_data_;
   States states_;
 
   std::string agreed_;
   std::unique_ptr<Experiment> experiment_;
   std::vector<Disclosure> disclosures_;
-  std::unique_ptr<Host> host_;
+  std::unique_ptr<ClientHost> host_;
   SavedState state_;  // as last saved or restored
   std::optional<double> own_accuracy_;
   std::optional<Json> result_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sites/console.h"
-#include "sites/holding.h"
+#include "sites/site_data.h"
 
 namespace medley::sites {
 

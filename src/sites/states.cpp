@@ -1,7 +1,7 @@
 #include "sites/states.h"
 
-#include "core/error.h"
-#include "runtime/state_files.h"
+#include "federation/checkpoint/state_files.h"
+#include "medley/errors.h"
 
 namespace medley::sites {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/files.h"
-#include "core/manifest.h"
-#include "core/options.h"
+#include "medley/config.h"
+#include "records/manifest.h"
 
 namespace medley::sites {
 

@@ -3,9 +3,10 @@
 #include <mutex>
 #include <numeric>
 
-#include "core/profile.h"
-#include "core/stop.h"
+#include "core/threads/profile.h"
+#include "core/threads/run_context.h"
 #include "model/device.h"
+#include "task/task.h"
 #include "train/passes.h"
 #include "train/sizes.h"
 
@@ -42,11 +43,12 @@ Resident resident(const std::shared_ptr<const Dataset>& data) {
 }
 
 Batch read_resident(const View& data, std::span<const int64_t> positions) {
-  const Resident all = resident(data.dataset());
-  const Tensor rows = tensor_of(data.part(positions).rows());
+  const Resident all = resident(ViewParts::dataset(data));
+  const Tensor rows = tensor_of(ViewParts::rows(data.part(positions)));
   const Tensor samples = all.samples.index_select(0, rows);
   return {.inputs = all.scale.defined() ? all.shift.addcmul(samples, all.scale) : samples,
-          .labels = all.labels.index_select(0, rows)};
+          .labels = all.labels.index_select(0, rows),
+          .task = data.task()};
 }
 
 bool lie_in_same_memory(const Model& a, const Model& b) {
@@ -63,18 +65,16 @@ Array room_for(const View& data, int64_t n) {
   return {DType::kFloat32, shape};
 }
 
-Tensor labels_at(const View& data, std::span<const int64_t> positions) {
-  const Array labels(DType::kInt64, {std::ssize(positions)});
-  std::ranges::transform(positions, labels.values<int64_t>().begin(), [&](int64_t at) { return data.label(at); });
-  return to_tensor(labels);
+Batch batch_of(const Array& inputs, const View& data, std::span<const int64_t> positions) {
+  return {.inputs = to_tensor(inputs), .labels = task_for(data.task()).targets(data, positions), .task = data.task()};
 }
 
 Batch read_batch(const View& data, std::span<const int64_t> positions) {
   const profile::Scope scope(profile::Activity::kBatches);
-  if (on_gpu() && !data.dataset()->on_disk) return read_resident(data, positions);
+  if (on_gpu() && !ViewParts::dataset(data)->on_disk) return read_resident(data, positions);
   const Array inputs = room_for(data, std::ssize(positions));
   data.read(positions, inputs.values<float>().data());
-  return {.inputs = to_tensor(inputs), .labels = labels_at(data, positions)};
+  return batch_of(inputs, data, positions);
 }
 
 std::vector<int64_t> batch_sizes(int64_t samples, int64_t batch, bool drop_last) {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/hash.h"
-#include "core/stop.h"
+#include "core/threads/run_context.h"
 #include "data/row_file.h"
 #include "graph/file.h"
 #include "kernels/isa.h"
@@ -21,7 +21,7 @@ std::string cache_name(const Model& model, const Dataset& data) {
   constexpr int kFormat = 1;  // Raise it whenever the same network would give other bits.
   Hasher hasher;
   hasher.add(fmt::format("{} {} {} {} {} {} {} {}\n", kFormat, kernels::name_of(kernels::active_isa()), on_gpu(),
-                         static_cast<int>(precision()), at::get_num_threads(), data.samples.describe(),
+                         static_cast<int>(this_run().precision), at::get_num_threads(), data.samples.describe(),
                          data.scaling.mean, data.scaling.deviation));
   hasher.add(json_text(graph_to_json(model.graph())));
   for (const Tensor& tensor : model.tensors()) hasher.add(to_array(tensor).bytes());
@@ -98,8 +98,8 @@ Tensor FeatureMap::features(const View& data, int64_t first, int64_t count) cons
 
   const Array all(DType::kFloat32, {count, width()});
   const auto values_at = [&](int64_t at) { return all.values<float>().subspan((at - first) * width(), width()); };
-  Store& store = store_for(data.dataset());
-  std::erase_if(missing, [&](int64_t at) { return store.read(data.rows()[at], values_at(at)); });
+  Store& store = store_for(ViewParts::dataset(data));
+  std::erase_if(missing, [&](int64_t at) { return store.read(ViewParts::rows(data)[at], values_at(at)); });
   const std::unique_ptr<Pass> pass = missing.empty() ? nullptr : timed_begin(model_, {});
   for (int64_t done = 0; done < std::ssize(missing); done += batch_size()) {
     check_stop();
@@ -112,7 +112,7 @@ Tensor FeatureMap::features(const View& data, int64_t first, int64_t count) cons
     for (int64_t i = 0; i < fresh; ++i) {
       const std::span<const float> values = made.values<float>().subspan(i * width(), width());
       std::ranges::copy(values, values_at(batch[i]).begin());
-      store.write(data.rows()[batch[i]], values);
+      store.write(ViewParts::rows(data)[batch[i]], values);
     }
   }
   return to_tensor(all);

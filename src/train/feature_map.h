@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "data/dataset.h"
-#include "model/model.h"
+#include "medley/model.h"
 
 namespace medley {
 

@@ -8,9 +8,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/stop.h"
-#include "train/optimizer.h"
-#include "train/passes.h"
+#include "core/threads/profile.h"
+#include "core/threads/run_context.h"
+#include "train/trainer.h"
 
 namespace medley {
 namespace {
@@ -30,7 +30,7 @@ std::vector<Term> terms_of(const Batch& batch, const Output& output, const Train
 
 // A step on the plain cross-entropy of logits that are a leaf. It calls the operators that autograd would, and so gives
 // the same bits, without the cost of building and running a graph.
-Tensor step_without_autograd(Pass& pass, Optimizer& optimizer, const Tensor& logits, const Tensor& labels) {
+Tensor step_without_autograd(Trainer& trainer, const Tensor& logits, const Tensor& labels) {
   constexpr int64_t kIgnoredLabel = -100;  // libtorch's default
   const Tensor log_p = logits.detach().log_softmax(1);
   const auto [loss, count] = at::nll_loss_forward(log_p, labels, {}, at::Reduction::Mean, kIgnoredLabel);
@@ -38,7 +38,7 @@ Tensor step_without_autograd(Pass& pass, Optimizer& optimizer, const Tensor& log
   const Tensor slope =
       at::nll_loss_backward(loss.new_ones({}), log_p, labels, {}, at::Reduction::Mean, kIgnoredLabel, count);
   logits.mutable_grad() = at::_log_softmax_backward_data(slope, log_p, 1, logits.scalar_type());
-  optimizer.step(profile::timed(profile::Activity::kBackward, [&] { return pass.propagate(); }));
+  trainer.descend();
   return loss;
 }
 
@@ -123,23 +123,17 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
 }
 
 Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
-  Tensors memory;
-  Optimizer optimizer(model, settings, memory);
-  Phase phase = optimizer.phase(stream);
-  phase.unwatched = !settings.watched;
-  std::unique_ptr<Pass> pass = timed_begin(model, phase);
-  const bool plain = !extra && settings.objective == Objective::kPlain && !settings.balance_classes;
-  Losses losses = for_each_batch(data, settings, stream, [&](const Batch& batch) -> std::vector<Term> {
-    const Output output = timed_forward(*pass, batch.inputs);
+  Trainer trainer(model, settings, stream);
+  const bool plain = !extra && data.task() == TaskKind::kClassification && settings.objective == Objective::kPlain &&
+                     !settings.balance_classes;
+  return for_each_batch(data, settings, stream, [&](const Batch& batch) -> std::vector<Term> {
+    const Output output = trainer.forward(batch.inputs);
     if (plain && output.logits.requires_grad() && output.logits.is_leaf())
-      return {{kCrossEntropy, step_without_autograd(*pass, optimizer, output.logits, batch.labels)}};
+      return {{kCrossEntropy, step_without_autograd(trainer, output.logits, batch.labels)}};
     std::vector<Term> terms = terms_of(batch, output, settings, extra);
-    const Tensor loss = total_of(terms);
-    if (may_step_on(loss)) optimizer.step(timed_backward(*pass, loss));
+    if (const Tensor loss = total_of(terms); may_step_on(loss)) trainer.descend(loss);
     return terms;
   });
-  profile::timed(profile::Activity::kPlanning, [&] { pass.reset(); });
-  return losses;
 }
 
 }  // namespace medley

@@ -10,12 +10,6 @@
 
 namespace medley {
 
-/// What a method adds to the objective. It sees the original view of a batch, and the outputs for that.
-using ExtraTerms = std::function<std::vector<Term>(const Batch& batch, const Output& output)>;
-
-/// Each term's mean over the samples trained on.
-using Losses = std::map<std::string, double>;
-
 /// Why `samples` samples are too few to train this network on, or nothing if they are enough.
 std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples);
 

@@ -36,13 +36,13 @@ Tensor reverse_cross_entropy(const Tensor& logits, const Tensor& labels) {
   return -std::log(1e-4) * (1 - logits.softmax(1).gather(1, labels.unsqueeze(1))).mean();
 }
 
-Lesson Lesson::from(const Tensor& probabilities, const Tensor& weights) {
+SoftTargets SoftTargets::from(const Tensor& probabilities, const Tensor& weights) {
   const Tensor p = probabilities.detach().to(at::kDouble);
   return {.targets = (weights.unsqueeze(2) * p).sum(0).to(at::kFloat),
           .entropies = -(weights * p.xlogy(p).sum(2)).sum(0).to(at::kFloat)};
 }
 
-Tensor Lesson::loss(const Tensor& logits) const {
+Tensor SoftTargets::loss(const Tensor& logits) const {
   return -((targets * logits.log_softmax(1)).sum(1) + entropies).mean();
 }
 

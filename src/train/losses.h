@@ -27,12 +27,12 @@ Tensor similarity_gap(const Tensor& anchors, const Tensor& teacher, const Tensor
 Tensor reverse_cross_entropy(const Tensor& logits, const Tensor& labels);
 
 /// All that a student needs of its teachers, in order to compute Σⱼ wⱼ·KL(pⱼ ‖ p) for each sample.
-struct Lesson {
+struct SoftTargets {
   Tensor targets;    ///< [n, classes]: Σ wⱼ·pⱼ
   Tensor entropies;  ///< [n]: Σ wⱼ·H(pⱼ)
 
   /// `probabilities` is [teachers, n, classes], and `weights` is [teachers, n] or [teachers, 1].
-  static Lesson from(const Tensor& probabilities, const Tensor& weights);
+  static SoftTargets from(const Tensor& probabilities, const Tensor& weights);
   Tensor loss(const Tensor& logits) const;
 };
 

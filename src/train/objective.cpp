@@ -1,10 +1,10 @@
 #include "train/objective.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/cross_entropy_loss.h>
 
-#include "core/profile.h"
+#include "core/threads/profile.h"
 #include "image/views.h"
+#include "task/task.h"
 #include "train/losses.h"
 #include "train/sizes.h"
 
@@ -58,7 +58,7 @@ Batch read_views(const View& data, std::span<const int64_t> positions, const Tra
   const Border border = settings.augment == Augment::kCrop ? Border::kBlack : Border::kMirror;
   for (int64_t i = 0; i < n; ++i) {
     const auto put = [&](ViewIndex view, const Image& image) {
-      data.scaling().apply(image, &inputs.values<float>()[(view * n + i) * image.size()]);
+      data.scale(image, &inputs.values<float>()[(view * n + i) * image.size()]);
     };
     const Image stored = data.image(positions[i]);
     const Image original = settings.augment == Augment::kNone ? stored : shifted_view(stored, border, stream);
@@ -67,20 +67,14 @@ Batch read_views(const View& data, std::span<const int64_t> positions, const Tra
     if (views > kSecondComplex) put(kSecondComplex, augmix(original, stream));
     if (views > kSimple) put(kSimple, simple_view(stored, stream));
   }
-  return {.inputs = to_tensor(inputs), .labels = labels_at(data, positions)};
+  return batch_of(inputs, data, positions);
 }
 
 std::vector<Term> objective_terms(const Output& output, const Batch& batch, const TrainSettings& settings) {
   const Tensor& labels = batch.labels;
   const bool robust = settings.objective == Objective::kRobust;
   const Tensor logits = robust ? output.logits.narrow(0, 0, labels.size(0)) : output.logits;
-  // The weights have a mean of 1 over the data. Dividing by their sum in each batch would undo them in small batches.
-  const Tensor cross_entropy = batch.class_weights.defined()
-                                   ? (at::cross_entropy_loss(logits, labels, {}, at::Reduction::None) *
-                                      batch.class_weights.index_select(0, labels))
-                                         .mean()
-                                   : at::cross_entropy_loss(logits, labels);
-  std::vector<Term> terms{{kCrossEntropy, cross_entropy}};
+  std::vector<Term> terms{task_for(batch.task).loss(logits, batch)};
   if (robust) add_robust_terms(output, labels, settings.robust, terms);
   if (settings.objective == Objective::kSymmetric) {
     terms.front().weight = 0.1;

@@ -9,16 +9,6 @@
 
 namespace medley {
 
-/// The name of the term that every objective begins with.
-inline constexpr const char* kCrossEntropy = "cross_entropy";
-
-/// One part of a loss. It is logged before it is weighted, and with weight 0 it is only logged.
-struct Term {
-  std::string name;
-  Tensor value;
-  double weight = 1;
-};
-
 /// The names of the objective's terms, in order.
 std::vector<std::string> objective_names(const TrainSettings& settings);
 

@@ -15,9 +15,9 @@
 
 #include <cmath>
 
-#include "core/error.h"
-#include "core/profile.h"
-#include "core/sweeps.h"
+#include "core/memory/vector_ops.h"
+#include "core/threads/profile.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {
@@ -107,16 +107,16 @@ void Optimizer::sweep(size_t index, const Tensor& gradient) {
     return tensor.data_ptr<float>();
   };
   require_size_of(weight, gradient);
-  const sweeps::Descent descent{.weights = {weight.data_ptr<float>(), static_cast<size_t>(weight.numel())},
-                                .gradient = gradient.const_data_ptr<float>(),
-                                .decay = static_cast<float>(settings_.weight_decay),
-                                .pull = static_cast<float>(settings_.proximal),
-                                .anchor = settings_.proximal != 0 ? kept("anchor/") : nullptr};
+  const vector_ops::Descent descent{.weights = {weight.data_ptr<float>(), static_cast<size_t>(weight.numel())},
+                                    .gradient = gradient.const_data_ptr<float>(),
+                                    .decay = static_cast<float>(settings_.weight_decay),
+                                    .pull = static_cast<float>(settings_.proximal),
+                                    .anchor = settings_.proximal != 0 ? kept("anchor/") : nullptr};
   if (settings_.optimizer == OptimizerKind::kAdam) {
-    sweeps::step_adam(descent, {settings_.rate, kBeta1, kBeta2, kEpsilon, steps_}, kept("mean/"), kept("square/"));
+    vector_ops::step_adam(descent, {settings_.rate, kBeta1, kBeta2, kEpsilon, steps_}, kept("mean/"), kept("square/"));
   } else {
-    sweeps::step_sgd(descent, static_cast<float>(settings_.rate), static_cast<float>(settings_.momentum),
-                     settings_.momentum != 0 ? kept("mean/") : nullptr);
+    vector_ops::step_sgd(descent, static_cast<float>(settings_.rate), static_cast<float>(settings_.momentum),
+                         settings_.momentum != 0 ? kept("mean/") : nullptr);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/model.h"
+#include "medley/model.h"
 #include "train/options.h"
 
 namespace medley {

@@ -1,13 +1,8 @@
 #pragma once
 
-#include "core/config.h"
+#include "medley/training.h"
 
 namespace medley {
-
-enum class OptimizerKind : uint8_t { kSgd, kAdam };
-enum class Augment : uint8_t { kNone, kCrop, kReflect };
-enum class Objective : uint8_t { kPlain, kRobust, kSymmetric };
-enum class Contrast : uint8_t { kDcl, kSupCon, kNone };
 
 namespace options {
 
@@ -105,42 +100,6 @@ inline Declarations of_training() {
 }
 
 }  // namespace options
-
-/// The parts of the robust objective.
-struct Robust {
-  Contrast contrast;
-  bool exponential_similarity;
-  double jsd_weight;
-  double contrastive_weight;
-  double similarity_weight;
-  double contrastive_temperature;
-  double similarity_temperature;
-};
-
-/// How a client trains.
-struct TrainSettings {
-  int64_t batch;
-  double rate;
-  int64_t epochs;
-  OptimizerKind optimizer;
-  double momentum;
-  double weight_decay;
-  bool shuffle;
-  bool drop_last;
-  Augment augment;
-  Objective objective;
-  Robust robust;
-  bool balance_classes = false;
-
-  // These have no config key. A method sets them for a phase of its training.
-  int first_node = 0;  ///< Only the nodes first_node … end_node − 1 learn, as in Phase.
-  int end_node = std::numeric_limits<int>::max();
-  double proximal = 0;   ///< This times each weight's distance from where the phase began is added to its gradient.
-  bool watched = false;  ///< The extra terms may read the weights, which must then be up to date at every step.
-
-  static TrainSettings from(const Config& config, int client = 0);
-  static TrainSettings for_pretraining(const Config& config);
-};
 
 /// Sets the defaults that depend on other training keys, and refuses keys that contradict each other.
 void resolve_training(Config& config);

@@ -1,8 +1,8 @@
 // The calls on a pass in training, each counted under its own activity in a profile.
 #pragma once
 
-#include "core/profile.h"
-#include "model/model.h"
+#include "core/threads/profile.h"
+#include "medley/model.h"
 
 namespace medley {
 

@@ -2,7 +2,7 @@
 
 #include <ATen/ops/cat.h>
 
-#include "core/stop.h"
+#include "core/threads/run_context.h"
 #include "image/views.h"
 #include "train/passes.h"
 
@@ -33,7 +33,7 @@ Tensor PublicPass::inputs(int64_t batch, const std::function<Image(const Image&)
     Image image = data_.image(position);
     if (augment_) image = public_view(image, draws);
     if (change) image = change(image);
-    data_.scaling().apply(image, out);
+    data_.scale(image, out);
     out += image.size();
   }
   return to_tensor(inputs);

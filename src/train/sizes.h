@@ -1,7 +1,7 @@
 // How many samples go through a network at once.
 #pragma once
 
-#include "core/array.h"
+#include "medley/array.h"
 #include "train/options.h"
 
 namespace medley {

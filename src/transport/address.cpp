@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/errors.h"
 
 namespace medley {
 

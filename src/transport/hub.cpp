@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "core/stop.h"
+#include "core/threads/run_context.h"
 
 namespace medley {
 namespace {
@@ -72,7 +72,7 @@ class Hub::Switchboard {
     std::string instance;  // which of a site's folders it runs in
     bool joined = false;
     bool closed = false;
-    Pulse pulse;
+    Heartbeat pulse;
     Assembler assembler;  // touched only by the session's own calls
   };
 

@@ -63,7 +63,7 @@ std::vector<Piece> cut_json(Envelope::Kind kind, const Json& json) {
   return cut({.kind = kind}, std::make_shared<const std::string>(json_text(json)));
 }
 
-void Pulse::beat(Pipe& pipe, double seconds) {
+void Heartbeat::beat(Pipe& pipe, double seconds) {
   if (LinkClock::now() - beaten_ < std::chrono::duration<double>(seconds / 4)) return;
   beaten_ = LinkClock::now();
   if (pipe.backlog() == 0) pipe.send(cut({.kind = Envelope::Kind::kHeartbeat}));

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/versioned.h"
-#include "transport/ledger.h"
+#include "transport/identity/ledger.h"
 #include "transport/pipe.h"
 
 namespace medley {
@@ -45,7 +45,7 @@ Json parse_peer_json(std::string_view text, int64_t most_bytes);
 std::vector<Piece> cut_json(Envelope::Kind kind, const Json& json);
 
 /// Notices a silent peer, and says when to show that we are alive ourselves.
-class Pulse {
+class Heartbeat {
  public:
   void heard() { heard_ = LinkClock::now(); }
   bool is_silent(double seconds) const { return LinkClock::now() - heard_ > std::chrono::duration<double>(seconds); }

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "transport/frames.h"
-#include "transport/kit.h"
+#include "transport/identity/kit.h"
 
 namespace medley {
 

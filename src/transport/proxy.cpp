@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "core/error.h"
 #include "core/text.h"
+#include "medley/errors.h"
 
 namespace medley {
 namespace {

@@ -1,11 +1,12 @@
 #include "transport/reply_stream.h"
 
-#include "core/error.h"
+#include "core/threads/run_context.h"
+#include "medley/errors.h"
 
 namespace medley {
 
 ReplyStream::ReplyStream(Transport& transport, std::vector<Call> calls, size_t most_waiting)
-    : thread_([this, &transport, calls = std::move(calls), most_waiting](const std::stop_token& stop) {
+    : thread_(in_this_run([this, &transport, calls = std::move(calls), most_waiting](const std::stop_token& stop) {
         try {
           transport.exchange(calls, [&](size_t /*call*/, std::string reply) {
             std::unique_lock lock(mutex_);
@@ -19,7 +20,7 @@ ReplyStream::ReplyStream(Transport& transport, std::vector<Call> calls, size_t m
           failure_ = std::current_exception();
           changed_.notify_all();
         }
-      }) {}
+      })) {}
 
 std::string ReplyStream::next() {
   std::unique_lock lock(mutex_);

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/transport.h"
+#include "transport/transport.h"
 
 namespace medley {
 

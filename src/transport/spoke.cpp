@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "core/stop.h"
+#include "core/threads/run_context.h"
 #include "transport/proxy.h"
 
 namespace medley {

@@ -65,7 +65,7 @@ class Spoke : Reader {
   bool welcomed_ = false;  // on this pipe
   bool leaving_ = false;
   std::optional<Ending> ending_;
-  Pulse pulse_;
+  Heartbeat pulse_;
   Assembler assembler_;
   std::exception_ptr failure_;
 

@@ -10,7 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "core/parallel.h"
+#include "core/threads/parallel.h"
+#include "core/threads/run_context.h"
 
 namespace medley {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 class Lookahead {
  public:
   Lookahead(size_t turns, size_t reach, std::function<void(size_t)> fetch)
-      : thread_([this, turns, reach, fetch = std::move(fetch)](const std::stop_token& stop) {
+      : thread_(in_this_run([this, turns, reach, fetch = std::move(fetch)](const std::stop_token& stop) {
           for (size_t turn = reach;; ++turn) {
             std::unique_lock lock(mutex_);
             if (!moved_.wait(lock, stop, [&] { return turn < begun_ + reach; })) return;
@@ -32,7 +33,7 @@ class Lookahead {
               return;  // The turn itself meets the same fault, and reports it.
             }
           }
-        }) {}
+        })) {}
 
   void begin(size_t turn) {
     const std::scoped_lock lock(mutex_);

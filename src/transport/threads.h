@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/transport.h"
+#include "transport/transport.h"
 
 namespace medley {
 

@@ -29,5 +29,6 @@ target_link_libraries(medley_fuzz PRIVATE medley_base hwy::hwy)
 target_compile_definitions(medley_fuzz PRIVATE _GLIBCXX_ASSERTIONS)
 target_compile_options(medley_fuzz PRIVATE -O0 -gline-tables-only -fsanitize=fuzzer,address,undefined
                        -fno-sanitize-recover=all)
-target_link_options(medley_fuzz PRIVATE -fsanitize=fuzzer,address,undefined)
+# The library holds the same files without the sanitizers, in groups with others that are needed. Ours come first.
+target_link_options(medley_fuzz PRIVATE -fsanitize=fuzzer,address,undefined LINKER:--allow-multiple-definition)
 target_precompile_headers(medley_fuzz PRIVATE <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>)

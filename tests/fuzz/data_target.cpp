@@ -1,20 +1,21 @@
-// sources: data/idx.cpp data/cifar.cpp data/npy.cpp data/numpy.cpp data/pickle.cpp
-// sources: data/delimited.cpp data/csv_header.cpp data/csv_records.cpp data/table_text.cpp
-// sources: data/cells.cpp data/spellings.cpp core/text.cpp image/exif.cpp
+// sources: data/benchmarks/idx.cpp data/benchmarks/cifar.cpp formats/arrays/npy.cpp formats/arrays/pickled_arrays.cpp
+// formats/arrays/pickle.cpp sources: formats/tables/delimited.cpp formats/tables/csv_header.cpp
+// formats/tables/csv_records.cpp formats/tables/table_text.cpp sources: formats/tables/cells.cpp
+// data/tables/spellings.cpp core/text.cpp formats/images/exif.cpp
 #include <cstdlib>
 
 #include "core/files.h"
-#include "data/arrow.h"
-#include "data/cells.h"
-#include "data/cifar.h"
-#include "data/delimited.h"
-#include "data/idx.h"
-#include "data/npy.h"
-#include "data/numpy.h"
-#include "data/spellings.h"
-#include "data/table_text.h"
+#include "data/benchmarks/cifar.h"
+#include "data/benchmarks/idx.h"
+#include "data/tables/spellings.h"
+#include "formats/arrays/npy.h"
+#include "formats/arrays/pickled_arrays.h"
+#include "formats/images/exif.h"
+#include "formats/tables/arrow.h"
+#include "formats/tables/cells.h"
+#include "formats/tables/delimited.h"
+#include "formats/tables/table_text.h"
 #include "fuzz/target.h"
-#include "image/exif.h"
 
 namespace medley::fuzz {
 namespace {

@@ -5,9 +5,9 @@
 #include <ranges>
 #include <span>
 
-#include "core/error.h"
 #include "core/files.h"
 #include "fuzz/target.h"
+#include "medley/errors.h"
 
 namespace medley::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 // All that a party decodes of what a peer sends: frames, the messages in them, and the JSON in those.
 #include "core/schema.h"
-#include "fuzz/target.h"  // sources: transport/frames.cpp transport/link.cpp runtime/codec.cpp core/schema.cpp
-#include "runtime/codec.h"
+#include "federation/wire/codec.h"
+#include "fuzz/target.h"  // sources: transport/frames.cpp transport/link.cpp federation/wire/codec.cpp core/schema.cpp
 #include "transport/link.h"
 
 namespace medley::fuzz {

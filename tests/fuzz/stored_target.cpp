@@ -1,11 +1,11 @@
 // What medley itself writes, and reads back from a run folder or an export.
-// sources: core/safetensors.cpp core/manifest.cpp core/versioned.cpp
+// sources: formats/arrays/safetensors.cpp records/manifest.cpp core/versioned.cpp
 // sources: graph/file.cpp graph/layer_json.cpp graph/inference.cpp graph/graph.cpp
-#include "core/manifest.h"
-#include "core/safetensors.h"
+#include "formats/arrays/safetensors.h"
 #include "fuzz/target.h"
 #include "graph/file.h"
 #include "graph/zoo.h"
+#include "records/manifest.h"
 
 namespace medley::fuzz {
 namespace {
@@ -24,10 +24,10 @@ Seeds manifest_seeds() {
 }
 
 Seeds graph_seeds() {
-  const auto text_of = [](const char* network, const Task& task) {
+  const auto text_of = [](const char* network, const NetworkSpec& task) {
     return json_text(graph_to_json(build_network(network, task)));
   };
-  const Task text{.input = {5}, .classes = 2, .features = 8, .vocabulary = 9};
+  const NetworkSpec text{.input = {5}, .classes = 2, .features = 8, .vocabulary = 9};
   return {text_of("resnet4", {.input = {1, 16, 16}, .classes = 2, .features = 8}), text_of("bilstm", text),
           text_of("transformer2-h8", text)};
 }

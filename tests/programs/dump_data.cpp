@@ -5,15 +5,15 @@
 #include <numeric>
 
 #include "core/files.h"
-#include "core/safetensors.h"
-#include "data/archive.h"
-#include "data/fitting.h"
-#include "data/image_folder.h"
-#include "data/npy.h"
+#include "data/fitting/fitting.h"
+#include "data/fitting/preprocessing.h"
+#include "data/images/image_folder.h"
 #include "data/options.h"
-#include "data/preprocessing.h"
-#include "data/source.h"
-#include "image/decode.h"
+#include "data/sources/source.h"
+#include "formats/archive.h"
+#include "formats/arrays/npy.h"
+#include "formats/arrays/safetensors.h"
+#include "formats/images/decode.h"
 
 namespace medley {
 namespace {

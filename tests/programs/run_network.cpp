@@ -6,10 +6,11 @@
 // safetensors file with "inputs", and with the weights unless they are to start at random. OUT gets those random
 // weights, the graph as a note, and each able executor's "EXECUTOR/features" and "EXECUTOR/logits".
 #include "core/files.h"
-#include "core/safetensors.h"
+#include "formats/arrays/safetensors.h"
 #include "graph/file.h"
 #include "graph/network_file.h"
-#include "model/model.h"
+#include "medley/model.h"
+#include "model/tensor.h"
 
 namespace medley {
 namespace {
@@ -22,10 +23,10 @@ void run(const std::vector<std::string>& arguments) {
   }
   const Tensor inputs = weights.at("inputs");
   weights.erase("inputs");
-  const Task task{.input = inputs.sizes().slice(1).vec(),
-                  .classes = 10,
-                  .features = 0,
-                  .vocabulary = arguments.size() > 3 ? std::stoll(arguments[3]) : 0};
+  const NetworkSpec task{.input = inputs.sizes().slice(1).vec(),
+                         .classes = 10,
+                         .features = 0,
+                         .vocabulary = arguments.size() > 3 ? std::stoll(arguments[3]) : 0};
   const auto graph =
       std::make_shared<Graph>(names_network_file(network) ? read_graph(network) : build_network(network, task));
 

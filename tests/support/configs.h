@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/config.h"
 #include "data/options.h"
-#include "data/scenario_options.h"
+#include "data/scenario/scenario_options.h"
+#include "medley/config.h"
 
 namespace medley::test {
 

@@ -1,18 +1,18 @@
 #include "support/federation.h"
 
 #include "data/options.h"
-#include "data/source.h"
+#include "data/sources/source.h"
 
 namespace medley::test {
 namespace {
 
-Finished finish(const Experiment& experiment, const RunFolder& folder, const RunOptions& options) {
+Finished finish(const Experiment& experiment, const RunFolder& folder, const HostOptions& options) {
   struct Listener : Observer {
     std::vector<std::string> warnings;
     void warning(const std::string& text) override { warnings.push_back(text); }
   } listener;
-  const Json summary = run(experiment, folder, options, listener);
-  return {folder.path(), summary, read_json_lines(folder.metrics()), listener.warnings};
+  return {folder.path(), to_json(simulate(experiment, folder, options, listener)), read_json_lines(folder.metrics()),
+          listener.warnings};
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Experiment TinyFederation::prepare(const Names& settings, const std::vector<std:
   return medley::prepare(std::move(config), methods_, std::move(corpus), std::move(split));
 }
 
-Finished TinyFederation::run(const Experiment& experiment, const RunOptions& options) {
+Finished TinyFederation::run(const Experiment& experiment, const HostOptions& options) {
   return finish(experiment, RunFolder::create(scratch_ / fmt::format("run{}", ++runs_), experiment), options);
 }
 

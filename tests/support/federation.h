@@ -3,11 +3,11 @@
 
 #include <functional>
 
-#include "core/transport.h"
-#include "runtime/options.h"
-#include "runtime/run.h"
-#include "runtime/wire.h"
+#include "federation/plan/options.h"
+#include "federation/simulation.h"
+#include "federation/wire/wire.h"
 #include "support/files.h"
+#include "transport/transport.h"
 
 namespace medley::test {
 
@@ -29,8 +29,8 @@ class TinyFederation {
   Experiment prepare(const Names& settings) const;
   /// With these numbers of training and test samples for each client.
   Experiment prepare(const Names& settings, const std::vector<std::pair<int, int>>& sizes) const;
-  Finished run(const Experiment& experiment, const RunOptions& options = {});
-  Finished run(const Names& settings, const RunOptions& options = {}) { return run(prepare(settings), options); }
+  Finished run(const Experiment& experiment, const HostOptions& options = {});
+  Finished run(const Names& settings, const HostOptions& options = {}) { return run(prepare(settings), options); }
   Finished resume(const fs::path& folder, int64_t rounds) const;
 
  private:

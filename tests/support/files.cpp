@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "core/random.h"
+#include "medley/random.h"
 
 namespace medley::test {
 namespace {

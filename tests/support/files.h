@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/error.h"
 #include "core/files.h"
 #include "core/versioned.h"
+#include "medley/errors.h"
 
 /// Sets `name` to a path under ../shared/data, or skips the test if that is absent.
 #define SHARED_DATA_OR_SKIP(name, relative)                                       \

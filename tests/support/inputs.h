@@ -3,9 +3,9 @@
 
 #include <numeric>
 
-#include "data/fitting.h"
-#include "data/partition.h"
-#include "data/source.h"
+#include "data/fitting/fitting.h"
+#include "data/sources/source.h"
+#include "data/split/partition.h"
 #include "support/configs.h"
 #include "support/files.h"
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "support/files.h"
-#include "transport/authority.h"
+#include "transport/identity/authority.h"
 #include "transport/pipe.h"
 
 #define GRPC_OR_SKIP()                            \

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 namespace medley::test {
 

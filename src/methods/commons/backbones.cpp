@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "core/error.h"
-#include "data/download.h"
+#include "data/download/download.h"
 #include "graph/extractors.h"
+#include "medley/errors.h"
 #include "methods/commons/feature_maps.h"
 #include "methods/commons/options.h"
 

@@ -128,15 +128,15 @@ Tensor Discriminant::naive_bayes(double smoothing) const {
 }
 
 std::function<Tensor(const Tensor&)> Discriminant::preconditioner() const {
-  constexpr double kShrinkage = 3;
+  constexpr double kDamping = 3;
   const int64_t width = problem_.width;
   const Tensor mean = mean_.to(at::kFloat);
   if (problem_.words) {
-    const Tensor moments = at::cat({mean, mean.new_ones({1})}) + kShrinkage * mean.mean();
+    const Tensor moments = at::cat({mean, mean.new_ones({1})}) + kDamping * mean.mean();
     return [moments](const Tensor& gradient) { return gradient / moments; };
   }
   const Tensor covariance = within_.addmm((gaps_ * counts_).t(), gaps_, 1, 1 / rows_);
-  const Tensor factor = cholesky_with_ridge(covariance, kShrinkage * variance_).to(at::kFloat);
+  const Tensor factor = cholesky_with_ridge(covariance, kDamping * variance_).to(at::kFloat);
   return [factor, mean, width](const Tensor& gradient) {
     const Tensor of_bias = gradient.narrow(1, width, 1);
     const Tensor weights = divided(gradient.narrow(1, 0, width) - of_bias * mean, factor);

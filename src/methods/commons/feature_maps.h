@@ -1,7 +1,7 @@
 // The fixed map of Commons for each kind of data. It follows from the seed and the config, and from no site's rows.
 #pragma once
 
-#include "methods/method.h"
+#include "methods/internals.h"
 
 namespace medley::commons {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/options.h"
+#include "medley/config.h"
 
 namespace medley::commons {
 

@@ -3,9 +3,9 @@
 #include <ATen/ops/linalg_cholesky_ex.h>
 #include <ATen/ops/linalg_solve_triangular.h>
 
-#include "core/error.h"
-#include "core/stop.h"
-#include "data/partition.h"
+#include "core/threads/run_context.h"
+#include "data/split/partition.h"
+#include "medley/errors.h"
 #include "methods/commons/options.h"
 
 namespace medley::commons {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "methods/method.h"
+#include "methods/internals.h"
 
 namespace medley::commons {
 

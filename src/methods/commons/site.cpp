@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "core/error.h"
 #include "data/options.h"
-#include "data/partition.h"
+#include "data/split/partition.h"
+#include "medley/errors.h"
 #include "methods/commons/commons.h"
 #include "methods/commons/local_head.h"
 #include "methods/commons/mixture.h"
@@ -103,7 +103,7 @@ class Site : public Client {
     SiteRows rows{.training = {map, context.data()},
                   .validation = {map, context.held_out()},
                   .own_validation = setup_.config[options::kCommonValidation] == 0,
-                  .reference_columns = context.data().dataset()->reference_columns};
+                  .reference_columns = context.data().reference_columns()};
     if (stage_.item<int64_t>() < context.stage()) {
       counts_ = counts_ + rows.training.counts(problem_.classes);
       if (const LabelledFeatures* added = rows.added_by(kFinal)) counts_[kFinal].add_(added->counts(problem_.classes));

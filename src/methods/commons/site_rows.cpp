@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "core/stop.h"
+#include "core/threads/run_context.h"
 
 namespace medley::commons {
 namespace {

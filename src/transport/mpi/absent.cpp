@@ -1,4 +1,4 @@
-#include "core/error.h"
+#include "medley/errors.h"
 #include "transport/world.h"
 
 namespace medley {

@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/error.h"
+#include "medley/errors.h"
 
 // A function of the library, by the type that its header gives it.
 #define MEDLEY_MPI(function) reinterpret_cast<decltype(&(function))>(medley::symbol(#function))

@@ -1,0 +1,38 @@
+// The commands around a run, whose results are text for people. Each writes it to `out`, and tells warnings to the
+// options' observer.
+#pragma once
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "medley/run.h"
+
+namespace medley {
+
+/// Writes a config file, for `data` or, if that is empty, to start from. It never overwrites.
+void init(const std::string& data, const fs::path& config, std::FILE* out, const RunOptions& options = {});
+
+/// Shows the split, the models, every message, and what a run will need. It trains nothing.
+void check(const Study& study, std::FILE* out, const RunOptions& options = {});
+
+Names known_data_sets();
+/// Finds or downloads one of them, and returns its folder. `mirror` may name another source.
+fs::path get_data(const std::string& name, const std::string& mirror = "", const RunOptions& options = {});
+
+/// Shows the built-in "methods", "models", "presets" or "options".
+void list(const std::string& what, std::FILE* out, const RunOptions& options = {});
+/// With their aliases.
+Names method_names(const RunOptions& options = {});
+Names config_keys(const RunOptions& options = {});
+
+struct AuditEffort {
+  int64_t clients = 8;  ///< Drawn from those that have trained.
+  int64_t targets = 1;  ///< Images to rebuild for each client and kind of upload. With 0, none is.
+  int64_t steps = 300;  ///< Of each reconstruction.
+};
+
+/// Attacks a finished run's uploads, and adds what they reveal to its report.
+void audit_uploads(const fs::path& folder, const AuditEffort& effort, std::FILE* out, const RunOptions& options = {});
+
+}  // namespace medley

@@ -1,0 +1,23 @@
+#include "audit/audit.h"
+
+#include "api/call.h"
+#include "core/threads/parallel.h"
+#include "medley/tools.h"
+#include "report/run/audit_findings.h"
+#include "report/run/run_report.h"
+
+namespace medley {
+
+void audit_uploads(const fs::path& folder, const AuditEffort& effort, std::FILE* out, const RunOptions& options) {
+  ApiCall call(options);
+  const RunFolder opened = RunFolder::open(folder);
+  const Json found = audit::audit_run(
+      opened.load_experiment(call.methods(), std::nullopt), opened,
+      {effort.clients, effort.targets, effort.steps, options.workers > 0 ? options.workers : available_cores()},
+      [&](size_t done, size_t all) { call.observer().note(fmt::format("audited {} of {} clients", done, all)); },
+      [&](const std::string& text) { call.observer().warning(text); });
+  write_run_report(folder);
+  fmt::print(out, "{}", report::describe_audit(found));
+}
+
+}  // namespace medley

@@ -1,0 +1,80 @@
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace medley::cli {
+namespace {
+
+void check_command(const Arguments& arguments, const RunOptions& options) {
+  check(study_in(arguments), stdout, options);
+}
+
+void init_command(const Arguments& arguments, const RunOptions& options) {
+  init(arguments.text("--from"), arguments.has("--out") ? arguments.text("--out") : "medley.toml", stdout, options);
+}
+
+void data_get_command(const Arguments& arguments, const RunOptions& options) {
+  fmt::print("{}\n", get_data(arguments.text("NAME"), arguments.text("--mirror"), options).string());
+}
+
+void list_command(const Arguments& arguments, const RunOptions& options) {
+  list(arguments.text("WHAT"), stdout, options);
+}
+
+void audit_command(const Arguments& arguments, const RunOptions& options) {
+  const AuditEffort usual;
+  const AuditEffort effort{.clients = arguments.number("--clients").value_or(usual.clients),
+                           .targets = arguments.number("--targets").value_or(usual.targets),
+                           .steps = arguments.number("--steps").value_or(usual.steps)};
+  audit_uploads(arguments.text("DIR"), effort, stdout, options);
+  print_path("Report", fs::path(arguments.text("DIR")) / kReportFile);
+}
+
+}  // namespace
+
+Commands check_commands() {
+  return {{"check",
+           "Show the split, the models, every message, and what a run will need",
+           {config_flag(), set_flag(), workers_flag(), device_flag()},
+           check_command}};
+}
+
+Commands data_commands() {
+  return {{"init",
+           "Write a config to start from",
+           {{"--from", "Look at this file, folder or known data set, and write a config for it", "DATA"},
+            {"--out", "The file to write, which must not exist; by default medley.toml", "FILE"}},
+           init_command},
+          {"data get",
+           "Find or download a data set, and print its folder",
+           {{.name = "NAME", .help = fmt::to_string(fmt::join(known_data_sets(), ", ")), .required = true},
+            {"--mirror", "Download the same files from under this address", "URL"}},
+           data_get_command}};
+}
+
+Commands audit_commands() {
+  return {
+      {"audit",
+       "Attack a finished run's uploads, and add what they reveal to its report",
+       {{.name = "DIR", .help = "The run folder", .required = true},
+        {.name = "--clients", .help = "How many clients to audit; by default 8", .value = "N", .range = {{1, 1000}}},
+        {.name = "--targets",
+         .help = "Images to rebuild for each client and kind of upload; by default 1",
+         .value = "N",
+         .range = {{0, 64}}},
+        {.name = "--steps",
+         .help = "Steps of each reconstruction; by default 300",
+         .value = "N",
+         .range = {{1, 1'000'000}}},
+        workers_flag(),
+        device_flag()},
+       audit_command}};
+}
+
+Commands list_commands() {
+  return {{"list",
+           "Show what is built in",
+           {{.name = "WHAT", .help = "methods, models, presets or options", .required = true}},
+           list_command}};
+}
+
+}  // namespace medley::cli

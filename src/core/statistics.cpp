@@ -1,0 +1,65 @@
+#include "core/statistics.h"
+
+#include <boost/math/distributions/binomial.hpp>
+#include <boost/math/distributions/students_t.hpp>
+#include <cmath>
+#include <numeric>
+
+namespace medley {
+
+std::optional<double> mean_of(const std::vector<std::optional<double>>& values) {
+  double sum = 0;
+  int count = 0;
+  for (const std::optional<double>& value : values) {
+    sum += value.value_or(0);
+    count += value ? 1 : 0;
+  }
+  return count == 0 ? std::nullopt : std::optional(sum / count);
+}
+
+double student_95(int degrees_of_freedom) { return quantile(boost::math::students_t(degrees_of_freedom), 0.975); }
+
+std::optional<Estimate> estimate(const std::vector<double>& values) {
+  if (values.empty()) return std::nullopt;
+  const int trials = static_cast<int>(values.size());
+  Estimate result{.trials = trials, .mean = std::accumulate(values.begin(), values.end(), 0.0) / trials};
+  if (trials == 1) return result;
+  double squares = 0;
+  for (const double value : values) squares += (value - result.mean) * (value - result.mean);
+  result.deviation = std::sqrt(squares / (trials - 1));
+  result.margin = student_95(trials - 1) * result.deviation / std::sqrt(trials);
+  return result;
+}
+
+std::pair<double, double> wilson_interval(double share, int64_t samples) {
+  constexpr double kNormal95 = 1.959963984540054;
+  const double weight = kNormal95 * kNormal95 / static_cast<double>(samples);
+  const double centre = (share + weight / 2) / (1 + weight);
+  const double margin = std::sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight);
+  return {centre - margin, centre + margin};
+}
+
+double chance_of_losing(int64_t won, int64_t lost) {
+  if (won < 0 || lost <= 0) return 1;
+  return cdf(boost::math::binomial(static_cast<double>(won) + static_cast<double>(lost), 0.5),
+             static_cast<double>(won));
+}
+
+std::optional<double> area_under_curve(std::vector<std::pair<double, bool>> scored) {
+  std::ranges::sort(scored);
+  double positives = 0;
+  double negatives = 0;
+  double wins = 0;
+  for (auto first = scored.begin(); first != scored.end();) {
+    const auto end = std::find_if(first, scored.end(), [&](const auto& other) { return other.first > first->first; });
+    const auto tied = static_cast<double>(std::count_if(first, end, [](const auto& sample) { return sample.second; }));
+    const double against = static_cast<double>(end - first) - tied;
+    wins += tied * (negatives + against / 2);
+    positives += tied;
+    negatives += against;
+    first = end;
+  }
+  return positives * negatives > 0 ? std::optional(wins / (positives * negatives)) : std::nullopt;
+}
+
+}  // namespace medley

@@ -1,0 +1,220 @@
+#include "data/fitting/preprocessing.h"
+
+#include <cmath>
+
+#include "data/fitting/encoding.h"
+#include "data/reading_options.h"
+#include "data/sources/load.h"
+#include "data/tables/table_samples.h"
+#include "medley/errors.h"
+
+namespace medley {
+namespace {
+
+constexpr int kFormat = 2;
+
+struct Stored {
+  Reading reading{.purpose = Purpose::kUnlabelled};
+  Modality modality = Modality::kImage;
+  Shape shape;
+  int64_t vocabulary = 0;
+  Scaling scaling;
+  std::optional<InputFit> fit;
+};
+
+Json json_of(const Reading& reading) {
+  Json json{{"samples", reading.samples},
+            {"label", reading.label},
+            {"merge", reading.merge},
+            {"rules", reading.rules},
+            {"verbatim", reading.verbatim.value_or(false)},
+            {"folders", reading.folders}};
+  if (reading.pixel_range) json["pixel_range"] = {reading.pixel_range->low, reading.pixel_range->high};
+  if (!reading.numeric) return json;
+  json["table"] = {{"header", reading.header.value_or(true)},
+                   {"columns", reading.columns},
+                   {"decimal", reading.decimal},
+                   {"missing", reading.missing},
+                   {"numeric", *reading.numeric},
+                   {"categorical", reading.categorical.value_or(Names())},
+                   {"text", reading.text.value_or(Names())},
+                   {"client", reading.client},
+                   {"group", reading.group},
+                   {"id", reading.id},
+                   {"skip_lines", reading.skip_lines.value_or(Numbers())},
+                   {"window", reading.window},
+                   {"window_step", reading.step}};
+  return json;
+}
+
+void read_reading(const Json& json, Reading& reading) {
+  json.at("samples").get_to(reading.samples);
+  json.at("label").get_to(reading.label);
+  json.at("merge").get_to(reading.merge);
+  reading.rules = json.value("rules", 1);
+  reading.verbatim = json.value("verbatim", false);
+  reading.folders = json.value("folders", Names());
+  if (json.contains("pixel_range")) reading.pixel_range = {json["pixel_range"].at(0), json["pixel_range"].at(1)};
+  if (!json.contains("table")) return;
+  const Json& table = json.at("table");
+  reading.header = table.at("header").get<bool>();
+  table.at("columns").get_to(reading.columns);
+  table.at("decimal").get_to(reading.decimal);
+  table.at("missing").get_to(reading.missing);
+  reading.numeric = table.at("numeric").get<Names>();
+  reading.categorical = table.at("categorical").get<Names>();
+  reading.text = table.at("text").get<Names>();
+  table.at("client").get_to(reading.client);
+  table.at("group").get_to(reading.group);
+  reading.id = table.value("id", "");
+  if (Numbers lines = table.value("skip_lines", Numbers()); !lines.empty()) reading.skip_lines = std::move(lines);
+  table.at("window").get_to(reading.window);
+  table.at("window_step").get_to(reading.step);
+}
+
+Json json_of(const InputFit& fit) {
+  Json categories = Json::array();
+  for (const InputFit::Categories& column : fit.categories)
+    categories.push_back({{"hash", column.hash}, {"buckets", column.buckets}});
+  return {
+      {"mean", fit.mean}, {"std", fit.deviation}, {"gaps", fit.gaps}, {"categories", categories}, {"words", fit.words}};
+}
+
+// Whether float32 would blur a column by more than a hundredth of its deviation.
+bool needs_float64(const InputFit& fit) {
+  constexpr double kMostOffset = 1 << 17U;
+  return !std::ranges::equal(fit.mean, fit.deviation, [](double mean, double deviation) {
+    return deviation == 0 || std::abs(mean) <= kMostOffset * deviation;
+  });
+}
+
+InputFit fit_in(const Json& json) {
+  InputFit fit;
+  json.at("mean").get_to(fit.mean);
+  json.at("std").get_to(fit.deviation);
+  json.at("gaps").get_to(fit.gaps);
+  json.at("words").get_to(fit.words);
+  for (const Json& column : json.at("categories"))
+    fit.categories.push_back({column.at("hash").get<int64_t>(), column.at("buckets").get<std::vector<int64_t>>()});
+  return fit;
+}
+
+bool all_below(const std::vector<int64_t>& values, int64_t bound) {
+  return std::ranges::all_of(values, [&](int64_t value) { return value >= 0 && value < bound; });
+}
+
+bool is_sound(const InputFit& fit, const Stored& stored) {
+  const auto has_hash = [](const InputFit::Categories& column) {
+    return column.hash == InputFit::Categories::kWholeValue || all_below({column.hash}, kCategoryHashes);
+  };
+  return fit.mean.size() == fit.deviation.size() && all_below(fit.gaps, std::ssize(fit.mean)) &&
+         all_below(fit.words, kWordBuckets) && std::ranges::all_of(fit.categories, has_hash) &&
+         fit.categories.size() == stored.reading.categorical.value_or(Names()).size() &&
+         (stored.modality == Modality::kTable || fit.categories.empty());
+}
+
+bool is_sound(const Stored& stored) {
+  const Reading& reading = stored.reading;
+  if (!reading.pixel_range.value_or(PixelRange()).is_sound()) return false;
+  const bool flat = stored.modality == Modality::kTable || stored.modality == Modality::kText;
+  return !stored.shape.empty() && (!flat || stored.shape.size() == 1) && std::ranges::min(stored.shape) >= 1 &&
+         count_of(stored.shape) <= kMaxSampleValues && (stored.modality != Modality::kText || stored.shape[0] > 1) &&
+         !stored.scaling.mean.empty() && !stored.scaling.deviation.empty() &&
+         all_below({reading.window, reading.step}, kMaxSampleValues) && (reading.window == 0 || reading.step > 0) &&
+         (!stored.fit || is_sound(*stored.fit, stored));
+}
+
+Stored stored_in(const Json& preprocessing) {
+  Stored stored;
+  parse_versioned(json_text(preprocessing), "the model's preprocessing", kFormat, [&](const Json& json) {
+    const auto kind = std::ranges::find(options::kKindNames, json.at("kind").get<std::string>());
+    stored.modality = static_cast<Modality>(kind - options::kKindNames.begin());
+    json.at("shape").get_to(stored.shape);
+    json.at("classes").get_to(stored.reading.classes);
+    stored.vocabulary = json.value("vocabulary", int64_t{0});
+    stored.scaling = {json.value("mean", Scaling().mean), json.value("std", Scaling().deviation)};
+    read_reading(json.at("reading"), stored.reading);
+    if (json.contains("fit")) stored.fit = fit_in(json.at("fit"));
+    if (kind == options::kKindNames.end() || !is_sound(stored))
+      throw InputError("the model's preprocessing is damaged: its parts do not agree");
+  });
+  Reading& reading = stored.reading;
+  reading.kind = stored.modality;
+  if (stored.modality == Modality::kText) {
+    reading.length = stored.shape[0];
+    reading.vocabulary = stored.vocabulary;
+  }
+  if (stored.modality == Modality::kImage && stored.shape.size() == 3) {
+    reading.channels = stored.shape[0];
+    reading.image_size = {stored.shape[1], stored.shape[2]};
+  }
+  return stored;
+}
+
+// Data that came scaled already, as PFLlib's does, is followed by more of the same.
+Dataset as_inputs(const Corpus& corpus, const Stored& stored) {
+  if (stored.fit.has_value() != corpus.preparation->raw && (stored.fit || stored.modality == Modality::kText))
+    throw InputError("the model was trained on {}",
+                     stored.fit ? "values as they were measured or written" : "token ids");
+  if (!corpus.preparation->raw) return *corpus.data;
+  const InputFit fit =
+      stored.fit.value_or(InputFit{.mean = Numbers(stored.shape[0], 0), .deviation = Numbers(stored.shape[0], 1)});
+  return encoded(*corpus.data, [&](int64_t /*row*/) -> const InputFit& { return fit; });
+}
+
+}  // namespace
+
+Json preprocessing_of(const Corpus& corpus, int client) {
+  const Dataset& data = *corpus.data;
+  const Preparation none;
+  const Preparation& preparation = corpus.preparation ? *corpus.preparation : none;
+  Names classes = data.class_names;
+  while (std::ssize(classes) < data.classes) classes.push_back(std::to_string(classes.size()));
+  Json json{{"format", kFormat},
+            {"kind", options::kKindNames[static_cast<size_t>(data.modality)]},
+            {"shape", data.sample_shape()},
+            {"classes", classes},
+            {"reading", json_of(preparation.reading)}};
+  if (data.modality == Modality::kText) json["vocabulary"] = data.vocabulary;
+  if (data.modality == Modality::kImage) {
+    json["mean"] = data.scaling.mean;
+    json["std"] = data.scaling.deviation;
+  }
+  if (preparation.fits.empty()) return json;
+  const InputFit& fit = preparation.fits.at(preparation.fits.size() == 1 ? 0 : client);
+  json["fit"] = json_of(fit);
+  if (needs_float64(fit)) json["dtype"] = "float64";
+  return json;
+}
+
+NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays) {
+  const Stored stored = stored_in(preprocessing);
+  const Corpus corpus = arrays.empty() ? load_data(path, stored.reading) : load_data(arrays, stored.reading);
+  Dataset data;
+  try {
+    data = as_inputs(corpus, stored);
+    if (data.sample_shape() != stored.shape) {
+      throw InputError("its samples are {}, and the model takes {}", fmt::join(data.sample_shape(), "×"),
+                       fmt::join(stored.shape, "×"));
+    }
+    if (data.vocabulary > stored.vocabulary) throw InputError("the model knows only {} token ids", stored.vocabulary);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", path.string(), error.what());
+  }
+  NewData found{.ids = corpus.preparation->ids, .truth = corpus.preparation->truth, .warnings = corpus.warnings};
+  if (!found.ids.empty()) found.ids.resize(data.size());
+  data.class_names = stored.reading.classes;
+  data.classes = std::ssize(data.class_names);
+  data.scaling = stored.scaling;
+  if (found.truth.empty()) found.truth = data.labels;
+  std::ranges::replace_if(found.truth, [&](int64_t label) { return label >= data.classes; }, -1);
+  for (int64_t row = 0; row < data.size(); ++row) {
+    found.rows.push_back(corpus.preparation->places ? corpus.preparation->place_of(row)
+                                                    : fmt::format("{}[{}]", path.string(), row));
+  }
+  std::ranges::fill(data.labels, 0);
+  found.data = std::make_shared<Dataset>(std::move(data));
+  return found;
+}
+
+}  // namespace medley

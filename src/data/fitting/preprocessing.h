@@ -1,0 +1,30 @@
+// The way from files to one client's inputs, as it is stored beside an exported model.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "core/versioned.h"
+#include "data/dataset.h"
+#include "medley/config.h"
+
+namespace medley {
+
+/// One client's preprocessing, given the corpus after fitted(). It has a "format" of its own, the "kind" of data, the
+/// "shape" of a sample, and the names of the "classes".
+Json preprocessing_of(const Corpus& corpus, int client);
+
+struct NewData {
+  std::shared_ptr<const Dataset> data;  ///< A View of it reads as the network's inputs. Its labels are all 0.
+  Names rows;                           ///< Where each came from: "cat.png", "a.csv:12" or "a.npz[11]".
+  Names ids;                   ///< Each row's value in the column of `data.id`. Empty if the files have no such column.
+  std::vector<int64_t> truth;  ///< Each row's class, or −1 if it has no label or an unknown one.
+  Names warnings;
+};
+
+/// Reads a file or a folder, or `arrays` if there are any, labelled or not, under a stored preprocessing. Throws
+/// InputError if either is at fault.
+NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays = {});
+
+}  // namespace medley

@@ -1,0 +1,101 @@
+#include "data/split/leaks.h"
+
+#include <bit>
+#include <cmath>
+#include <unordered_map>
+
+#include "core/text.h"
+#include "core/threads/run_context.h"
+#include "data/reading.h"
+
+namespace medley {
+namespace {
+
+constexpr std::string_view kLeak = "likely leak: ";
+
+std::string_view bytes_of(const Dataset& data, int64_t row) {
+  const size_t width = data.samples.bytes().size() / data.size();
+  return {reinterpret_cast<const char*>(data.samples.bytes().data()) + row * width, width};
+}
+
+// The chance that two rows of a table are identical, if its columns were independent.
+double chance_of_match(const Dataset& data) {
+  constexpr int64_t kMostLookedAt = 5000;
+  constexpr double kNegligible = 1e-20;
+  if (data.modality != Modality::kTable || data.samples.dtype() != DType::kFloat64) return 0;
+  const int64_t width = data.sample_shape()[0];
+  double chance = 1;
+  for (int64_t column = 0; column < width && chance > kNegligible; ++column) {
+    std::unordered_map<uint64_t, double> counts;
+    double rows = 0;
+    double pairs = 0;
+    for (int64_t row = 0; row < data.size(); row += data.size() / kMostLookedAt + 1, ++rows)
+      pairs += counts[std::bit_cast<uint64_t>(data.samples.values<double>()[row * width + column])]++;
+    chance *= pairs / (rows * (rows - 1) / 2);
+  }
+  return chance;
+}
+
+}  // namespace
+
+std::string likely_leak(std::string_view text) { return std::string(kLeak) += text; }
+
+Names leaks_among(const Names& warnings) {
+  Names leaks;
+  std::ranges::copy_if(warnings, std::back_inserter(leaks),
+                       [](const std::string& text) { return text.starts_with(kLeak); });
+  return leaks;
+}
+
+void check_duplicates(const Corpus& corpus, Split& split, bool drop, Names& warnings) {
+  // The benchmarks are scored as everybody scores them.
+  if (!corpus.preparation || (!corpus.preparation->places && !drop)) return;
+  const Dataset& data = *corpus.data;
+  Rows held = split.common_test;
+  std::ranges::copy(split.common_validation, std::back_inserter(held));
+  for (const Share& share : split.shares) {
+    for (const Rows* rows : {&share.validation, &share.test}) std::ranges::copy(*rows, std::back_inserter(held));
+  }
+  std::ranges::sort(held);
+  held.erase(std::ranges::unique(held).begin(), held.end());
+  struct Copies {
+    int64_t held = 0;
+    int64_t first = 0;
+  };
+  std::unordered_map<std::string_view, Copies> copies(held.size());
+  for (const int64_t row : held) ++copies.try_emplace(bytes_of(data, row), 0, row).first->second.held;
+
+  int64_t trained = 0;
+  int64_t known = 0;
+  std::string pair;
+  for (Share& share : split.shares) {
+    check_stop();
+    trained += std::ssize(share.train);
+    std::erase_if(share.train, [&](int64_t row) {
+      const auto found = copies.find(bytes_of(data, row));
+      if (found == copies.end()) return false;
+      if (known == 0)
+        pair = corpus.preparation->place_of(found->second.first) + " and " + corpus.preparation->place_of(row);
+      known += drop ? 1 : std::exchange(found->second.held, 0);
+      return drop;
+    });
+  }
+  if (known == 0) return;
+  if (drop) {
+    warnings.push_back(
+        fmt::format("split.drop_duplicates leaves out {} training samples, which are identical to "
+                    "held-out ones, such as {}",
+                    with_commas(known), pair));
+    return;
+  }
+  const double expected =
+      -std::expm1(-static_cast<double>(trained) * chance_of_match(data)) * static_cast<double>(held.size());
+  if (static_cast<double>(known) <= 2 * expected + 3 * std::sqrt(expected)) return;
+  const std::string text = fmt::format(
+      "{} of the {} held-out samples are identical to training samples, such as {}. split.drop_duplicates = true would "
+      "leave those out of training",
+      with_commas(known), with_commas(std::ssize(held)), pair);
+  warnings.push_back(100 * known >= std::ssize(held) ? likely_leak(text) : text);
+}
+
+}  // namespace medley

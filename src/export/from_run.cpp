@@ -1,0 +1,78 @@
+#include "export/from_run.h"
+
+#include <charconv>
+
+#include "core/text.h"
+#include "data/fitting/preprocessing.h"
+#include "export/one_network.h"
+#include "medley/run.h"
+
+namespace medley {
+
+int find_client(const DataSummary& data_summary, const std::string& word) {
+  Names names;
+  for (const ClientSummary& client : data_summary.clients) names.push_back(client.name);
+  auto named = std::ranges::find(names, word);
+  if (named == names.end()) named = std::ranges::find(names, lower_case(word), lower_case);
+  if (named != names.end() && !word.empty()) return static_cast<int>(named - names.begin());
+
+  int number = -1;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error == std::errc() && end == word.data() + word.size() && number >= 0 && number < std::ssize(names))
+    return number;
+  std::erase_if(names,
+                [](const std::string& name) { return name.find_first_not_of("0123456789") == std::string::npos; });
+  throw InputError("the run has no client \"{}\". Give a number from 0 to {}{}", word, data_summary.clients.size() - 1,
+                   names.empty() ? "" : ", or a name; " + suggest(word, names));
+}
+
+Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
+                       const std::string& predictor) {
+  const std::string& method = experiment.method.name;
+  const Names& declared = experiment.protocol.predictors;
+  const std::string name = predictor.empty() ? declared.front() : lower_case(predictor);
+  if (std::ranges::find(declared, name) == declared.end()) {
+    throw InputError("{} has no predictor \"{}\"; {}", method, predictor, suggest(name, declared));
+  }
+  const auto found = std::ranges::find(predictors, name, &Predictor::name);
+  if (found == predictors.end()) {
+    throw InputError(
+        "client {} cannot yet predict by {} after round {}. Run more rounds, or choose another --predictor", client,
+        name, round);
+  }
+  const Rule* rule = found->rule();
+  if (rule == nullptr)
+    throw InputError("{}'s predictor {} is a function and not a Rule, so it cannot be exported", method, name);
+  const bool fixed = rule->kind == Rule::Kind::kFixed;
+  const Model model = fixed ? as_one_network(found->model, *rule) : found->model;
+  for (const auto& [tensor, values] : model.named_tensors()) {
+    if (!to_array(values).all_finite()) {
+      throw InputError("client {} has diverged: its \"{}\" holds NaN or infinity. Try a lower train.rate", client,
+                       tensor);
+    }
+  }
+
+  Json preprocessing = preprocessing_of(experiment.corpus, client);
+  auto classes = preprocessing.at("classes").get<Names>();
+  while (std::ssize(classes) < experiment.setup.classes) classes.push_back(std::to_string(classes.size()));
+  const std::string& own_name = experiment.data_summary.clients[client].name;
+  return {.origin = {{"medley", version()},
+                     {"method", method},
+                     {"predictor", name},
+                     {"round", round},
+                     {"client", client},
+                     {"client_name", own_name.empty() ? std::to_string(client) : own_name},
+                     {"model", model.graph().name()}},
+          .classes = std::move(classes),
+          .preprocessing = std::move(preprocessing),
+          .model = model,
+          .rule = fixed ? Rule() : *rule};
+}
+
+Exported export_from_run(const Experiment& experiment, const RunFolder& folder, int client,
+                         const std::string& predictor, Moment moment, const Warn& warn) {
+  const Trained trained = trained_predictors(experiment, folder, client, moment, warn);
+  return exported_from(experiment, client, trained.round, trained.predictors, predictor);
+}
+
+}  // namespace medley

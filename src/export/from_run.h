@@ -1,0 +1,20 @@
+#pragma once
+
+#include "export/exported.h"
+#include "federation/trained.h"
+
+namespace medley {
+
+/// The client that `word` stands for: the one of exactly that name, or else of that name in any letter case, or else
+/// of that number. Throws InputError if there is none.
+int find_client(const DataSummary& data_summary, const std::string& word);
+
+/// A client's predictor of this name, or with an empty name the method's own. Throws InputError if it has no such one.
+Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
+                       const std::string& predictor = "");
+
+/// The same from a run's checkpoint.
+Exported export_from_run(const Experiment& experiment, const RunFolder& folder, int client,
+                         const std::string& predictor, Moment moment, const Warn& warn = {});
+
+}  // namespace medley

@@ -1,0 +1,122 @@
+#include "federation/client/client_host.h"
+
+#include "core/schema.h"
+#include "core/threads/profile.h"
+#include "core/threads/run_context.h"
+#include "federation/client/evaluation.h"
+#include "medley/errors.h"
+#include "model/device.h"
+#include "privacy/options.h"
+#include "privacy/protection.h"
+
+namespace medley {
+namespace {
+
+// Narrow and depthwise layers spend their time in moving activations, each of which costs about this many operations.
+double cost_of_a_sample(const Graph& graph) {
+  constexpr int64_t kFlopsAnActivation = 50;
+  int64_t cost = graph.flops();
+  for (const Node& node : graph.nodes()) cost += kFlopsAnActivation * count_of(node.shape);
+  return static_cast<double>(cost);
+}
+
+Arrays report_of(const Step& step, const Losses& losses, const std::string& method) {
+  for (const auto& [name, value] : losses) {
+    if (std::ranges::find(step.losses, name) == step.losses.end()) {
+      throw RunError("{}/{}: the loss term \"{}\" is not declared", method, step.name, name);
+    }
+  }
+  std::vector<double> means;
+  means.reserve(step.losses.size());
+  for (const std::string& name : step.losses) means.push_back(losses.contains(name) ? losses.at(name) : 0);
+  if (means.empty()) return {};
+  return {{wire::report_schema(step).front().name, Array::from(means)}};
+}
+
+std::optional<privacy::Spending> spending_for(const Plan& plan, const std::filesystem::path& checkpoints) {
+  if (!has_noise(plan.config())) return std::nullopt;
+  return privacy::Spending(plan.config(), plan.setup.clients,
+                           checkpoints.empty() ? checkpoints : checkpoints.parent_path() / privacy::Spending::kFolder);
+}
+
+}  // namespace
+
+ClientHost::ClientHost(const Experiment& experiment, StoreOptions keeping)
+    : experiment_(experiment),
+      steps_(wire::all_steps(experiment)),
+      spending_(spending_for(experiment, keeping.folder)),
+      store_(experiment, std::move(keeping)) {
+  for (const auto& network : experiment.setup.networks) sample_costs_.push_back(cost_of_a_sample(*network));
+}
+
+double ClientHost::cost(int client) const {
+  return sample_costs_[client % sample_costs_.size()] *
+         static_cast<double>(experiment_.split.shares[client].train.size());
+}
+
+std::string ClientHost::handle(int client, std::string_view bytes, ExchangeCache* cache) {
+  check_stop();
+  adopt_operator_threads();
+  const std::string& method = experiment_.method.name;
+  const auto decoded =
+      cache != nullptr ? cache->request(bytes) : std::make_shared<const wire::Request>(wire::decode_request(bytes));
+  const wire::Request& request = *decoded;
+  const Step& step = wire::find_step(steps_, request.step, method);
+  const std::string& architecture = experiment_.setup.network_of(client).name();
+  check_message(request.down, schema_for(step.down, architecture), fmt::format("{}/{}: the server", method, step.name));
+
+  const int stage = experiment_.schedule.stage(client, request.round, request.pass);
+  const wire::Response response =
+      step.name == wire::kEvaluate ? evaluate(client, stage, request, cache) : run_step(client, stage, step, request);
+  wire::check_response(response, step, architecture, fmt::format("{}/{}: client {}", method, step.name, client));
+  return wire::encode(response);
+}
+
+wire::Response ClientHost::run_step(int client, int stage, const Step& step, const wire::Request& request) {
+  const std::optional<std::string> why = experiment_.why_untrainable(client, stage);
+  if (why && (!step.losses.empty() || step.name == kPretrain)) return {.skipped = *why};
+  privacy::Spending* spending = spending_ && privacy::is_release(step) ? &*spending_ : nullptr;
+  if (spending != nullptr && !spending->can_release(client)) return {.skipped = privacy::kBudgetSpent};
+  wire::Response response;
+  store_.use(client, ClientStore::Use::kChange, [&](ClientState& self) {
+    const profile::Scope scope(profile::Activity::kMethod);
+    Context context(experiment_.setup, self.model,
+                    {.client = client,
+                     .data = experiment_.training_data(client, stage, stage),
+                     .held_out = experiment_.held_out(client, stage),
+                     .round = request.round,
+                     .exchange = request.exchange,
+                     .stage = experiment_.schedule.past().stages + stage,
+                     .can_train = !why});
+    if (step.name == kPretrain) {
+      context.train(TrainSettings::for_pretraining(experiment_.config()));
+    } else {
+      response.up = self.half->handle(step.name, Message(request.down), context).arrays();
+    }
+    if (context.losses().contains(kCrossEntropy)) trained_ += cost(client);
+    if (!spending_) response.report = report_of(step, context.losses(), experiment_.method.name);
+  });
+  if (spending != nullptr && !response.up.empty()) spending->spend(client);
+  return response;
+}
+
+wire::Response ClientHost::evaluate(int client, int stage, const wire::Request& request, ExchangeCache* cache) {
+  wire::Response response;
+  store_.use(client, ClientStore::Use::kRead, [&](const ClientState& self) {
+    const profile::Scope scope(profile::Activity::kEvaluation);
+    const Message down(request.down);
+    // Stateless clients all predict with what the server sent, so one pass can serve them in turn.
+    const bool alike = cache != nullptr && experiment_.method.stateless && !on_gpu();
+    response.up = evaluate_client(experiment_, client, stage, self.half->predictors(down, self.model),
+                                  alike ? &cache->inference() : nullptr);
+  });
+  return response;
+}
+
+Arrays ClientHost::state_of(int client) {
+  Arrays state;
+  store_.use(client, ClientStore::Use::kRead, [&](const ClientState& self) { state = self.state(); });
+  return state;
+}
+
+}  // namespace medley

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "federation/client/client_store.h"
+#include "federation/client/exchange_cache.h"
+#include "federation/plan/experiment.h"
+#include "federation/wire/wire.h"
+#include "privacy/spending.h"
+
+namespace medley {
+
+/// The clients' side of a federation: it answers requests for them. Calls for different clients may run at once.
+class ClientHost {
+ public:
+  /// The budgets that are spent are kept beside `keeping.folder`.
+  explicit ClientHost(const Experiment& experiment, StoreOptions keeping = {});
+
+  std::string handle(int client, std::string_view bytes, ExchangeCache* cache = nullptr);
+  /// How long a client's training takes, compared with the others'.
+  double cost(int client) const;
+  /// The sum of that cost over all local training so far.
+  double trained() const { return trained_; }
+
+  ClientStore& store() { return store_; }
+  /// A client's whole state, sharing memory with it.
+  Arrays state_of(int client);
+
+ private:
+  wire::Response run_step(int client, int stage, const Step& step, const wire::Request& request);
+  wire::Response evaluate(int client, int stage, const wire::Request& request, ExchangeCache* cache);
+
+  const Experiment& experiment_;
+  std::vector<Step> steps_;
+  std::optional<privacy::Spending> spending_;  // if there is noise
+  ClientStore store_;
+  std::vector<double> sample_costs_;  // for each network
+  std::atomic<double> trained_ = 0;
+};
+
+}  // namespace medley

@@ -1,0 +1,113 @@
+#include "federation/plan/experiment.h"
+
+#include "core/hash.h"
+#include "data/fitting/fitting.h"
+#include "data/options.h"
+#include "data/sources/source.h"
+#include "data/split/partition.h"
+#include "federation/plan/options.h"
+#include "kernels/isa.h"
+#include "medley/errors.h"
+#include "privacy/options.h"
+
+namespace medley {
+namespace {
+
+void check_training(const Config& config, const Dataset& data) {
+  if (TrainSettings::from(config).objective == Objective::kRobust) {
+    require_images(data, config, options::kObjective, R"(Set it to "plain" and train.augment to "none")");
+  }
+  if (config[options::kAugment] != Augment::kNone)
+    require_images(data, config, options::kAugment, "Set it to \"none\"");
+}
+
+// Warns of the clients that can never train, a reason at a time, and refuses a federation in which nobody can.
+void check_clients(Experiment& experiment) {
+  std::map<std::string, std::vector<int>> skipped;
+  int able = experiment.setup.clients;
+  for (int client = 0; client < experiment.setup.clients; ++client) {
+    std::optional<std::string> why = experiment.why_untrainable(client, 0);
+    for (int stage = 1; why && stage < experiment.schedule.stages(client); ++stage)
+      why = experiment.why_untrainable(client, stage);
+    if (why) {
+      skipped[*why].push_back(client);
+      --able;
+    }
+  }
+  if (able == 0) {
+    throw InputError("no client can train; of client 0, {}. Use more data or fewer clients",
+                     experiment.why_untrainable(0, 0).value_or(""));
+  }
+  constexpr size_t kMostNamed = 10;
+  for (const auto& [why, clients] : skipped) {
+    const size_t named = std::min(kMostNamed, clients.size());
+    experiment.warnings.push_back(
+        fmt::format("{}client {}{} will be skipped: {}", clients.size() > 1 ? "each " : "",
+                    fmt::join(std::span(clients).first(named), ", "),
+                    named < clients.size() ? fmt::format(" and {} more", clients.size() - named) : "", why));
+  }
+}
+
+}  // namespace
+
+View Experiment::held_out(int client, int stage) const {
+  if (!split.common_validation.empty()) return {scene.data, split.common_validation};
+  return {scene.data, split.in_stages(split.shares[client].validation, stage, stage)};
+}
+
+std::optional<std::string> Experiment::why_untrainable(int client, int stage) const {
+  const int64_t samples = training_data(client, stage, stage).size();
+  if (schedule.most_stages() > 1 && samples < 2) return "its stage has fewer than two training samples";
+  return medley::why_untrainable(setup.network_of(client), samples);
+}
+
+void add_survey(Arrays& total, const Arrays& part) {
+  for (const auto& [name, values] : part) {
+    const auto [sum, first] = total.emplace(name, values);
+    if (!first) sum->second = to_array(to_host_tensor(sum->second) + to_host_tensor(values));
+  }
+}
+
+std::string fingerprint(const std::shared_ptr<const Dataset>& data) {
+  if (!data) return "";
+  return Hasher()
+      .add(data->samples.describe())
+      .add(data->samples.bytes())
+      .add(std::as_bytes(std::span(data->labels)))
+      .finish();
+}
+
+Experiment prepare(Config config, const Methods& methods, const Arrays& arrays) {
+  Corpus corpus = load_configured_data(config, arrays);
+  Split split = partition(corpus, config, config[options::kSeed], config[options::kBatch], corpus.warnings);
+  return prepare(std::move(config), methods, std::move(corpus), std::move(split));
+}
+
+Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split split, const Past& past,
+                   std::optional<Arrays> surveyed) {
+  kernels::active_isa();  // before any vector code runs
+  std::shared_ptr<const Dataset> as_read = corpus.data;
+  std::shared_ptr<const Dataset> public_as_read = corpus.public_data;
+  Schema schema = survey_schema(corpus, config);
+  if (!surveyed) surveyed = survey(corpus, split.shares, config);
+  corpus = fitted(std::move(corpus), split, *surveyed, config);
+  check_training(config, *corpus.data);
+  ScenarioData scene = apply_scenario(corpus, split, config, config[options::kSeed]);
+
+  Experiment experiment{
+      plan_for(std::move(config), methods, summarise_data(corpus, split, scene), scene.public_data, {}, past),
+      std::move(corpus),
+      std::move(split),
+      std::move(scene),
+      {std::move(as_read), std::move(public_as_read), std::move(schema), std::move(*surveyed)}};
+  std::ranges::copy(experiment.corpus.warnings, std::back_inserter(experiment.warnings));
+  if (has_noise(experiment.config()) && !experiment.fit.schema.empty()) {
+    throw InputError(
+        "the sites would share \"{}\" to fit their data, and noise does not cover that. Set data.survey = false",
+        experiment.fit.schema.front().name);
+  }
+  check_clients(experiment);
+  return experiment;
+}
+
+}  // namespace medley

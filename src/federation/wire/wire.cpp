@@ -1,0 +1,62 @@
+#include "federation/wire/wire.h"
+
+#include "core/schema.h"
+#include "federation/client/evaluation.h"
+#include "medley/errors.h"
+
+namespace medley::wire {
+namespace {
+
+bool has_negative(const Array& array) {
+  const auto any = [](auto values) { return std::ranges::any_of(values, [](auto value) { return value < 0; }); };
+  if (array.dtype() == DType::kInt64) return any(array.values<int64_t>());
+  if (array.dtype() == DType::kFloat32) return any(array.values<float>());
+  return array.dtype() == DType::kFloat64 && any(array.values<double>());
+}
+
+}  // namespace
+
+std::vector<Step> all_steps(const Plan& plan) {
+  std::vector<Step> steps = plan.protocol.steps;
+  steps.push_back({.name = kEvaluate, .down = plan.protocol.for_evaluation, .up = individual(evaluation_schema(plan))});
+  return steps;
+}
+
+const Step& find_step(const std::vector<Step>& steps, const std::string& name, const std::string& method) {
+  const auto found = std::ranges::find(steps, name, &Step::name);
+  if (found == steps.end()) throw RunError("{}: the protocol declares no step \"{}\"", method, name);
+  return *found;
+}
+
+Schema report_schema(const Step& step) {
+  if (step.losses.empty()) return {};
+  return {{kLosses, Content::kMetrics, DType::kFloat64, {std::ssize(step.losses)}}};
+}
+
+void check_response(const Response& response, const Step& step, const std::string& architecture,
+                    const std::string& sender) {
+  const bool skipped = !response.skipped.empty();
+  if (!response.up.empty())
+    check_message(response.up, skipped ? Schema() : schema_for(step.up.schema, architecture), sender);
+  check_message(response.report, skipped ? Schema() : report_schema(step), sender);
+}
+
+void check_values(const Arrays& upload, const Step& step, int64_t classes) {
+  for (const Field& field : step.up.schema) {
+    const auto found = upload.find(field.name);
+    if (found == upload.end() || field.name.starts_with("noisy/") || field.name.starts_with("masked/")) continue;
+    const Array& array = found->second;
+    const bool labels = field.content == Content::kLabels;
+    if (labels && field.dtype == DType::kInt64 && field.shape.size() == 1 && field.shape.front().bounded) {
+      for (const int64_t label : array.values<int64_t>()) {
+        if (label >= 0 && label < classes) continue;
+        throw RunError("it sent the label {} in \"{}\", and there are {} classes", label, field.name, classes);
+      }
+    }
+    if ((labels || field.content == Content::kCounts || field.name == step.up.weight) && has_negative(array)) {
+      throw RunError("it sent a negative number in \"{}\"", field.name);
+    }
+  }
+}
+
+}  // namespace medley::wire

@@ -1,0 +1,31 @@
+// What requests and replies may hold.
+#pragma once
+
+#include <string>
+
+#include "federation/plan/plan.h"
+#include "federation/wire/codec.h"
+
+namespace medley::wire {
+
+/// The runtime's step for evaluation.
+inline constexpr const char* kEvaluate = "evaluate";
+
+/// A method's steps, then the evaluation step.
+std::vector<Step> all_steps(const Plan& plan);
+/// Throws RunError if there is no step of that name.
+const Step& find_step(const std::vector<Step>& steps, const std::string& name, const std::string& method);
+
+/// What accompanies the upload of a step that trains: the mean of each loss term.
+Schema report_schema(const Step& step);
+
+/// Throws RunError unless a response holds just what its step declares for this architecture. `sender` begins the
+/// error.
+void check_response(const Response& response, const Step& step, const std::string& architecture,
+                    const std::string& sender);
+
+/// Throws RunError if an upload that fits its step has numbers that cannot be true: a label that is no class, or a
+/// negative count, share or weight. Nothing can be said of numbers under noise or masks.
+void check_values(const Arrays& upload, const Step& step, int64_t classes);
+
+}  // namespace medley::wire

@@ -1,7 +1,0 @@
-#include "runtime/version.h"
-
-namespace medley {
-
-std::string_view version() { return MEDLEY_VERSION; }
-
-}  // namespace medley

@@ -1,0 +1,215 @@
+#include "sites/site_data.h"
+
+#include "data/fitting/fitting.h"
+#include "data/options.h"
+#include "data/reading_options.h"
+#include "data/scenario/scenario_options.h"
+#include "data/sources/source.h"
+#include "data/split/partition.h"
+#include "federation/plan/options.h"
+#include "graph/file.h"
+#include "privacy/options.h"
+
+namespace medley::sites {
+namespace {
+
+using namespace options;  // NOLINT(google-build-using-namespace)
+
+// A scenario imitates real data, so it does no damage to any. The stages remain, since all parties follow one schedule.
+void leave_data_as_it_is(Config& config) {
+  for (const Declaration* option :
+       Declarations{&kImbalance, &kCorruptionRate, &kValidationCorruptionRate, &kLabelNoiseRate}) {
+    config.unset(*option);
+  }
+}
+
+// Nothing that a site holds is common, so it sets aside some of its own samples where the config has common sets.
+void cut_for_one_site(Config& config, const Corpus& corpus, int site, int sites) {
+  constexpr double kValidationShare = 0.1;
+  leave_data_as_it_is(config);
+  config.set(kStages, Numbers{static_cast<double>(stage_counts(config, sites)[site])});
+  if (config[kCommonValidation] > 0 && config[kValidationFraction] == 0)
+    config.set(kValidationFraction, kValidationShare);
+  if (config[kCommonTest] > 0 && config[kTestFraction] == 0) config.unset(kTestFraction);
+  for (const Declaration* option : Declarations{&kCommonTest, &kCommonValidation, &kDataLimit})
+    config.set(*option, int64_t{0});
+  config.set(kClients, int64_t{1});
+  config.set(kScheme, corpus.shares.size() == 1 ? "natural" : "iid");
+}
+
+}  // namespace
+
+SiteData::SiteData(Config config, const Methods& methods, const Kit& kit, bool rehearsal)
+    : methods_(methods),
+      site_(kit.party),
+      sites_(kit.sites),
+      share_(rehearsal ? site_ : 0),
+      config_(std::move(config)),
+      cutting_(config_),
+      corpus_(load_configured_data(cutting_)) {
+  if (!rehearsal) cut_for_one_site(cutting_, corpus_, site_, sites_);
+  split_ = partition(corpus_, cutting_, cutting_[kSeed], cutting_[kBatch], corpus_.warnings);
+  if (rehearsal && std::ssize(split_.shares) != sites_) {
+    throw InputError(
+        "the config splits its data among {} clients, and the federation has {} sites. For a site's own "
+        "data, use --data",
+        split_.shares.size(), sites_);
+  }
+  // The method is planned once the others are known. Until then this one asks nothing of the data or the networks.
+  cutting_.set(kMethod, "local");
+  for (const Declaration* option : Declarations{&kPatience, &kSecureSum, &kThreshold}) cutting_.unset(*option);
+}
+
+Names SiteData::class_names() const { return summarise_data(corpus_, split_, {.data = corpus_.data}).class_names; }
+
+Layout SiteData::layout() const {
+  const Reading& reading = corpus_.preparation->reading;
+  Layout layout{.pixel_range = reading.pixel_range};
+  for (const std::string& name : reading.numeric.value_or(Names()))
+    layout.columns.push_back(fmt::format("the numbers \"{}\"", name));
+  for (const std::string& name : reading.categorical.value_or(Names()))
+    layout.columns.push_back(fmt::format("the categories \"{}\"", name));
+  return layout;
+}
+
+void SiteData::conform(const Layout& federation) {
+  const Layout own = layout();
+  if (own.conforms_to(federation)) return;
+  Reading reading = corpus_.preparation->reading;
+  if (own.pixel_range && own.pixel_range != federation.pixel_range) {
+    if (config_.given(kPixelRange))
+      config_.refuse(kPixelRange, "other sites have another range, and all need the same");
+    reading.pixel_range = federation.pixel_range;
+    reading.pin(cutting_);
+  } else {
+    const Names numeric = reading.numeric.value_or(Names());
+    const Names categorical = reading.categorical.value_or(Names());
+    std::array<Names, 2> ordered;
+    for (const size_t place : own.places_of(federation)) {
+      const bool is_number = place < numeric.size();
+      ordered[is_number ? 0 : 1].push_back(is_number ? numeric[place] : categorical[place - numeric.size()]);
+    }
+    cutting_.set(kNumeric, ordered[0]);
+    cutting_.set(kCategorical, ordered[1]);
+  }
+  corpus_ = load_configured_data(cutting_);
+  fitted_.reset();
+}
+
+Names SiteData::take_warnings() {
+  Names fresh;
+  std::ranges::copy_if((fitted_ ? fitted_->alone.corpus : corpus_).warnings, std::back_inserter(fresh),
+                       [&](const std::string& text) { return warned_.insert(text).second; });
+  return fresh;
+}
+
+Schema SiteData::survey_schema() const { return medley::survey_schema(corpus_, cutting_); }
+
+Arrays SiteData::survey() const { return medley::survey(corpus_, split_.shares[share_], cutting_); }
+
+std::string SiteData::fingerprint() const {
+  Hasher hasher;
+  hasher.add(medley::fingerprint(corpus_.data));
+  const Share& share = split_.shares[share_];
+  for (const Rows* rows : {&share.train, &share.validation}) hasher.add(std::as_bytes(std::span(*rows))).add("/");
+  return hasher.finish();
+}
+
+void SiteData::require_allowed(const Policy& policy) const {
+  require_fit_for_sites(config_, sites_);
+  const Protection protection = protection_in(config_);
+  if (protection.noise && !survey_schema().empty()) {
+    throw InputError(
+        "this site would share \"{}\" to fit its data, and noise does not cover that step. See docs/privacy.md for "
+        "settings that share nothing",
+        survey_schema().front().name);
+  }
+  if (protection.noise && layout().pixel_range && !config_.given(kPixelRange))
+    config_.refuse(kPixelRange, "under noise it must be given, since a site's own range would tell of its images");
+  policy.check_protection(protection);
+  policy.check_method(config_[kMethod]);
+  policy.check_schema(kSurvey, survey_schema());
+  policy.check_schema(kEnrol, {counts("samples", {2})});
+}
+
+const SiteData::Fitted& SiteData::fit(const Names& classes, const Arrays& total) {
+  const std::string to = ControlMessage{.facts = classes, .arrays = total}.as_request(kEnrol).sha256;
+  if (fitted_ && fitted_->to == to) return *fitted_;
+  if (common_classes(class_names(), classes).size() > classes.size()) {
+    throw InputError("this site has {} classes, and the federation began with {}", corpus_.data->classes,
+                     classes.size());
+  }
+  check_message(total, survey_schema(), "the survey of the other sites' data does not fit this site's: the server");
+  Corpus corpus = corpus_;
+  if (std::ssize(classes) > corpus.data->classes) {
+    const auto widened = std::make_shared<Dataset>(*corpus.data);
+    widened->classes = std::ssize(classes);
+    widened->class_names = classes;
+    corpus.data = widened;
+  }
+  Experiment alone = prepare(cutting_, methods_, std::move(corpus), split_, {}, total);
+
+  Description description{.data_summary = alone.data_summary};
+  description.data_summary.clients = {alone.data_summary.clients[share_]};
+  if (protection_in(config_).noise) {  // The config says whether there is validation data, and nothing says how much.
+    const bool validated = config_[kValidationFraction] > 0 || config_[kCommonValidation] > 0;
+    description.data_summary.clients = {{.validation_samples = validated ? 1 : 0}};
+  }
+  Config config = config_;
+  const Networks dealt = configured_networks(config, alone.setup.type, alone.setup.classes, sites_);
+  description.network = dealt[site_ % dealt.size()];
+  return fitted_.emplace(Fitted{to, std::move(alone), std::move(description)});
+}
+
+Description SiteData::describe(const Names& classes, const Arrays& total) { return fit(classes, total).description; }
+
+Experiment SiteData::experiment(const Agreement& agreement) {
+  conform(agreement.layout);
+  const auto& [to, alone, own] = fit(agreement.data_summary.class_names, agreement.survey);
+  own.require_type(agreement.data_summary.type);
+  if (graph_to_json(*own.network) != graph_to_json(*agreement.networks[site_])) {
+    throw InputError("the federation began with the network {} at this site, which now has {}{}",
+                     agreement.networks[site_]->name(),
+                     own.network->name() == agreement.networks[site_]->name() ? "another " : "", own.network->name());
+  }
+  if (medley::fingerprint(alone.corpus.public_data) != agreement.public_sha256) {
+    config_.refuse(kPublicPath, "this is not the public data that the server has");
+  }
+  if (agreement.data_summary.corrupted_tests && !own.data_summary.corrupted_tests) {
+    throw InputError("the federation began as a rehearsal with corrupted test images, which real data does not have");
+  }
+  Experiment experiment = alone;
+  static_cast<Plan&>(experiment) = agreement.plan(config_, methods_, alone.scene.public_data);
+  experiment.split.shares.resize(sites_);
+  std::swap(experiment.split.shares[share_], experiment.split.shares[site_]);
+  return experiment;
+}
+
+Agreement SiteData::presumed_agreement() {
+  std::vector<std::optional<Description>> sites(sites_);
+  sites[site_] = describe(class_names(), survey());
+  Agreement agreement = Agreement::among(sites, config_, survey());
+  agreement.layout = layout();
+  agreement.public_sha256 = medley::fingerprint(fit(class_names(), survey()).alone.corpus.public_data);
+  std::ranges::fill(agreement.networks, agreement.networks[site_]);
+  return agreement;
+}
+
+std::pair<View, std::string> public_data_for(Config& config, const Agreement& agreement) {
+  if (!config.given(kPublicPath)) return {};
+  const DataSummary& data_summary = agreement.data_summary;
+  Corpus corpus = load_public_data(config, data_summary.type, agreement.survey);
+  // The public samples are brought to the type of the private ones, for which an empty set stands.
+  Shape none = data_summary.type.shape;
+  none.insert(none.begin(), 0);
+  corpus.data =
+      std::make_shared<Dataset>(Dataset{.samples = Array(data_summary.images ? DType::kUint8 : DType::kFloat32, none),
+                                        .classes = std::ssize(data_summary.class_names),
+                                        .modality = data_summary.type.modality});
+  Config plain = config;
+  leave_data_as_it_is(plain);
+  return {apply_scenario(corpus, {.shares = {Share()}}, plain, config[kSeed]).public_data,
+          fingerprint(corpus.public_data)};
+}
+
+}  // namespace medley::sites

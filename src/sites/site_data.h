@@ -1,0 +1,61 @@
+#pragma once
+
+#include <set>
+
+#include "federation/plan/experiment.h"
+#include "sites/agreement.h"
+
+namespace medley::sites {
+
+/// A site's data, on its way from the files to an Experiment in which only that site's share is used.
+class SiteData {
+ public:
+  /// Reads the data. In a rehearsal the site has its share of the config's split, and otherwise all of `data.path`.
+  SiteData(Config config, const Methods& methods, const Kit& kit, bool rehearsal);
+
+  Names class_names() const;
+  Layout layout() const;
+  /// Reads the data again if the federation has its columns in another order, or another range of pixels.
+  void conform(const Layout& federation);
+  Schema survey_schema() const;
+  Arrays survey() const;
+  /// Of the samples, and of which are this site's.
+  std::string fingerprint() const;
+  /// Those that have come up since the last call.
+  Names take_warnings();
+
+  /// Throws InputError unless the policy allows the method, and what a site tells of itself when it joins.
+  void require_allowed(const Policy& policy) const;
+
+  /// Fits the data to the federation's classes and survey, and builds the site's network.
+  Description describe(const Names& classes, const Arrays& total);
+  /// Throws InputError if the site does not fit what was agreed.
+  Experiment experiment(const Agreement& agreement);
+  /// What would be agreed if all sites were like this one.
+  Agreement presumed_agreement();
+
+ private:
+  struct Fitted {
+    std::string to;  // the hash of the classes and the survey
+    Experiment alone;
+    Description description;
+  };
+
+  const Fitted& fit(const Names& classes, const Arrays& total);
+
+  const Methods& methods_;
+  int site_;
+  int sites_;
+  int share_;  // its place in split_
+  Config config_;
+  Config cutting_;  // the same, with what splitting the data takes
+  Corpus corpus_;
+  Split split_;
+  std::optional<Fitted> fitted_;
+  std::set<std::string> warned_;
+};
+
+/// The public set of a server, which has no other data, and the fingerprint of its samples.
+std::pair<View, std::string> public_data_for(Config& config, const Agreement& agreement);
+
+}  // namespace medley::sites
