@@ -31,6 +31,7 @@ find_library(C10_LIBRARY c10 REQUIRED)
 find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wreserved-identifier>)
 
 include(cmake/unity.cmake)
 add_subdirectory(src)

@@ -51,7 +51,11 @@ endforeach()
 
 gtest_discover_tests(base_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 gtest_discover_tests(engine_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                     TEST_FILTER -Executors* PROPERTIES TIMEOUT 1800)
+                     TEST_FILTER -Executors*:*OnGpu* PROPERTIES TIMEOUT 1800)
+
+# In one process, since without a GPU each would spend most of a second on starting, only to skip.
+add_test(NAME OnGpu COMMAND engine_tests --gtest_filter=*OnGpu*)
+set_tests_properties(OnGpu PROPERTIES TIMEOUT 3600 SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests")
 
 # The instruction set is fixed once for each process.
 foreach(isa portable avx2 avx512)

@@ -9,7 +9,7 @@ namespace {
 using namespace masking;
 
 static_assert(sizeof(Box::nonce) == crypto_box_NONCEBYTES &&
-              sizeof(Box::sealed) == crypto_box_MACBYTES + sizeof(SiteData));
+              sizeof(Box::sealed) == crypto_box_MACBYTES + sizeof(SecretShares));
 
 struct Secrets {
   Key for_boxes;
@@ -93,7 +93,7 @@ Message Masker::deal_shares(const Message& down, int self, Entropy& entropy) {
 
   std::vector<Box> boxes(peers.size());
   for (size_t i = 0; i < peers.size(); ++i) {
-    const SiteData holding{self, peers[i], for_masks[i], own_mask[i]};
+    const SecretShares holding{self, peers[i], for_masks[i], own_mask[i]};
     entropy.fill(boxes[i].nonce);
     require(crypto_box_easy(boxes[i].sealed.data(), reinterpret_cast<const uint8_t*>(&holding), sizeof holding,
                             boxes[i].nonce.data(), keys[i].for_boxes.data(), own.for_boxes.data()) == 0);
@@ -120,7 +120,7 @@ Message Masker::upload(const Tensors& values, const Message& down, int self) {
 
   apply_own_mask(words, own.own_mask, true);
   const std::vector<Box> boxes = unpack<Box>(down[kBoxes]);
-  std::vector<SiteData> held(dealers.size());
+  std::vector<SecretShares> held(dealers.size());
   for (size_t i = 0; i < dealers.size(); ++i) {
     const PublicKeys& theirs = keys[std::ranges::lower_bound(began, dealers[i]) - began.begin()];
     require(crypto_box_open_easy(reinterpret_cast<uint8_t*>(&held[i]), boxes[i].sealed.data(), boxes[i].sealed.size(),
@@ -141,12 +141,12 @@ Message Masker::upload(const Tensors& values, const Message& down, int self) {
 
 // Of each dealer, the share of one secret and never of both.
 Message Masker::reveal(const Message& down, int self) {
-  const std::vector<SiteData> held = unpack<SiteData>(take(secrets_, kHeld));
+  const std::vector<SecretShares> held = unpack<SecretShares>(take(secrets_, kHeld));
   const std::vector<int64_t> survivors = peers_in(down, self, needed(threshold_, secrets_.at(kKnownPeers).size(0)));
-  require(std::ranges::includes(held, survivors, {}, &SiteData::dealer));
+  require(std::ranges::includes(held, survivors, {}, &SecretShares::dealer));
   forget();
   std::vector<Scalar> shares(held.size());
-  std::ranges::transform(held, shares.begin(), [&](const SiteData& holding) {
+  std::ranges::transform(held, shares.begin(), [&](const SecretShares& holding) {
     return std::ranges::binary_search(survivors, holding.dealer) ? holding.own_mask : holding.for_masks;
   });
   return {{kShares, pack(shares)}};

@@ -32,17 +32,17 @@ struct PublicKeys {
 };
 
 /// What one client holds of another's secrets.
-struct SiteData {
+struct SecretShares {
   int64_t dealer;
   int64_t holder;
   Scalar for_masks;
   Scalar own_mask;
 };
 
-/// A SiteData on its way through the server.
+/// A SecretShares on its way through the server.
 struct Box {
   std::array<uint8_t, 24> nonce;
-  std::array<uint8_t, 16 + sizeof(SiteData)> sealed;
+  std::array<uint8_t, 16 + sizeof(SecretShares)> sealed;
 };
 
 /// uint8 [rows, bytes of one].

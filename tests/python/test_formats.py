@@ -180,7 +180,8 @@ def test_the_stored_fit_can_be_applied_elsewhere(dump, tmp_path):
     fit = table["preprocessing"]["fit"]
     np.testing.assert_allclose([fit["mean"][0], fit["std"][0]], [np.mean([1, 4, 9]), np.std([1, 4, 9])])
     [kinds] = fit["categories"]
-    blue = [bucket == (hash_of("blue") >> 13 * kinds["hash"]) % 2048 for bucket in kinds["buckets"]]
+    assert kinds["hash"] == -1
+    blue = [bucket == hash_of("blue") for bucket in kinds["buckets"]]
     np.testing.assert_allclose(table["x"][2], [(4 - fit["mean"][0]) / fit["std"][0], 0, *blue], rtol=1e-6)
     text = dump("inputs", file, "data.text=note", "data.length=4")
     assert text["preprocessing"]["fit"]["words"] == [hash_of(word) % 2**18 for word in ("big", "cat")]

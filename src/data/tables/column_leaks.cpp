@@ -147,7 +147,8 @@ Leak LeakFinder::leak_in(const std::string& column) const {
   const bool numbers_each_file = values.monotone && values.runs == values.rows && !is_called_patient(column);
   if (patient && values.repeats() > 0 && values.distinct > 3 && !(numbers_each_file && !values.numbers.empty()))
     return Leak::kPatient;
-  if (is_pure(values)) return values.whole ? Leak::kPatient : Leak::kPure;
+  const bool dates = values.numbers.empty() && !cells.empty() && is_number_like(cells.front().text);
+  if (is_pure(values)) return values.whole && !dates ? Leak::kPatient : Leak::kPure;
   const bool all_rows = values.rows < rows_looked_at_;
   return follows_order(values, column, all_rows) ? Leak::kOrder : Leak::kNone;
 }
