@@ -36,6 +36,7 @@ requirements:
       then: ccache
   host:
     - cli11 ==2.7.2
+    - dcmtk ==3.7.0
     - fmt ==12.1.0
     - icu ==78.3
     - libarchive ==3.8.9
@@ -52,8 +53,11 @@ requirements:
     - libtorch ==2.14.1 cpu_mkl*
     - nlohmann_json ==3.12.0
     - onednn ==3.13.4 omp*
+    - openjpeg ==2.5.4
     - openmpi ==5.0.11
     - openssl ==3.6.5
+    - pugixml ==1.15
+    - readstat ==1.1.9
     - tomlplusplus ==3.3.0
     - zlib ==1.3.2
   # Beside what the libraries above export: the compiler's runtime, and what find_package(medley) needs.
@@ -61,8 +65,10 @@ requirements:
     - libgcc >=15
     - libstdcxx >=15
     - cli11 ==2.7.2
+    - dcmtk ==3.7.0
     - libtorch ==2.14.1 cpu_mkl*
     - nlohmann_json ==3.12.0
+    - readstat ==1.1.9
     - tomlplusplus ==3.3.0
     - zlib ==1.3.2
 

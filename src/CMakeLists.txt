@@ -27,6 +27,13 @@ target_link_libraries(medley_core
 target_link_libraries(medley_core PUBLIC nlohmann_json::nlohmann_json
                                   PRIVATE tomlplusplus::tomlplusplus)
 target_include_directories(medley_core SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
+# DICOM, and the files of Excel, Stata, SPSS and SAS.
+find_path(OPENJPEG_INCLUDE_DIR openjpeg.h PATH_SUFFIXES openjpeg-2.5 REQUIRED)
+target_include_directories(medley_core SYSTEM PRIVATE ${OPENJPEG_INCLUDE_DIR})
+foreach(name dcmjpeg dcmjpls dcmdata oflog ofstd openjp2 pugixml readstat)
+  find_library(MEDLEY_${name}_LIBRARY ${name} REQUIRED)
+  target_link_libraries(medley_core PRIVATE ${MEDLEY_${name}_LIBRARY})
+endforeach()
 target_precompile_headers(medley_core PRIVATE ${common_headers})
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Lets ccache reuse what was built on the precompiled header.

@@ -1,6 +1,7 @@
 // Samples, as a method sees them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -27,7 +28,14 @@ struct SampleType {
 };
 
 /// What is learnt from the samples. It decides the targets, the loss and the measures.
-enum class TaskKind : uint8_t { kClassification };
+enum class TaskKind : uint8_t { kClassification, kMultilabel, kRegression, kSurvival };
+
+/// An input of a table that is the product of two others.
+struct Interaction {
+  int64_t input = 0;
+  std::array<int64_t, 2> factors{};
+  std::array<double, 2> offsets{};  ///< What standardising took from each factor.
+};
 
 /// The value of a fully lit pixel.
 inline constexpr float kWhite = 255;
@@ -67,6 +75,11 @@ class View {
   int64_t classes() const;
   int64_t label(int64_t position) const;
   std::vector<int64_t> labels() const;
+  /// For any task but classification, float64 [samples, targets]: a 0 or 1 for each label, the standardised number to
+  /// predict, or the time and then 1 for an event or 0 for censoring.
+  Array targets() const;
+  /// A number for each sample, which those of one `split.group` share. Empty if there are no groups.
+  std::vector<int64_t> groups() const;
   /// The number of samples in each class, for at least `classes` of them: a head may have room for more than the data
   /// has.
   std::vector<int64_t> histogram(int64_t classes = 0) const;
@@ -75,8 +88,9 @@ class View {
   Image image(int64_t position) const;
   /// Writes an image, such as an augmented one, as the network should see it.
   void scale(const Image& image, float* out) const;
-  /// Of a table: for each categorical column, the input that stands for its commonest value.
+  /// Of a table: for each categorical column, the input that stands for its reference level.
   const std::vector<int64_t>& reference_columns() const;
+  const std::vector<Interaction>& interactions() const;
   /// The samples at `positions`.
   View part(std::span<const int64_t> positions) const;
 

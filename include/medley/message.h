@@ -69,6 +69,11 @@ inline constexpr const char* kAlonePredictor = "alone";
 /// left out, and −1 an estimate that the data does not bound. Beside it, "logistic" says whether the fit is made, and
 /// "counts" [any, classes] has the rows of each class.
 inline constexpr const char* kCoefficients = "coefficients";
+/// For another task it has a row for each output, and these stand beside it: whether the fit is made; the degrees of
+/// freedom of Student's t for its intervals, or 0; and for survival each input's z-score against proportional hazards.
+inline constexpr const char* kFitted = "fitted";
+inline constexpr const char* kFreedom = "freedom";
+inline constexpr const char* kHazardTrends = "hazard_trends";
 
 /// Everything that a method sends, declared before anything runs.
 struct Protocol {

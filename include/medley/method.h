@@ -210,6 +210,9 @@ struct Method {
   bool exact_sums = false;
   /// Whether it has a predictor kAlonePredictor and falls back on it, so that train.safeguard has nothing to add.
   bool safeguards_itself = false;
+  /// Whether it needs no classes, and so runs on regression, multi-label and survival data too. Its predictors must
+  /// then be Rules, and `Setup::classes` is the number of outputs.
+  bool any_task = false;
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

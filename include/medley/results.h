@@ -31,10 +31,16 @@ T value_of(const Named<T>& values, std::string_view name) {
 
 /// How the models did on one evaluation set.
 struct SetScores {
-  Figure accuracy;             ///< Of the method's own predictor.
+  Figure accuracy;             ///< Of the method's own predictor. Only classification has one.
   Named<Figure> by_predictor;  ///< The accuracy of each, that one first.
   Named<Figure> measures;      ///< The task's other measures, such as "auc".
 
+  Named<Named<Figure>> measures_by_predictor;  ///< On test data, for any task but classification.
+
+  /// The accuracy, or else the task's first measure, with its name. More is better.
+  std::pair<std::string, Figure> headline() const {
+    return accuracy || measures.empty() ? std::pair<std::string, Figure>("accuracy", accuracy) : measures.front();
+  }
   bool empty() const { return !accuracy && by_predictor.empty() && measures.empty(); }
 };
 
@@ -154,6 +160,8 @@ struct RunSummary {
   std::vector<std::array<int64_t, 3>> confusion;  ///< The true class, the predicted one, and the test samples.
   std::vector<ReliabilityBin> reliability;
   Figure majority_accuracy;
+  int64_t test_samples =
+      0;  ///< Over all clients, even those that keep their own scores. 0 in an earlier release's run.
   std::optional<BestRound> best_round;
   bool stopped_early = false;
   std::string digest;  ///< The hash of every party's final state.
@@ -166,6 +174,86 @@ struct RunSummary {
   std::optional<PrivacySpent> privacy;
 };
 
+/// A figure with its 95% interval and its standard error, where it has them.
+struct Interval {
+  double value = 0;
+  Figure low;
+  Figure high;
+  Figure error;
+};
+
+struct CurvePoint {
+  double x = 0;
+  double y = 0;
+  Figure low;
+  Figure high;
+  Figure samples;    ///< Behind the point, or still at risk.
+  Figure threshold;  ///< The risk from which the outcome is predicted.
+};
+
+using Curve = std::vector<CurvePoint>;
+
+/// How one output did on some test samples.
+struct PerformanceRow {
+  static constexpr const char* kAll = "all";
+  static constexpr const char* kSubgroup = "subgroup";
+  static constexpr const char* kSite = "site";
+
+  std::string scope = kAll;
+  std::string name;    ///< Of the subgroup or the site.
+  std::string output;  ///< The positive class, a label, or the target's column.
+  int64_t samples = 0;
+  std::optional<int64_t> events;
+  Named<Interval> measures;
+  Named<Curve> curves;  ///< Only on all samples.
+};
+
+/// performance/performance.json. docs/clinical.md defines its measures and curves.
+struct Performance {
+  std::string task;
+  std::string predictor;
+  int round = 0;
+  Names notes;  ///< How the figures were made, and how exact they are.
+  std::vector<PerformanceRow> rows;
+
+  /// For each output that has one.
+  Numbers thresholds() const;
+};
+
+struct Coefficient {
+  std::string term;
+  std::optional<Interval> estimate;  ///< In the columns' own units. Nothing if the data does not give one.
+  Figure p;
+  Figure hazards_p;  ///< Against the hypothesis that its hazard ratio is the same at all times.
+};
+
+/// performance/coefficients.json.
+struct Coefficients {
+  std::string task;
+  Names notes;
+  std::vector<Coefficient> rows;
+};
+
+/// How an exported model did on labelled data.
+struct ModelEvaluation {
+  std::string task;
+  int64_t samples = 0;
+  SetScores scores;
+  std::optional<Performance> performance;  ///< Nothing for several classes of which none is the positive one.
+
+  std::string json() const;
+};
+
+/// Within a folder of results: those two records, and each figure and table as a file.
+inline constexpr const char* kPerformanceFolder = "performance";
+
+/// Nothing if the folder has none. They throw InputError if the file is damaged.
+std::optional<Performance> find_performance(const fs::path& folder);
+std::optional<Coefficients> find_coefficients(const fs::path& folder);
+
+/// Its measures with their intervals, for a terminal.
+std::string describe_performance(const Performance& performance);
+
 /// The page in the folder of a run or a comparison.
 inline constexpr const char* kReportFile = "report.html";
 
@@ -176,6 +264,9 @@ bool holds_run(const fs::path& folder);
 RunSummary read_summary(const fs::path& run_folder);
 /// A last line that is still being written is left out.
 std::vector<RoundMetrics> read_metrics(const fs::path& run_folder);
+
+/// "accuracy 84.21%" or "C-index 0.731". Empty if it is not known.
+std::string describe_headline(const SetScores& scores);
 
 /// A row for each client and then the totals, for a terminal.
 std::string describe_run(const RunSummary& summary);

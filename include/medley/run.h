@@ -149,7 +149,7 @@ struct ModelOrigin {
 ModelOrigin export_model(const fs::path& folder, const ExportRequest& request, const fs::path& out,
                          const RunOptions& options = {});
 
-/// An entry for each sample. A class is kNoClass where it is not known.
+/// An entry for each sample. A class is kNoClass where it is not known, and for another task there are none.
 struct Predictions {
   Names classes;
   Names samples;          ///< Where each came from: "cat.png", "a.csv:12" or "a.npz[11]".
@@ -157,8 +157,9 @@ struct Predictions {
   Names ids;
   std::vector<int64_t> predicted;
   std::vector<int64_t> labels;
-  Names columns;  ///< Of `values`. For classification they are "p(NAME)", each class's probability.
-  Array values;   ///< float64 [samples, columns]
+  Names
+      columns;  ///< Of `values`: "p(NAME)" for each class or label, "predicted", or "log_hazard" and "relative_hazard".
+  Array values;  ///< float64 [samples, columns]
 
   std::string csv() const;
 };
@@ -166,5 +167,19 @@ struct Predictions {
 /// Applies an exported model to a file, a folder or arrays, with or without labels.
 Predictions predict(const fs::path& model, const fs::path& data, const RunOptions& options = {});
 Predictions predict(const fs::path& model, const Arrays& arrays, const RunOptions& options = {});
+
+struct EvaluationRequest {
+  fs::path data;
+  Arrays arrays;               ///< In place of `data`.
+  std::optional<Names> where;  ///< In place of the `data.where` that the model was trained under.
+  fs::path out;                ///< A new folder for a report, with its figures and tables. It may be left empty.
+};
+
+/// Scores an exported model on labelled data, such as that of another hospital.
+ModelEvaluation evaluate(const fs::path& model, const EvaluationRequest& request, const RunOptions& options = {});
+
+/// Leaves out each client in turn, and scores the others' model on all of its rows. The runs go under `out`, beside a
+/// report, and those that are there already are taken up.
+Performance validate(const Study& study, const fs::path& out, const RunOptions& options = {});
 
 }  // namespace medley

@@ -10,8 +10,13 @@
 
 namespace medley {
 
-/// Writes a config file, for `data` or, if that is empty, to start from. It never overwrites.
-void init(const std::string& data, const fs::path& config, std::FILE* out, const RunOptions& options = {});
+struct InitRequest {
+  std::string data;  ///< To look at. Without it, the config is only one to start from.
+  Names settings;    ///< Each is KEY=VALUE. They replace guesses, and go into the config.
+};
+
+/// Writes a config file. It never overwrites.
+void init(const InitRequest& request, const fs::path& config, std::FILE* out, const RunOptions& options = {});
 
 /// Shows the split, the models, every message, and what a run will need. It trains nothing.
 void check(const Study& study, std::FILE* out, const RunOptions& options = {});

@@ -18,7 +18,7 @@ namespace medley {
 
 struct Batch {
   Tensor inputs;         ///< float32 [n, ...]
-  Tensor labels;         ///< int64 [n]
+  Tensor labels;         ///< int64 [n], or for any task but classification as View::targets() has them
   Tensor class_weights;  ///< float32 [classes] in the cross-entropy, if they are not all 1.
   TaskKind task = TaskKind::kClassification;
 };

@@ -11,8 +11,11 @@ namespace medley {
 void audit_uploads(const fs::path& folder, const AuditEffort& effort, std::FILE* out, const RunOptions& options) {
   ApiCall call(options);
   const RunFolder opened = RunFolder::open(folder);
+  const Experiment experiment = opened.load_experiment(call.methods(), std::nullopt);
+  if (!experiment.classifies())
+    throw InputError("the audit's attacks need classes, and the run's task is {}", experiment.task().name());
   const Json found = audit::audit_run(
-      opened.load_experiment(call.methods(), std::nullopt), opened,
+      experiment, opened,
       {effort.clients, effort.targets, effort.steps, options.workers > 0 ? options.workers : available_cores()},
       [&](size_t done, size_t all) { call.observer().note(fmt::format("audited {} of {} clients", done, all)); },
       [&](const std::string& text) { call.observer().warning(text); });

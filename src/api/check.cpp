@@ -32,14 +32,29 @@ std::string class_mix(const View& data, const Names& names) {
   return held.size() > kMostShown ? fmt::format("{}and {} more", text, held.size() - kMostShown) : text;
 }
 
+// What another task has in place of that.
+std::string target_mix(const Experiment& experiment, const View& data) {
+  if (data.size() == 0) return "";
+  const Tensor targets = to_host_tensor(data.targets());
+  const TargetScale& scale = experiment.data_summary.target_scale;
+  if (data.task() == TaskKind::kSurvival) return report::count_of(targets.select(1, 1).sum().item<int64_t>(), "event");
+  if (data.task() == TaskKind::kMultilabel)
+    return fmt::format("{:.2f} labels a row", targets.sum(1).mean().item<double>());
+  return fmt::format("mean {:.4g}", targets.mean().item<double>() * scale.deviation + scale.mean);
+}
+
 void print_split(const Experiment& experiment, std::FILE* out) {
   constexpr int kMostShown = 100;
   const Dataset& data = *experiment.corpus.data;
   const Setup& setup = experiment.setup;
-  fmt::print(out, "Data: {}\n{} samples of {}, {} classes\n\nSplit: {}, {} clients, {} in each round\n",
+  fmt::print(out, "Data: {}\n{} samples of {}, {}\n\nSplit: {}, {} clients, {} in each round\n",
              printable(setup.config[options::kDataPath]), with_commas(data.size()), fmt::join(data.sample_shape(), "×"),
-             data.classes, setup.config.name_of(options::kScheme), setup.clients, experiment.cohort_size());
-  Table table({">client", "model", ">train", ">validation", ">test", "training classes (class:count)"});
+             experiment.classifies()
+                 ? fmt::format("{} classes", data.classes)
+                 : fmt::format("{} of {}", experiment.task().name(), printable(first_few(data.class_names))),
+             setup.config.name_of(options::kScheme), setup.clients, experiment.cohort_size());
+  Table table({">client", "model", ">train", ">validation", ">test",
+               experiment.classifies() ? "training classes (class:count)" : "training targets"});
   std::array<int64_t, 3> totals{};
   for (int client = 0; client < setup.clients; ++client) {
     const Share& share = experiment.split.shares[client];
@@ -49,7 +64,9 @@ void print_split(const Experiment& experiment, std::FILE* out) {
     if (client >= kMostShown) continue;
     table.add({experiment.data_summary.clients[client].name, setup.network_of(client).name(), with_commas(sizes[0]),
                with_commas(sizes[1]), with_commas(sizes[2]),
-               class_mix(experiment.training_data(client), experiment.data_summary.class_names)});
+               experiment.classifies()
+                   ? class_mix(experiment.training_data(client), experiment.data_summary.class_names)
+                   : target_mix(experiment, experiment.training_data(client))});
   }
   table.add({"all", "", with_commas(totals[0]), with_commas(totals[1]), with_commas(totals[2])});
   fmt::print(out, "{}", table.text());

@@ -7,6 +7,7 @@
 #include "data/download/catalogue.h"
 #include "data/download/download.h"
 #include "data/first_config.h"
+#include "data/reading_options.h"
 #include "data/sources/load.h"
 #include "data/split/partition.h"
 #include "federation/plan/options.h"
@@ -57,10 +58,14 @@ void try_split(Corpus& corpus, const std::string& toml, const Methods& methods) 
 
 }  // namespace
 
-void init(const std::string& data, const fs::path& config, std::FILE* out, const RunOptions& options) {
+void init(const InitRequest& request, const fs::path& config, std::FILE* out, const RunOptions& options) {
   const ApiCall call(options);
   const std::string file = config;
   if (fs::exists(file)) refuse_existing(file);
+  const std::string& data = request.data;
+  Config given(all_options(call.methods()));
+  for (const std::string& setting : request.settings) given.assign(setting);
+  if (data.empty() && !request.settings.empty()) throw InputError("those flags describe data, so name it with --from");
   if (data.empty()) {
     write_new(file, blank_config());
     fmt::print(out, "Wrote {}. Next: medley data get fashion-mnist && medley run {}\n", printable(file),
@@ -68,8 +73,12 @@ void init(const std::string& data, const fs::path& config, std::FILE* out, const
     return;
   }
   const auto [path, name] = locate(data, fs::weakly_canonical(fs::absolute(file)).parent_path());
-  Corpus corpus = load_data(path, Reading{.purpose = Purpose::kFirstLook});
-  const FirstConfig first = first_config_for(corpus, name);
+  Reading reading = Reading::from(given);
+  reading.purpose = Purpose::kFirstLook;
+  reading.task_is_open =
+      !given.given(medley::options::kTask) && reading.classifies() && !given.given(medley::options::kPositive);
+  Corpus corpus = load_data(path, reading);
+  const FirstConfig first = first_config_for(corpus, name, given);
   try_split(corpus, first.config, call.methods());
   write_new(file, first.config);
   for (const std::string& finding : first.findings) fmt::print(out, "{}\n", printable(abridged(finding)));

@@ -105,6 +105,12 @@ void print_disclosures(const sites::SiteData& site_data, const Experiment& exper
                with_commas(data_summary.clients[site].validation_samples));
     fmt::print(out, "After each round: the SHA-256 of its saved state, and its number of training samples\n");
   }
+  if (wire::may_mask_evaluation(experiment.config())) {
+    fmt::print(out, "{}\n",
+               policy.releases_evaluation()
+                   ? "Its own scores and curves, since the policy has may_send_unmasked"
+                   : "Its own scores and curves stay here: the steps of evaluation are answered only under masks");
+  }
   fmt::print(out, "If it sits a step out: the reason, such as too few samples\n");
   fmt::print(out, "When a step asks for it, with sizes as they are if no site has more classes or samples:\n{}",
              table.text());

@@ -32,7 +32,7 @@ void compare_command(const Arguments& arguments, const RunOptions& options) {
 
 std::vector<Flag> with_result_flags(std::vector<Flag> flags) {
   flags.push_back({.name = "--measure",
-                   .help = "What to compare by; by default accuracy",
+                   .help = "What to compare by; by default accuracy, or for another task R², micro F1 or the C-index",
                    .value = "NAME",
                    .choices = measure_names()});
   flags.push_back({.name = "--best-round", .help = "Take each run's best round on validation data, not its last"});
@@ -52,6 +52,12 @@ void report_command(const Arguments& arguments, const RunOptions& options) {
       throw InputError("{} is for a comparison, and {} holds one run", flag.name, folder.string());
   }
   report_run(folder);
+  print_path("Report", folder / kReportFile);
+}
+
+void validate_command(const Arguments& arguments, const RunOptions& options) {
+  const fs::path folder = arguments.text("--out");
+  fmt::print("{}", describe_performance(validate(study_in(arguments), folder, options)));
   print_path("Report", folder / kReportFile);
 }
 
@@ -77,6 +83,14 @@ Commands compare_commands() {
                 workers_flag(),
                 device_flag()}),
            compare_command},
+          {"validate",
+           "Leave out each site in turn, and score the others' model on it",
+           {config_flag(),
+            set_flag(),
+            {.name = "--out", .help = "The folder for the runs and the report", .value = "DIR", .required = true},
+            workers_flag(),
+            device_flag()},
+           validate_command},
           {"report", "Write report.html for a run or a comparison, even one that is still going",
            with_result_flags({{.name = "DIR", .help = "The folder of the run or the comparison", .required = true}}),
            report_command}};

@@ -16,6 +16,7 @@ void export_command(const Arguments& arguments, const RunOptions& options) {
 
 void tell_accuracy(const Predictions& predictions, Observer& observer) {
   const int64_t samples = std::ssize(predictions.samples);
+  if (predictions.predicted.empty()) return;
   if (const int64_t unscored = std::ranges::count(predictions.predicted, kNoClass); unscored > 0)
     observer.warning(fmt::format("{} of the samples have no prediction, because their scores are not finite",
                                  with_commas(unscored)));
@@ -41,6 +42,18 @@ void predict_command(const Arguments& arguments, const RunOptions& options) {
   tell_accuracy(predictions, *options.observer);
 }
 
+void evaluate_command(const Arguments& arguments, const RunOptions& options) {
+  const EvaluationRequest request{
+      .data = arguments.text("DATA"),
+      .where = arguments.has("--where") ? std::optional(arguments.all("--where")) : std::nullopt,
+      .out = arguments.text("--out")};
+  const ModelEvaluation found = evaluate(arguments.text("MODEL"), request, options);
+  fmt::print("{}", found.json());
+  std::fflush(stdout);
+  if (found.performance && !request.out.empty())
+    options.observer->note("Report: " + fs::absolute(request.out / kReportFile).string());
+}
+
 }  // namespace
 
 Commands export_commands() {
@@ -53,10 +66,20 @@ Commands export_commands() {
             {"--best", "Take the round that was best on validation data, and not the last"}},
            export_command},
           {"predict",
-           "Classify new files with an exported model, and print CSV",
+           "Predict for new files with an exported model, and print CSV",
            {{.name = "MODEL", .help = "A folder that medley export wrote", .required = true},
             {.name = "DATA", .help = "A file or a folder, with or without labels", .required = true}},
-           predict_command}};
+           predict_command},
+          {"evaluate",
+           "Score an exported model on labelled data, and print JSON",
+           {{.name = "MODEL", .help = "A folder that medley export wrote", .required = true},
+            {.name = "DATA", .help = "A file or a folder, with its labels or targets", .required = true},
+            {.name = "--where",
+             .help = "Use the rows that meet this, in place of the model's data.where",
+             .value = "CONDITION",
+             .repeated = true},
+            {"--out", "A new folder for a report, with its figures and tables", "DIR"}},
+           evaluate_command}};
 }
 
 }  // namespace medley::cli

@@ -37,6 +37,7 @@ void join_command(const Arguments& arguments, const RunOptions& options) {
   const SiteResult result = take_part(join, party_in(arguments), options);
   fmt::print("The federation finished after {} rounds, with the digest {}\n", result.rounds, printable(result.digest));
   if (result.accuracy) fmt::print("Accuracy at {}: {:.2f}%\n", result.name, 100 * *result.accuracy);
+  if (fs::exists(result.folder / kReportFile)) print_path("Its own figures", result.folder / kReportFile);
   if (!result.model.empty()) print_path("Its model, for `medley predict`", result.model);
   verify_ledger(result.folder, stdout);
 }

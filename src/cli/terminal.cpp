@@ -48,7 +48,7 @@ void StatusLine::print(const std::string& text) {
 
 std::string TerminalObserver::status(double done, int rounds) const {
   std::string text = fmt::format("round {}/{}", static_cast<int>(done), rounds);
-  if (accuracy_) text += fmt::format("  accuracy {:.2f}%", 100 * *accuracy_);
+  if (!headline_.empty()) text += "  " + headline_;
   if (const double covered = done - done_at_first_.value_or(done); covered > 0) {
     const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count();
     text += fmt::format("  {} left", human_duration(elapsed / covered * (rounds - done)));
@@ -66,12 +66,12 @@ void TerminalObserver::progress(double done, int rounds) {
 
 void TerminalObserver::run_started(const fs::path& /*folder*/) {
   done_at_first_.reset();
-  accuracy_.reset();
+  headline_.clear();
 }
 
 void TerminalObserver::round_ended(const RoundMetrics& metrics, int rounds) {
   // A line that stays must not show an earlier round's figure.
-  if (!metrics.scores.test.empty() || !line_.live()) accuracy_ = metrics.scores.test.accuracy;
+  if (!metrics.scores.test.empty() || !line_.live()) headline_ = describe_headline(metrics.scores.test);
   if (!line_.live()) return line_.print(status(metrics.round, rounds));
   progress(metrics.round, rounds);
 }
@@ -86,6 +86,8 @@ void print_path(std::string_view title, const fs::path& path) {
 
 void print_run(const RunResult& result, const RunOptions& options) {
   fmt::print("{}{}", describe_run(result.summary), options.profile ? '\n' + describe_profile(result.folder) : "");
+  if (const std::optional<Performance> performance = find_performance(result.folder))
+    fmt::print("{}", describe_performance(*performance));
   print_path("Run folder", result.folder);
 }
 

@@ -46,7 +46,7 @@ class TerminalObserver : public Observer {
   StatusLine line_;
   std::chrono::steady_clock::time_point began_;
   std::optional<double> done_at_first_;
-  std::optional<double> accuracy_;
+  std::string headline_;
 };
 
 /// "Run folder: /the/whole/path", on standard output.

@@ -9,7 +9,19 @@ void check_command(const Arguments& arguments, const RunOptions& options) {
 }
 
 void init_command(const Arguments& arguments, const RunOptions& options) {
-  init(arguments.text("--from"), arguments.has("--out") ? arguments.text("--out") : "medley.toml", stdout, options);
+  InitRequest request{.data = arguments.text("--from")};
+  const Names labels = arguments.all("--label");
+  if (labels.size() > 1 || (!labels.empty() && arguments.text("--task") == "multilabel")) {
+    request.settings.push_back("data.labels=" + to_toml(labels));
+  } else if (!labels.empty()) {
+    request.settings.push_back("data.label=" + to_toml(labels.front()));
+  }
+  for (const std::string key : {"client", "task", "time", "event"}) {
+    if (arguments.has("--" + key))
+      request.settings.push_back(fmt::format("data.{}={}", key, to_toml(arguments.text("--" + key))));
+  }
+  std::ranges::copy(arguments.all("--set"), std::back_inserter(request.settings));
+  init(request, arguments.has("--out") ? arguments.text("--out") : "medley.toml", stdout, options);
 }
 
 void data_get_command(const Arguments& arguments, const RunOptions& options) {
@@ -42,6 +54,18 @@ Commands data_commands() {
   return {{"init",
            "Write a config to start from",
            {{"--from", "Look at this file, folder or known data set, and write a config for it", "DATA"},
+            {.name = "--label",
+             .help = "The column to predict; give several for multi-label data",
+             .value = "COLUMN",
+             .repeated = true},
+            {"--client", "The column that names each row's site", "COLUMN"},
+            {.name = "--task",
+             .help = "What to learn; by default the columns decide",
+             .value = "TASK",
+             .choices = {"classification", "multilabel", "regression", "survival"}},
+            {"--time", "For survival: the column of times", "COLUMN"},
+            {"--event", "For survival: the column that is 1 for an event and 0 for censoring", "COLUMN"},
+            set_flag(),
             {"--out", "The file to write, which must not exist; by default medley.toml", "FILE"}},
            init_command},
           {"data get",

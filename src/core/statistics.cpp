@@ -3,6 +3,7 @@
 #include <boost/math/distributions/binomial.hpp>
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 namespace medley {
@@ -31,8 +32,44 @@ std::optional<Estimate> estimate(const std::vector<double>& values) {
   return result;
 }
 
+double two_sided_p(double value, double degrees_of_freedom) {
+  if (degrees_of_freedom < 1 || !std::isfinite(value)) return std::erfc(std::abs(value) / std::numbers::sqrt2);
+  return 2 * cdf(boost::math::students_t(degrees_of_freedom), -std::abs(value));
+}
+
+std::optional<Interval> random_effects_mean(std::vector<Interval> studies) {
+  std::erase_if(studies, [](const Interval& study) { return study.error.value_or(0) <= 0; });
+  if (studies.size() < 2) return std::nullopt;
+  // The sum of the weights times some value, with this variance between studies.
+  const auto weighted = [&](double between, const auto& value_of) {
+    double sum = 0;
+    for (const Interval& study : studies) {
+      const double weight = 1 / (std::pow(study.error.value_or(0), 2) + between);
+      sum += weight * value_of(study.value, weight);
+    }
+    return sum;
+  };
+  const auto one = [](double /*value*/, double /*weight*/) { return 1.0; };
+  const auto itself = [](double value, double /*weight*/) { return value; };
+  const double total = weighted(0, one);
+  const double fixed = weighted(0, itself) / total;
+  const double q = weighted(0, [&](double value, double /*weight*/) { return std::pow(value - fixed, 2); });
+  const double squares = weighted(0, [](double /*value*/, double weight) { return weight; });
+  const double between = std::max((q - static_cast<double>(studies.size() - 1)) / (total - squares / total), 0.0);
+  const double mean = weighted(between, itself) / weighted(between, one);
+  const double error = 1 / std::sqrt(weighted(between, one));
+  return Interval{mean, mean - kNormal95 * error, mean + kNormal95 * error, error};
+}
+
+double round_step_above(double least) {
+  const double power = std::pow(10.0, std::floor(std::log10(least)));
+  for (const double factor : {1, 2, 5}) {
+    if (factor * power >= least * (1 - 1e-9)) return factor * power;
+  }
+  return 10 * power;
+}
+
 std::pair<double, double> wilson_interval(double share, int64_t samples) {
-  constexpr double kNormal95 = 1.959963984540054;
   const double weight = kNormal95 * kNormal95 / static_cast<double>(samples);
   const double centre = (share + weight / 2) / (1 + weight);
   const double margin = std::sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight);

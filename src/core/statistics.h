@@ -9,6 +9,9 @@
 
 namespace medley {
 
+/// The z for which the normal distribution has 95% of its weight between −z and z.
+inline constexpr double kNormal95 = 1.959963984540054;
+
 /// The plain mean of the values that are there.
 std::optional<double> mean_of(const std::vector<std::optional<double>>& values);
 
@@ -17,6 +20,17 @@ std::optional<Estimate> estimate(const std::vector<double>& values);
 
 /// The t for which Student's distribution has 95% of its weight between −t and t.
 double student_95(int degrees_of_freedom);
+
+/// The chance of a value at least as far from 0, by Student's distribution or, with no degrees of freedom, the normal
+/// one.
+double two_sided_p(double value, double degrees_of_freedom = 0);
+
+/// The mean of some studies' estimates by DerSimonian and Laird's random effects. Those without a standard error are
+/// left out, and it needs two others.
+std::optional<Interval> random_effects_mean(std::vector<Interval> studies);
+
+/// The least of 1, 2 or 5 times a power of ten that is at least as large.
+double round_step_above(double least);
 
 /// Wilson's 95% interval for a share that was measured on this many samples.
 std::pair<double, double> wilson_interval(double share, int64_t samples);

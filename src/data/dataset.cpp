@@ -126,6 +126,26 @@ std::vector<int64_t> View::labels() const {
   return all;
 }
 
+const std::vector<Interaction>& View::interactions() const { return data_->interactions; }
+
+Array View::targets() const {
+  const int64_t width = data_->targets.shape().back();
+  Array targets(DType::kFloat64, {size(), width});
+  auto out = targets.values<double>().begin();
+  for (const int64_t row : rows_) {
+    for (const double value : data_->targets.values<double>().subspan(row * width, width))
+      *out++ = (value - data_->target_scale.mean) / data_->target_scale.deviation;
+  }
+  return targets;
+}
+
+std::vector<int64_t> View::groups() const {
+  std::vector<int64_t> all;
+  if (!data_ || data_->groups.empty()) return all;
+  std::ranges::transform(rows_, std::back_inserter(all), [&](int64_t row) { return data_->groups[row]; });
+  return all;
+}
+
 View View::part(std::span<const int64_t> positions) const {
   Rows rows(positions.size());
   std::ranges::transform(positions, rows.begin(), [&](int64_t position) { return rows_[position]; });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -26,12 +27,23 @@ struct Scaling {
   void apply(const Image& image, float* out) const;
 };
 
+/// Which of `evaluate.subgroups` a row is in.
+using Subgroups = std::bitset<kMaxSubgroups>;
+
+/// A network learns (target − mean) / deviation. Only regression changes these.
+struct TargetScale {
+  double mean = 0;
+  double deviation = 1;
+
+  bool operator==(const TargetScale&) const = default;
+};
+
 /// Labelled samples in memory.
 struct Dataset {
   /// [n, ...]. uint8 pixels are scaled when a batch is read; float32 values have been scaled already.
   Array samples;
-  std::vector<int64_t> labels;
-  int64_t classes = 0;
+  std::vector<int64_t> labels;      ///< All 0 unless the task is classification.
+  int64_t classes = 0;              ///< Or for another task, the outputs that it needs.
   int64_t official_test = 0;        ///< How many of the last rows came from the publisher's test files.
   int64_t official_validation = 0;  ///< And how many just before those from validation files.
   Scaling scaling;
@@ -40,8 +52,13 @@ struct Dataset {
   int64_t vocabulary = 0;
   std::vector<std::string> class_names;  ///< One for each class, or none.
   bool on_disk = false;  ///< The samples are a read-only map of a file, and take no memory of their own.
-  /// Of a table: for each categorical column, the input that stands for its commonest value.
+  /// Of a table: for each categorical column, the input that stands for its reference level.
   std::vector<int64_t> reference_columns;
+  std::vector<Interaction> interactions;
+  Array targets;  ///< As View::targets() has them, but in their own unit. NaN where new data has none.
+  TargetScale target_scale;
+  std::vector<int64_t> groups;       ///< For each row, the group from 0 that must stay together with it. Or empty.
+  std::vector<Subgroups> subgroups;  ///< For each row, or empty.
 
   int64_t size() const { return std::ssize(labels); }
   Shape sample_shape() const { return {samples.shape().begin() + 1, samples.shape().end()}; }
@@ -97,7 +114,6 @@ struct Corpus {
   std::vector<std::string> warnings;
   std::vector<std::string> client_names;  ///< One for each of the shares, or none.
   bool uncut = false;  ///< The files do not say which rows are for testing, so the shares hold them all for training.
-  std::vector<int64_t> groups;  ///< For each row, the group from 0 that must stay together with it. Or empty.
   std::vector<int64_t>
       overlaps;  ///< For each window, how many of those just before it share readings with it. Or empty.
   std::shared_ptr<const Preparation> preparation;  ///< How the files were read, and what has been fitted to them.

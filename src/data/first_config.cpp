@@ -2,11 +2,13 @@
 
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "core/files.h"
 #include "core/text.h"
 #include "data/benchmarks/benchmarks.h"
 #include "data/reading.h"
+#include "data/reading_options.h"
 #include "formats/tables/cells.h"
 #include "medley/errors.h"
 
@@ -16,21 +18,65 @@ namespace {
 // A config as it is written, a line at a time.
 class Page {
  public:
-  void table(std::string_view name) { text_ += fmt::format("\n[{}]\n", name); }
-  void set(std::string_view key, const Value& value, std::string_view why = "") { line("", key, value, why); }
-  void offer(std::string_view key, const Value& value, std::string_view why) { line("# ", key, value, why); }
-  void set_if_any(std::string_view key, const Names& names, std::string_view why) {
+  void table(const std::string& name) {
+    current_ = std::ranges::find(tables_, name, &Table::name) - tables_.begin();
+    if (current_ == tables_.size()) tables_.push_back({name});
+  }
+  void set(const std::string& key, const Value& value, const std::string& why = "") { put({key, to_toml(value), why}); }
+  void offer(const std::string& key, const Value& value, const std::string& why) {
+    put({key, to_toml(value), why, true});
+  }
+  void set_if_any(const std::string& key, const Names& names, const std::string& why) {
     if (!names.empty()) set(key, names, why);
   }
-  const std::string& text() const { return text_; }
 
- private:
-  void line(std::string_view start, std::string_view key, const Value& value, std::string_view why) {
-    const std::string setting = fmt::format("{}{} = {}", start, key, to_toml(value));
-    text_ += why.empty() ? setting + '\n' : fmt::format("{:<30}  # {}\n", setting, why);
+  /// Adds the keys that a config has been given, in place of any that are here but the lists that a look has added to.
+  void take(const Config& given) {
+    const std::string toml = given.to_toml([&](const Declaration& option) { return given.given(option); });
+    table("");
+    for (const auto part : std::views::split(toml, '\n')) {
+      const std::string line(part.begin(), part.end());
+      if (line.starts_with('[')) table(line.substr(1, line.size() - 2));
+      const size_t equals = line.find(" = ");
+      if (equals == std::string::npos || line.starts_with("ignore =") || line.starts_with("categorical =")) continue;
+      put({line.substr(0, equals), line.substr(equals + 3)});
+    }
   }
 
-  std::string text_ = "# `medley check` shows what this file means, and `medley list options` gives every key.\n";
+  std::string text() const {
+    std::string text = "# `medley check` shows what this file means, and `medley list options` gives every key.\n";
+    for (const Table& each : tables_) {
+      if (!each.name.empty()) text += fmt::format("\n[{}]\n", each.name);
+      for (const Line& line : each.lines) {
+        const std::string setting = fmt::format("{}{} = {}", line.offered ? "# " : "", line.key, line.value);
+        text += line.why.empty() ? setting + '\n' : fmt::format("{:<30}  # {}\n", setting, line.why);
+      }
+    }
+    return text;
+  }
+
+ private:
+  struct Line {
+    std::string key;
+    std::string value;
+    std::string why;
+    bool offered = false;
+  };
+  struct Table {
+    std::string name;
+    std::vector<Line> lines;
+  };
+
+  void put(Line line) {
+    std::vector<Line>& lines = tables_[current_].lines;
+    const auto found = std::ranges::find(lines, line.key, &Line::key);
+    if (found == lines.end()) return lines.push_back(std::move(line));
+    line.why = found->why;
+    *found = std::move(line);
+  }
+
+  std::vector<Table> tables_{{}};
+  size_t current_ = 0;
 };
 
 std::string some_of(const Names& names) {
@@ -43,7 +89,7 @@ std::string likely_positive(const Dataset& data) {
   const auto is_negative = [](const std::string& name) {
     const std::vector<std::string> words = words_of_name(name);
     return !words.empty() && is_listed(words.front(),
-                                       " 0 no non not n false neg negative healthy normal benign b control "
+                                       " 0 no non not n false neg negative healthy normal benign b control independent "
                                        "controls absent absence none ok good pass alive survived ham ");
   };
   const Names& names = data.class_names;
@@ -92,19 +138,41 @@ std::string samples_in_words(const Corpus& corpus) {
   }
 }
 
-Names findings_in(const Corpus& corpus) {
-  const Dataset& data = *corpus.data;
-  const Reading& reading = corpus.preparation->reading;
-  Names found{fmt::format("Samples: {} {}", with_commas(data.size()), samples_in_words(corpus))};
-  if (data.official_test > 0) found.back() += fmt::format(", {} of them for testing", with_commas(data.official_test));
+std::string targets_in_words(const Dataset& data, const Reading& reading) {
+  const std::span<const double> values = data.targets.values<double>();
+  const auto sum_of = [&](int64_t column) {
+    double sum = 0;
+    for (size_t at = column; at < values.size(); at += data.targets.shape()[1]) sum += values[at];
+    return with_commas(std::llround(sum));
+  };
+  const auto [least, greatest] = std::ranges::minmax(values);
+  if (data.task == TaskKind::kRegression)
+    return fmt::format("Target in \"{}\": from {:.6g} to {:.6g}", reading.label, least, greatest);
+  if (data.task == TaskKind::kSurvival)
+    return fmt::format("Survival: {} events in \"{}\", with times up to {:.6g} in \"{}\"", sum_of(1), reading.event,
+                       greatest, reading.time);
+  Names labels;
+  for (const std::string& name : data.class_names)
+    labels.push_back(fmt::format("{} ({})", name, sum_of(std::ssize(labels))));
+  return "Labels: " + some_of(labels);
+}
+
+std::string classes_in_words(const Dataset& data, const Reading& reading) {
   std::vector<int64_t> counts(data.classes);
   for (const int64_t label : data.labels) ++counts[label];
   Names classes;
   for (size_t i = 0; i < counts.size(); ++i)
     classes.push_back(fmt::format("{} ({})", data.class_names.empty() ? std::to_string(i) : data.class_names[i],
                                   with_commas(counts[i])));
-  found.push_back(
-      fmt::format("Classes{}: {}", reading.label.empty() ? "" : " in \"" + reading.label + '"', some_of(classes)));
+  return fmt::format("Classes{}: {}", reading.label.empty() ? "" : " in \"" + reading.label + '"', some_of(classes));
+}
+
+Names findings_in(const Corpus& corpus) {
+  const Dataset& data = *corpus.data;
+  const Reading& reading = corpus.preparation->reading;
+  Names found{fmt::format("Samples: {} {}", with_commas(data.size()), samples_in_words(corpus))};
+  if (data.official_test > 0) found.back() += fmt::format(", {} of them for testing", with_commas(data.official_test));
+  found.push_back(reading.classifies() ? classes_in_words(data, reading) : targets_in_words(data, reading));
   Names clients;
   for (size_t i = 0; i < corpus.shares.size(); ++i) {
     const Share& share = corpus.shares[i];
@@ -134,6 +202,7 @@ void write_columns(const Corpus& corpus, Page& page) {
   page.set_if_any("text", reading.text.value_or(Names()), "the columns to learn from");
   page.set_if_any("categorical", reading.categorical.value_or(Names()), "add columns whose numbers are codes");
   page.set_if_any("ignore", reading.ignore, "columns that are not used");
+  page.set_if_any("optional", reading.optional, "columns that some files lack");
   if (corpus.data->modality != Modality::kTable) return;
   if (reading.categorical == Names()) page.offer("categorical", Names(), "columns whose numbers are codes");
   page.offer("missing", Names{"-9"}, "beside an empty cell, ?, NA, NaN and NULL");
@@ -145,13 +214,19 @@ void write_data(const Corpus& corpus, const std::string& path, Page& page) {
   page.table("data");
   page.set("path", path);
   if (!reading.samples.empty()) page.set("samples", reading.samples, "the array of samples");
+  if (!reading.classifies()) page.set("task", options::kTaskNames[static_cast<size_t>(reading.task)]);
   if (!reading.label.empty()) page.set("label", reading.label, "what to predict");
+  page.set_if_any("labels", reading.labels, "what to predict, each 0 or 1");
+  if (!reading.time.empty()) page.set("time", reading.time, "to the event, or to the end of follow-up");
+  if (!reading.event.empty()) page.set("event", reading.event, "1 for an event, 0 for censoring");
+  if (!reading.images.empty()) page.set("images", reading.images, "names each row's image");
+  if (!reading.images.empty()) page.set_if_any("ignore", reading.ignore, "columns that are not used");
   if (!reading.client.empty()) page.set("client", reading.client, "who holds each sample");
   if (!reading.side.empty()) page.set("side", reading.side, "which rows are for training and testing");
   if (!reading.id.empty()) page.set("id", reading.id, "names each row; never an input");
   page.set_if_any("folders", reading.folders, "what the folders stand for; a group stays on one side");
-  const Names rules = listed_classes(corpus);
-  if (rules.empty() && corpus.data->class_names.size() == 2)
+  const Names rules = reading.merge.empty() ? listed_classes(corpus) : Names();
+  if (reading.classifies() && rules.empty() && corpus.data->class_names.size() == 2)
     page.set("positive", likely_positive(*corpus.data), "the class that sensitivity is about");
   if (!rules.empty()) {
     page.set("merge", rules, "from classes.txt");
@@ -182,9 +257,13 @@ void write_dealing(int64_t clients, Page& page) {
 void write_split(const Corpus& corpus, Page& page) {
   const Reading& reading = corpus.preparation->reading;
   page.table("split");
-  const int64_t units = corpus.groups.empty() ? corpus.data->size() : std::ranges::max(corpus.groups) + 1;
-  if (corpus.shares.empty()) {
-    write_dealing(std::clamp<int64_t>(units / 100, 2, 10), page);
+  const int64_t units = corpus.data->groups.empty() ? corpus.data->size() : std::ranges::max(corpus.data->groups) + 1;
+  const int64_t clients = std::clamp<int64_t>(units / 100, 2, 10);
+  if (corpus.shares.empty() && reading.classifies()) {
+    write_dealing(clients, page);
+  } else if (corpus.shares.empty()) {
+    page.set("scheme", "iid", "rows are dealt at random");
+    page.set("clients", clients);
   } else {
     page.set("scheme", "natural", "the clients that the data names");
   }
@@ -219,11 +298,12 @@ Page first_lines() {
 
 }  // namespace
 
-FirstConfig first_config_for(const Corpus& corpus, const std::string& path) {
+FirstConfig first_config_for(const Corpus& corpus, const std::string& path, const Config& given) {
   Page page = first_lines();
   write_data(corpus, path, page);
   write_split(corpus, page);
   write_training(corpus.data->modality, page);
+  page.take(given);
   return {.findings = findings_in(corpus), .config = page.text()};
 }
 

@@ -13,8 +13,9 @@ struct FirstConfig {
   std::string config;
 };
 
-/// For a corpus that was read for a first look. `path` is what the config calls the data.
-FirstConfig first_config_for(const Corpus& corpus, const std::string& path);
+/// For a corpus that was read for a first look. `path` is what the config calls the data. What is `given` goes into it
+/// too.
+FirstConfig first_config_for(const Corpus& corpus, const std::string& path, const Config& given);
 
 /// For no data in particular.
 std::string blank_config();

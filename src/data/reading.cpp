@@ -42,9 +42,52 @@ const Names& folders_in(const Config& config) {
   return parts;
 }
 
+// A key of another task would do nothing.
+void refuse_other_tasks_keys(const Config& config) {
+  const TaskKind task = task_in(config);
+  const auto only_for = [&](bool fits, const Declarations& keys) {
+    for (const Declaration* key : keys) {
+      if (!fits && config.given(*key))
+        config.refuse(*key,
+                      fmt::format("it does not apply to data.task = \"{}\"", kTaskNames[static_cast<size_t>(task)]));
+    }
+  };
+  only_for(task == TaskKind::kClassification, {&kPositive, &kClassNames, &kMerge, &kMostClasses});
+  only_for(task == TaskKind::kClassification || task == TaskKind::kRegression, {&kLabel});
+  only_for(task == TaskKind::kMultilabel, {&kLabels});
+  only_for(task == TaskKind::kSurvival, {&kTime, &kEvent});
+}
+
 }  // namespace
 
+TaskKind task_in(const Config& config) {
+  if (config.given(kTask))
+    return static_cast<TaskKind>(std::ranges::find(kTaskNames, config[kTask]) - kTaskNames.begin());
+  if (config.given(kTime) || config.given(kEvent)) return TaskKind::kSurvival;
+  return config.given(kLabels) ? TaskKind::kMultilabel : TaskKind::kClassification;
+}
+
+std::vector<std::pair<std::string, const char*>> Reading::target_columns() const {
+  if (task == TaskKind::kSurvival) return {{time, "data.time"}, {event, "data.event"}};
+  if (task != TaskKind::kMultilabel) return {{label, "data.label"}};
+  std::vector<std::pair<std::string, const char*>> all;
+  for (const std::string& name : labels.empty() ? Names{""} : labels) all.emplace_back(name, "data.labels");
+  return all;
+}
+
+Names Reading::output_names() const {
+  if (!classes.empty()) return classes;  // those of an exported model
+  return task == TaskKind::kMultilabel ? labels : Names{task == TaskKind::kSurvival ? event : label};
+}
+
+int64_t InputFit::plain_inputs() const {
+  int64_t count = std::ssize(mean) + std::ssize(gaps);
+  for (const Categories& column : categories) count += std::ssize(column.buckets);
+  return count;
+}
+
 Reading Reading::from(const Config& config) {
+  refuse_other_tasks_keys(config);
   if (config[kChannels] == 2) config.refuse(kChannels, "it is 1 for grey or 3 for colour");
   if (config.given(kWindowStep) && !config.given(kWindow)) config.refuse(kWindowStep, "it needs data.window");
   Reading reading{.rules = if_given(config, kRules).value_or(kNewestRules),
@@ -54,6 +97,11 @@ Reading Reading::from(const Config& config) {
                   .folders = folders_in(config),
                   .samples = config[kSamples],
                   .label = config[kLabel],
+                  .task = task_in(config),
+                  .labels = config[kLabels],
+                  .time = config[kTime],
+                  .event = config[kEvent],
+                  .images = config[kImages],
                   .client = config[kClient],
                   .group = config[kSplitGroup],
                   .side = config[kSide],
@@ -71,6 +119,14 @@ Reading Reading::from(const Config& config) {
                   .categorical = if_given(config, kCategorical),
                   .text = if_given(config, kText),
                   .ignore = config[kIgnore],
+                  .sheet = config[kSheet],
+                  .optional = config[kOptional],
+                  .dates = config[kDates],
+                  .date_format = config[kDateFormat],
+                  .where = config[kWhere],
+                  .subgroups = config[kSubgroups],
+                  .reference = config[kReference],
+                  .interactions = config[kInteractions],
                   .length = config[kLength],
                   .vocabulary = config[kVocabulary],
                   .window = config[kWindow],
@@ -88,6 +144,7 @@ void Reading::pin(Config& config) const {
   config.set(kRules, rules);
   if (kind) config.set(kKind, kKindNames[static_cast<size_t>(*kind)]);
   if (!label.empty()) config.set(kLabel, label);
+  if (!subgroups.empty()) config.set(kSubgroups, subgroups);
   if (!classes.empty()) config.set(kClassNames, classes);
   // A config's line may hold only so many dots. Without this key, the same columns are found again.
   constexpr int64_t kMostDots = 900;
@@ -99,6 +156,10 @@ void Reading::pin(Config& config) const {
   if (pixel_range)
     config.set(kPixelRange, Numbers{static_cast<double>(pixel_range->low), static_cast<double>(pixel_range->high)});
 }
+
+bool has_second_rules(const Config& config) { return !config.given(kRules) || config[kRules] > 1; }
+
+bool has_robust_errors(const Config& config) { return config.given(kSplitGroup) && has_second_rules(config); }
 
 void keep_stored_rules(Config& config) { config.set_default(kRules, int64_t{1}); }
 

@@ -40,6 +40,12 @@ struct Reading {
   std::optional<Modality> kind;
   std::string samples;
   std::string label;
+  TaskKind task = TaskKind::kClassification;
+  bool task_is_open = false;  ///< On a first look: nothing has named the task.
+  Names labels;
+  std::string time;
+  std::string event;
+  std::string images;
   std::string client;
   std::string group;
   std::string side;
@@ -58,6 +64,15 @@ struct Reading {
   std::optional<Names> categorical;
   std::optional<Names> text;
   Names ignore;
+  std::string sheet;
+  Names optional;
+  Names dates;
+  std::string date_format;
+  Names where;
+  bool where_is_binding = false;  ///< New data must have its columns.
+  Names subgroups;
+  Names reference;
+  Names interactions;
   int64_t length = 200;
   int64_t vocabulary = 32'000;
   int64_t window = 0;
@@ -70,11 +85,24 @@ struct Reading {
 
   bool needs_labels() const { return purpose != Purpose::kUnlabelled; }
   bool guesses() const { return purpose == Purpose::kFirstLook; }
+  bool classifies() const { return task == TaskKind::kClassification; }
+  /// The columns of what is to be predicted, each with the key that names it.
+  std::vector<std::pair<std::string, const char*>> target_columns() const;
+  /// Of a task other than classification: what each output of a network is about.
+  Names output_names() const;
 
   static Reading from(const Config& config);
   /// Records in a config what a reader worked out, so that other files are read alike under it.
   void pin(Config& config) const;
 };
+
+/// The config's task, which without `data.task` follows from the keys that name its targets.
+TaskKind task_in(const Config& config);
+
+/// Runs and kits under the first rules send what they always did: no sums for curves, robust errors or masked scores.
+bool has_second_rules(const Config& config);
+/// Whether standard errors allow for the clusters of `split.group`.
+bool has_robust_errors(const Config& config);
 
 /// For the config of a run or a kit, which keeps the rules that it was made under. The first recorded none.
 void keep_stored_rules(Config& config);
@@ -95,6 +123,11 @@ struct InputFit {
   std::vector<int64_t> gaps;  ///< The numeric columns that have a second input, which is 1 where they are missing.
   std::vector<Categories> categories;
   std::vector<int64_t> words;  ///< The bucket of each word that has a token id, commonest first.
+  std::vector<std::pair<int64_t, int64_t>>
+      products;  ///< Of a table: the last inputs, each the product of two earlier ones.
+
+  /// The number of a table's inputs before those.
+  int64_t plain_inputs() const;
 };
 
 /// Where a sample came from.
@@ -112,8 +145,8 @@ struct Place {
 /// What a corpus knows of its way from the files to the networks.
 struct Preparation {
   Reading reading;
-  /// The reader's samples need a InputFit. A raw table is float64 [numbers, then hashes of categories], raw windows are
-  /// float32 unless they need float64, both with NaN where a value is missing, and raw text is float32 [each word's
+  /// The reader's samples need an InputFit. A raw table is float64 [numbers, then hashes of categories], raw windows
+  /// are float32 unless they need float64, both with NaN where a value is missing, and raw text is float32 [each word's
   /// bucket + 1, then zeros].
   bool raw = false;
   std::vector<InputFit> fits;  ///< Once fitted: one for all, or one for each client.
@@ -124,6 +157,8 @@ struct Preparation {
   Names ids;  ///< Of unlabelled data: each row's value in the column of `data.id`, if it has that column.
   /// Of unlabelled data: each row's class, or −1. Empty if the data set's own labels are the classes.
   std::vector<int64_t> truth;
+  std::vector<bool> eligible;  ///< Of unlabelled data: whether each row is within `data.where`. Empty if all are.
+  Names unapplied;             ///< Of unlabelled data: says which conditions and subgroups it has no columns for.
 
   /// Where a row came from.
   std::string place_of(int64_t row) const;

@@ -13,6 +13,8 @@ namespace options {
 
 /// The names of the modalities, in their order.
 inline const Names kKindNames{"image", "table", "sensor", "text"};
+/// And those of the tasks.
+inline const Names kTaskNames{"classification", "multilabel", "regression", "survival"};
 
 inline const Option<int64_t> kRules{"data.rules", std::nullopt,
                                     "The version of the rules by which files are read and fitted. By default the "
@@ -38,10 +40,45 @@ inline const Option<std::string> kKind{"data.kind", std::nullopt,
                                        one_of(kKindNames)};
 inline const Option<std::string> kSamples{
     "data.samples", std::nullopt, "The array that holds the samples. By default `x`, `data`, `images` or the like."};
-inline const Option<std::string> kLabel{
-    "data.label", std::nullopt,
-    "The column or array that holds the labels. By default `label`, `class`, `target` or the like; failing those, "
-    "a table's last or first column."};
+inline const Option<std::string> kTask{
+    "data.task", std::nullopt,
+    "What is [learnt](clinical.md). By default classification, unless `data.labels` or `data.time` is given.",
+    one_of(kTaskNames)};
+inline const Option<Names> kLabels{"data.labels", std::nullopt,
+                                   "Multi-label: the columns of the labels, each 0 or 1, or one array of them."};
+inline const Option<std::string> kTime{"data.time", std::nullopt,
+                                       "Survival: the column or array of the times to the event or to censoring."};
+inline const Option<std::string> kEvent{"data.event", std::nullopt,
+                                        "Survival: the column or array that is 1 for an event and 0 for censoring."};
+inline const Option<std::string> kImages{
+    "data.images", std::nullopt,
+    "A table's column that names each row's image, from the table's folder. The networks then see only the images."};
+inline const Option<std::string> kSheet{"data.sheet", std::nullopt, "The sheet of a workbook. By default the first."};
+inline const Option<Names> kWhere{
+    "data.where", std::nullopt,
+    R"(Conditions that a table's row must all meet to be used, as in `["age >= 18", "ward = A, B"]`.)"};
+inline const Option<Names> kOptional{
+    "data.optional", std::nullopt,
+    "Columns that a file or a site may lack. All of its rows then count as missing there."};
+inline const Option<Names> kDates{"data.dates", std::nullopt,
+                                  "Columns of dates, which are read as days since 1 January 1970."};
+inline const Option<std::string> kDateFormat{
+    "data.date_format", std::nullopt,
+    R"(How dates are written, as in `"%d.%m.%Y"`. The form 2024-01-31 is always read.)"};
+inline const Option<Names> kReference{
+    "data.reference", std::nullopt,
+    R"(The levels that categories are compared with, as in `["sex = F"]`. By default each column's commonest.)"};
+inline const Option<Names> kInteractions{
+    "data.interactions", std::nullopt,
+    R"(Products of two columns to learn from too, as in `["age * sex", "age * age"]`.)"};
+inline const Option<Names> kSubgroups{
+    "evaluate.subgroups", std::nullopt,
+    R"(Rows whose performance is also reported apart: conditions such as `"age >= 65"`, or a column for each of its )"
+    "values."};
+inline const Option<std::string> kLabel{"data.label", std::nullopt,
+                                        "The column or array that holds the labels, or for regression the number to "
+                                        "predict. By default `label`, `class`, `target` or the like; failing those, "
+                                        "a table's last or first column."};
 inline const Option<std::string> kClient{
     "data.client", std::nullopt,
     "The column or array that names each row's client. By default each file or folder is a client, if there are "
@@ -129,6 +166,10 @@ inline const Option<std::string> kSplitGroup{
     "split.group", std::nullopt,
     "A column or array, such as the patient. Rows that agree in it stay on one side of every split, and the split's "
     "counts and fractions are then of groups."};
+inline const Option<std::string> kLeaveOut{
+    "split.leave_out", std::nullopt,
+    "A client, by name or number, whose rows are all for testing, while all the others' rows are for training. "
+    "`medley validate` leaves out each in turn."};
 inline const Option<bool> kKeepSides{
     "split.keep_sides", std::nullopt,
     "Whether rows stay on the side that the data gives them when they are dealt to clients. By default they do under "

@@ -60,11 +60,19 @@ class Reader {
             .preprocessing = manifest_.at("preprocessing"),
             .model = Model(graph, why_not_on_cpu(*graph) ? Executor::kTorch : Executor::kCpu,
                            tensors_in(kWeights, parameters)),
-            .rule = rule_for(*graph, std::ssize(classes))};
+            .rule = rule_for(*graph, std::ssize(classes)),
+            .positive = positive_among(classes),
+            .thresholds = manifest_.value("thresholds", Numbers())};
   }
 
  private:
   std::string source(const char* file) const { return (folder_ / file).string(); }
+
+  // Where none is written down, it is the second of two.
+  std::optional<int64_t> positive_among(const Names& classes) const {
+    const auto found = std::ranges::find(classes, manifest_.value("positive", classes.size() == 2 ? classes[1] : ""));
+    return found == classes.end() ? std::nullopt : std::optional(found - classes.begin());
+  }
 
   std::string bytes_of(const char* file, int64_t limit) const {
     std::string bytes = read_file(folder_ / file, limit);
@@ -132,6 +140,8 @@ void write_export(const Exported& exported, const fs::path& folder) {
       {"rule", {{"kind", kRuleNames[static_cast<size_t>(exported.rule.kind)]}, {"scale", exported.rule.scale}}},
       {"sha256", Json::object()},
       {"preprocessing", exported.preprocessing}};
+  if (exported.positive) manifest["positive"] = exported.classes.at(*exported.positive);
+  if (!exported.thresholds.empty()) manifest["thresholds"] = exported.thresholds;
   for (const auto& [name, bytes] : files) manifest["sha256"][name] = sha256_of(bytes);
   files.emplace_back(kOnnx, to_onnx(exported));
   files.emplace_back(kManifest, json_text(manifest, 1));  // last, since it is what makes the folder an export

@@ -14,6 +14,8 @@ struct Exported {
   Json preprocessing;  ///< From files to the network's inputs, as data/fitting/preprocessing.h has it.
   Model model;
   Rule rule;
+  std::optional<int64_t> positive;  ///< Among the classes.
+  Numbers thresholds;  ///< For the positive class or for each label, as validation data chose them. Or empty.
 };
 
 /// Throws InputError unless `folder` is absent or empty: nothing that is there is ever overwritten.

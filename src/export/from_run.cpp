@@ -27,7 +27,7 @@ int find_client(const DataSummary& data_summary, const std::string& word) {
 }
 
 Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
-                       const std::string& predictor) {
+                       const fs::path& results, const std::string& predictor) {
   const std::string& method = experiment.method.name;
   const Names& declared = experiment.protocol.predictors;
   const std::string name = predictor.empty() ? declared.front() : lower_case(predictor);
@@ -55,6 +55,8 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
   Json preprocessing = preprocessing_of(experiment.corpus, client);
   auto classes = preprocessing.at("classes").get<Names>();
   while (std::ssize(classes) < experiment.setup.classes) classes.push_back(std::to_string(classes.size()));
+  const std::optional<Performance> performance = find_performance(results);
+  const bool measured = performance && performance->predictor == name && performance->round == round;
   const std::string& own_name = experiment.data_summary.clients[client].name;
   return {.origin = {{"medley", version()},
                      {"method", method},
@@ -66,13 +68,15 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
           .classes = std::move(classes),
           .preprocessing = std::move(preprocessing),
           .model = model,
-          .rule = fixed ? Rule() : *rule};
+          .rule = fixed ? Rule() : *rule,
+          .positive = experiment.positive,
+          .thresholds = measured ? performance->thresholds() : Numbers()};
 }
 
 Exported export_from_run(const Experiment& experiment, const RunFolder& folder, int client,
                          const std::string& predictor, Moment moment, const Warn& warn) {
   const Trained trained = trained_predictors(experiment, folder, client, moment, warn);
-  return exported_from(experiment, client, trained.round, trained.predictors, predictor);
+  return exported_from(experiment, client, trained.round, trained.predictors, folder.path(), predictor);
 }
 
 }  // namespace medley

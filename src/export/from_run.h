@@ -10,8 +10,9 @@ namespace medley {
 int find_client(const DataSummary& data_summary, const std::string& word);
 
 /// A client's predictor of this name, or with an empty name the method's own. Throws InputError if it has no such one.
+/// It takes its thresholds from the performance in the folder `results`, if that is of this predictor and round.
 Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
-                       const std::string& predictor = "");
+                       const fs::path& results, const std::string& predictor = "");
 
 /// The same from a run's checkpoint.
 Exported export_from_run(const Experiment& experiment, const RunFolder& folder, int client,

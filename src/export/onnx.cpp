@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "data/fitting/preprocessing.h"
 #include "export/onnx_layers.h"
 #include "image/image.h"
 #include "medley/run.h"
@@ -65,7 +66,14 @@ std::string table_inputs(GraphWriter& w, const Json& fit, ElementType type) {
     ++column;
   }
   if (!codes.empty()) parts.push_back(as_float(w.op("Equal", {columns(sources), w.constant(Array::from(codes))})));
-  return w.op("Concat", parts, {{"axis", 1}});
+  std::string inputs = w.op("Concat", parts, {{"axis", 1}});
+  if (!fit.contains("products")) return inputs;
+  const auto factors = [&](size_t which) {
+    Shape places;
+    for (const Json& pair : fit.at("products")) places.push_back(pair.at(which));
+    return w.op("Gather", {inputs, w.integers(places)}, {{"axis", 1}});
+  };
+  return w.op("Concat", {inputs, w.op("Mul", {factors(0), factors(1)})}, {{"axis", 1}});
 }
 
 // Declares the model's input, and returns the network's.
@@ -99,6 +107,28 @@ std::string add_rule(GraphWriter& w, const Rule& rule, const Outputs& network) {
   return w.op("Sub", {constant(barred), w.op("ReduceSumSquare", {gaps}, {{"axes", Shape{2}}, {"keepdims", 0}})});
 }
 
+// Task::predictions.
+void add_outputs(GraphWriter& w, const Exported& exported, const std::string& scores) {
+  const Shape shape{std::ssize(exported.classes)};
+  switch (task_of(exported.preprocessing)) {
+    case TaskKind::kClassification:
+      w.output("probabilities", w.op("Softmax", {scores}), kFloat, shape);
+      return w.output("class", w.op("ArgMax", {scores}, {{"axis", 1}, {"keepdims", 0}}), kInt64, {});
+    case TaskKind::kMultilabel:
+      return w.output("probabilities", w.op("Sigmoid", {scores}), kFloat, shape);
+    case TaskKind::kSurvival:
+      return w.output("log_hazard", scores, kFloat, shape);
+    case TaskKind::kRegression: {
+      // In float64, since the target may have a large offset.
+      const auto constant = [&](const char* name) {
+        return w.constant(Array::from(Numbers{exported.preprocessing.at("target").at(name).get<double>()}));
+      };
+      const std::string scaled = w.op("Mul", {w.op("Cast", {scores}, {{"to", kDouble}}), constant("std")});
+      return w.output("predicted", w.op("Add", {scaled, constant("mean")}), kDouble, shape);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace onnx
 
@@ -107,9 +137,7 @@ std::string to_onnx(const Exported& exported) {
   GraphWriter w;
   const Graph& graph = exported.model.graph();
   const Outputs network = add_network(w, exported.model, add_preprocessing(w, exported.preprocessing));
-  const std::string scores = add_rule(w, exported.rule, network);
-  w.output("probabilities", w.op("Softmax", {scores}), kFloat, {std::ssize(exported.classes)});
-  w.output("class", w.op("ArgMax", {scores}, {{"axis", 1}, {"keepdims", 0}}), kInt64, {});
+  add_outputs(w, exported, add_rule(w, exported.rule, network));
   w.output("features", network.features, kFloat, {graph.feature_width()});
   return w.model(graph.name(), std::string(version()),
                  {{"classes", json_text(exported.classes)},

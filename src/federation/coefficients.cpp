@@ -1,8 +1,12 @@
 #include "federation/coefficients.h"
 
+#include <cmath>
+
+#include "core/statistics.h"
 #include "core/text.h"
 #include "data/fitting/encoding.h"
 #include "data/reading_options.h"
+#include "records/performance.h"
 #include "report/table_formats.h"
 #include "report/wording.h"
 
@@ -47,23 +51,79 @@ std::vector<Regressor> regressors_of(const Preparation& preparation, int64_t inp
   const Names categorical = preparation.reading.categorical.value_or(Names());
   for (size_t i = 0; i < fit.categories.size(); ++i)
     add_levels(categorical.at(i), fit.categories[i], preparation.levels.at(i), all);
+  for (const auto& [a, b] : fit.products)
+    all.push_back({fmt::format("{} * {}", all[a].name, all[b].name), all[a].unit * all[b].unit});
   return all;
-}
-
-Names row_for(const std::string& term, double estimate, double error) {
-  constexpr double kNormal975 = 1.959963984540054;
-  Names cells{term};
-  for (const double value : {estimate, error, estimate - kNormal975 * error, estimate + kNormal975 * error})
-    cells.push_back(fmt::format("{:.8g}", value));
-  return cells;
 }
 
 std::optional<std::string> why_none(const Experiment& experiment, const Message& last) {
   if (experiment.config()[options::kScaling] == Scope::kClient)
     return "each site scales its columns in its own way, so a coefficient has no unit. See data.scaling";
-  if (last["logistic"].item<bool>()) return std::nullopt;
-  return "the pooled logistic regression is not fitted. It needs an answer from every site in it, and one stage of "
-         "data";
+  if (last[experiment.classifies() ? "logistic" : kFitted].item<bool>()) return std::nullopt;
+  return fmt::format(
+      "the pooled {}regression is not fitted. It needs an answer from every site in it, and one stage of data",
+      experiment.classifies() ? "logistic " : "");
+}
+
+// The rows of the estimates that are listed, and what turns each into a change in the outcome.
+struct Outcomes {
+  std::vector<int64_t> rows;
+  double unit = 1;
+  std::string meaning;
+};
+
+Outcomes outcomes_of(const Experiment& experiment, const Message& last) {
+  const Names& names = experiment.data_summary.class_names;
+  if (experiment.classifies()) {
+    const Array held = to_array(last["counts"].sum(0).nonzero());
+    const std::span<const int64_t> classes = held.values<int64_t>();
+    const bool reversed = classes.size() == 2 && experiment.positive == classes[0];
+    return {.rows = {classes.begin() + 1, classes.end()},
+            .unit = reversed ? -1.0 : 1.0,
+            .meaning = fmt::format("the log odds of {} against {}",
+                                   classes.size() == 2 ? names.at(classes[reversed ? 0 : 1]) : "each class",
+                                   names.at(classes[reversed ? 1 : 0]))};
+  }
+  Outcomes outcomes{.unit = experiment.data_summary.target_scale.deviation, .meaning = "the log odds of each label"};
+  for (int64_t row = 0; row < std::ssize(names); ++row) outcomes.rows.push_back(row);
+  if (experiment.setup.task == TaskKind::kRegression) outcomes.meaning = "the changes in " + names.front();
+  if (experiment.setup.task == TaskKind::kSurvival) outcomes.meaning = "the log hazard ratios of " + names.front();
+  return outcomes;
+}
+
+Names notes_on(const Experiment& experiment, const Outcomes& outcomes) {
+  const bool cox = experiment.setup.task == TaskKind::kSurvival;
+  Names notes{fmt::format(
+      "The coefficients are {}, for one unit of each column. The fit has no penalty, uses the training and validation "
+      "rows, and gives each site {}.",
+      outcomes.meaning, cox ? "a baseline hazard of its own, with Efron's ties" : "an intercept of its own")};
+  if (has_robust_errors(experiment.config()))
+    notes.push_back(fmt::format("The standard errors are robust to the clusters of {} within each site.",
+                                experiment.config()[options::kSplitGroup]));
+  return notes;
+}
+
+std::string csv_of(const Coefficients& coefficients) {
+  Table table({"term", ">estimate", ">std_error", ">low", ">high"});
+  for (const Coefficient& row : coefficients.rows) {
+    Names cells{row.term};
+    const Interval found = row.estimate.value_or(Interval());
+    for (const Figure& value : {row.estimate ? Figure(found.value) : Figure(), found.error, found.low, found.high})
+      cells.push_back(value ? fmt::format("{:.8g}", *value) : "");
+    table.add(cells);
+  }
+  return report::as_csv(table);
+}
+
+// At 5% for all terms together, by Bonferroni's correction.
+Names without_proportional_hazards(const Coefficients& coefficients) {
+  const auto tested = static_cast<double>(
+      std::ranges::count_if(coefficients.rows, [](const Coefficient& row) { return row.hazards_p.has_value(); }));
+  Names terms;
+  for (const Coefficient& row : coefficients.rows) {
+    if (row.hazards_p.value_or(1) * tested < 0.05 && row.hazards_p) terms.push_back(row.term);
+  }
+  return terms;
 }
 
 }  // namespace
@@ -82,35 +142,47 @@ void write_coefficients(const Experiment& experiment, const Message& last, const
   const Tensor errors = last[kCoefficients][1].cpu();
   const std::vector<Regressor> regressors =
       regressors_of(experiment.corpus.preparation ? *experiment.corpus.preparation : Preparation(), estimates.size(1));
-  const Array held = to_array(last["counts"].sum(0).nonzero());
-  const std::span<const int64_t> classes = held.values<int64_t>();
-  const Names& names = experiment.data_summary.class_names;
-  Table table({"term", ">estimate", ">std_error", ">low", ">high"});
-  const bool reversed = classes.size() == 2 && experiment.positive == classes[0];
+  const Outcomes outcomes = outcomes_of(experiment, last);
+  const double freedom = last.fields().contains(kFreedom) ? last[kFreedom].item<double>() : 0;
+  const double reach = freedom >= 1 ? student_95(static_cast<int>(std::min(freedom, 1e9))) : kNormal95;
+  Coefficients all{.task = std::string(experiment.task().name()), .notes = notes_on(experiment, outcomes)};
   Names aliased;
   Names unbounded;
-  for (const int64_t label : classes.subspan(1)) {
+  for (const int64_t outcome : outcomes.rows) {
+    const std::string suffix =
+        outcomes.rows.size() > 1 ? fmt::format(" [{}]", experiment.data_summary.class_names.at(outcome)) : "";
     for (int64_t input = 0; input < estimates.size(1); ++input) {
       const auto& [name, unit, reference] = regressors.at(input);
       if (reference) continue;
-      const std::string term = classes.size() > 2 ? fmt::format("{} [{}]", name, names.at(label)) : name;
-      const auto error = errors[label][input].item<double>();
-      if (error <= 0) (error == 0 ? aliased : unbounded).push_back(term);
-      table.add(error > 0
-                    ? row_for(term, estimates[label][input].item<double>() / (reversed ? -unit : unit), error / unit)
-                    : Names{term, "", "", "", ""});
+      Coefficient& row = all.rows.emplace_back(name + suffix);
+      const auto standard_error = errors[outcome][input].item<double>();
+      if (standard_error <= 0) {
+        (standard_error == 0 ? aliased : unbounded).push_back(row.term);
+        continue;
+      }
+      const double value = estimates[outcome][input].item<double>() * outcomes.unit / unit;
+      const double error = standard_error * std::abs(outcomes.unit) / unit;
+      row.estimate = {value, value - reach * error, value + reach * error, error};
+      row.p = two_sided_p(value / error, freedom);
+      if (last.fields().contains(kHazardTrends)) row.hazards_p = two_sided_p(last[kHazardTrends][input].item<double>());
     }
   }
-  write_atomically(folder / kFile, report::as_csv(table));
-  observer.note(fmt::format("{} has the log odds of {} against {}", kFile,
-                            classes.size() == 2 ? names.at(classes[reversed ? 0 : 1]) : "each class",
-                            names.at(classes[reversed ? 1 : 0])));
-  const auto warn_of = [&](const Names& terms, std::string_view why) {
-    if (!terms.empty())
-      observer.warning(fmt::format("{} has no estimate for {}: {}", kFile, report::list_of(terms), why));
+  observer.note(fmt::format("{} has {}", kFile, outcomes.meaning));
+  const auto warn_of = [&](const Names& terms, std::string_view start, std::string_view why) {
+    if (terms.empty()) return;
+    const std::string text = fmt::format("{} for {}: {}", start, report::list_of(terms), why);
+    observer.warning(text);
+    all.notes.push_back((text.starts_with(kFile) ? text : report::capitalised(text)) + '.');
   };
-  warn_of(aliased, "each is constant within sites, or follows from the columns before it");
-  warn_of(unbounded, "each separates the classes or nearly repeats other columns, so the data does not bound it");
+  const std::string none = fmt::format("{} has no estimate", kFile);
+  warn_of(aliased, none, "each is constant within sites, or follows from the columns before it");
+  warn_of(unbounded, none,
+          fmt::format("each separates the {} or nearly repeats other columns, so the data does not bound it",
+                      experiment.classifies() ? "classes" : "outcomes"));
+  warn_of(without_proportional_hazards(all), "the hazards are not proportional",
+          "each ratio changes with time, so its estimate is an average over the follow-up");
+  write_atomically(folder / kFile, csv_of(all));
+  write_coefficients(all, folder);
 }
 
 }  // namespace medley

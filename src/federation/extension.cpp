@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "data/options.h"
+#include "data/reading.h"
 #include "data/scenario/scenario_options.h"
 #include "data/sources/source.h"
 #include "data/split/partition.h"
@@ -63,6 +64,9 @@ std::pair<Experiment, RunFolder> begin_extension(const RunFolder& earlier, const
   RunFolder::require_free(path);
   const RunFolder::Origin origin = earlier.origin(methods);
   if (origin.served) throw InputError("{} is a server's run, and its models are at the sites", earlier.path().string());
+  if (task_in(origin.config) != TaskKind::kClassification)
+    throw InputError("{} is not a run of classification, and only those have stages to add to",
+                     earlier.path().string());
   Checkpoints checkpoints(earlier.checkpoints());
   const Manifest manifest = final_state(earlier, checkpoints, origin.config[kRounds]);
   const int clients = static_cast<int>(manifest.parties.size()) - 1;

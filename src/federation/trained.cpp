@@ -77,8 +77,12 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Mani
   return trained;
 }
 
+Manifest last_checkpoint(const Plan& plan, const RunFolder& folder) {
+  return checkpoint_at(Moment::kLast, plan, folder, {});
+}
+
 Message last_for_evaluation(const Plan& plan, const RunFolder& folder) {
-  return restored_server(plan, folder, checkpoint_at(Moment::kLast, plan, folder, {}))->for_evaluation();
+  return restored_server(plan, folder, last_checkpoint(plan, folder))->for_evaluation();
 }
 
 void train_next_round(const Experiment& experiment, const RunFolder& folder, const Manifest& manifest, int client,

@@ -23,6 +23,9 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client
 /// The same from one of the folder's checkpoints.
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client);
 
+/// Throws InputError if there is none.
+Manifest last_checkpoint(const Plan& plan, const RunFolder& folder);
+
 /// What the server would send for evaluation after the folder's last checkpoint.
 Message last_for_evaluation(const Plan& plan, const RunFolder& folder);
 

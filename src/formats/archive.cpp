@@ -21,7 +21,7 @@ constexpr int64_t kBlockBytes = int64_t{1} << 18U;
 
 bool is_zip(const fs::path& file) {
   const std::string extension = lower_case(file.extension().string());
-  return extension == ".zip" || extension == ".npz";
+  return extension == ".zip" || extension == ".npz" || extension == ".xlsx" || extension == ".xlsm";
 }
 
 // gzip goes through zlib, which verifies the checksum that libarchive ignores. Other files pass through it unchanged.

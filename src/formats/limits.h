@@ -12,6 +12,7 @@ inline constexpr int64_t kMaxSampleValues = int64_t{1} << 22U;
 inline constexpr int64_t kMaxRows = 100'000'000;
 inline constexpr int64_t kMaxClasses = 10'000;
 inline constexpr int64_t kMaxClients = 100'000;
+inline constexpr int64_t kMaxSubgroups = 64;
 
 /// Input that is past one of these limits, as it would still be with more of it.
 class PastLimit : public InputError {

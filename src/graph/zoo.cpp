@@ -90,9 +90,9 @@ Group transformers(std::string name, int layers, int heads) {
   return group;
 }
 
-using ClientPool = std::vector<std::string>;
+using Members = std::vector<std::string>;
 
-ClientPool operator+(ClientPool first, const ClientPool& second) {
+Members operator+(Members first, const Members& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
@@ -199,9 +199,9 @@ const std::vector<Architecture>& architectures() {
 }
 
 const std::vector<Group>& groups() {
-  static const ClientPool htfe4{"cnn4", "googlenet", "mobilenetv2", "resnet18"};
-  static const ClientPool deep{"resnet34", "resnet50", "resnet101", "resnet152"};
-  static const ClientPool sensors{"sensor2-s1", "sensor2-s2", "sensor2-s3"};
+  static const Members htfe4{"cnn4", "googlenet", "mobilenetv2", "resnet18"};
+  static const Members deep{"resnet34", "resnet50", "resnet101", "resnet152"};
+  static const Members sensors{"sensor2-s1", "sensor2-s2", "sensor2-s3"};
   static const std::vector<double> htc4{0, 512, 256, 128};
   static const std::vector<Group> all{
       {"htcnn8",
@@ -212,8 +212,8 @@ const std::vector<Group>& groups() {
       {"htfe4", htfe4, {"htfe-img-4"}},
       {"htfe5", {"googlenet", "mobilenetv2", "resnet18", "resnet34", "resnet50"}, {"htfe-img-5"}},
       {"htfe8", htfe4 + deep, {"htfe-img-8"}},
-      {"htfe9", ClientPool{"resnet4", "resnet6", "resnet8", "resnet10", "resnet18"} + deep, {"htfe-img-9"}},
-      {"htm10", htfe4 + deep + ClientPool{"vit-b-16", "vit-b-32"}, {"htm-img-10"}},
+      {"htfe9", Members{"resnet4", "resnet6", "resnet8", "resnet10", "resnet18"} + deep, {"htfe-img-9"}},
+      {"htm10", htfe4 + deep + Members{"vit-b-16", "vit-b-32"}, {"htm-img-10"}},
       {"res34-htc4", {"resnet34"}, {"res34-htc-img-4"}, htc4},
       {"htfe8-htc4", htfe4 + deep, {"htfe-img-8-htc-img-4"}, htc4},
       {"rahfl4", {"resnet10-cifar", "resnet12-cifar", "shufflenet-cifar", "mobilenetv2-cifar"}},
@@ -221,8 +221,8 @@ const std::vector<Group>& groups() {
       {"mlp4", {"mlp-64", "mlp-128-64", "mlp-256-128", "mlp-256-256-128"}},
       {"htfe-sen-2", {"sensor2-s1", "sensor2-s2"}},
       {"htfe-sen-3", sensors},
-      {"htfe-sen-5", sensors + ClientPool{"sensor1-s1", "sensor3-s1"}},
-      {"htfe-sen-8", sensors + ClientPool{"sensor1-s1", "sensor1-s2", "sensor1-s3", "sensor3-s1", "sensor3-s2"}},
+      {"htfe-sen-5", sensors + Members{"sensor1-s1", "sensor3-s1"}},
+      {"htfe-sen-8", sensors + Members{"sensor1-s1", "sensor1-s2", "sensor1-s3", "sensor3-s1", "sensor3-s2"}},
       {"htfe-txt-2", {"fasttext", "logreg"}},
       {"htfe-txt-4", {"fasttext", "logreg", "lstm", "bilstm"}},
       {"htfe-txt-6", {"fasttext", "lstm", "bilstm", "transformer2-h8", "logreg", "gru"}},
@@ -267,7 +267,7 @@ std::vector<std::string> architectures_for(Modality modality, const NetworkSpec&
 }
 
 std::vector<std::string> groups_for(Modality modality, const NetworkSpec& task) {
-  const ClientPool fitting = architectures_for(modality, task);
+  const Members fitting = architectures_for(modality, task);
   const auto is_fitting = [&](const std::string& member) { return std::ranges::count(fitting, member) > 0; };
   std::vector<std::string> names;
   for (const Group& group : groups()) {
@@ -278,11 +278,11 @@ std::vector<std::string> groups_for(Modality modality, const NetworkSpec& task) 
 
 std::string default_group(Modality modality, const NetworkSpec& task) {
   if (modality == Modality::kText) return "htfe-txt-2";
-  ClientPool candidates;
+  Members candidates;
   if (modality == Modality::kImage) candidates = {"htcnn8", "rahfl4-narrow"};
   if (modality == Modality::kSensor) candidates = {"htfe-sen-8", "htfe-sen-2"};
   for (const std::string& name : candidates) {
-    const ClientPool& members = std::ranges::find(groups(), name, &Group::name)->members;
+    const Members& members = std::ranges::find(groups(), name, &Group::name)->members;
     if (std::ranges::all_of(members, [&](const std::string& member) { return fits(member, task); })) return name;
   }
   return "mlp4";

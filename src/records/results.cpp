@@ -15,6 +15,7 @@ void set_fields(Fields& f, const std::string& prefix, SetScores& set) {
   f.when(!set.empty(), prefix + "accuracy", set.accuracy);
   f.when(!set.by_predictor.empty(), prefix + "accuracies", set.by_predictor);
   f.when(!set.measures.empty(), prefix + "measures", set.measures);
+  f.when(!set.measures_by_predictor.empty(), prefix + "measures_by_predictor", set.measures_by_predictor);
 }
 
 template <class T>
@@ -98,7 +99,8 @@ static void fields(Fields& f, RunSummary& summary) {
       .when(staged, "forgetting_by_predictor", summary.forgetting_by_predictor);
   f.when(!summary.stage_matrices.empty(), "stage_matrices", summary.stage_matrices);
   f("confusion", summary.confusion)("reliability", summary.reliability)("majority_accuracy", summary.majority_accuracy);
-  f("best_round", summary.best_round)("stopped_early", summary.stopped_early)("digest", summary.digest);
+  f("test_samples", summary.test_samples)("best_round", summary.best_round)("stopped_early", summary.stopped_early)(
+      "digest", summary.digest);
   f("executor", summary.executor)("device", summary.device)("isa", summary.isa)("round_seconds", summary.round_seconds);
   fields(f, summary.traffic);
   f.required("clients", summary.clients).when(summary.privacy.has_value(), "privacy", summary.privacy);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/statistics.h"
 #include "core/text.h"
 
 namespace medley::report {
@@ -29,7 +30,8 @@ class Axis {
       const double room = scale == Scale::kCounts ? 1 : std::max(0.01, 0.01 * std::abs(extent_.high));
       extent_ = {extent_.low - room, extent_.high + room};
     }
-    if (scale == Scale::kShares) extent_ = {std::max(extent_.low, 0.0), std::min(extent_.high, 1.0)};
+    if (scale == Scale::kShares)
+      extent_ = {values.low < 0 ? extent_.low : std::max(extent_.low, 0.0), std::min(extent_.high, 1.0)};
     step_ = round_step((extent_.high - extent_.low) / 5);
     extent_.low = step_ * std::floor(extent_.low / step_ + 1e-9);
     if (scale != Scale::kCounts) extent_.high = step_ * std::ceil(extent_.high / step_ - 1e-9);
@@ -53,12 +55,7 @@ class Axis {
 
   double round_step(double least) const {
     if (scale_ == Scale::kBytes) return std::ceil(least * 1.5);  // Its labels are long.
-    const double power = std::pow(10.0, std::floor(std::log10(least)));
-    double step = 10 * power;
-    for (const double factor : {5, 2, 1}) {
-      if (factor * power >= least * (1 - 1e-9)) step = factor * power;
-    }
-    return scale_ == Scale::kCounts ? std::max(step, 1.0) : step;
+    return std::max(round_step_above(least), scale_ == Scale::kCounts ? 1.0 : 0.0);
   }
 
   std::string label(double value) const {

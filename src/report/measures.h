@@ -40,9 +40,19 @@ inline constexpr std::array kFurtherMeasures{
     Measure{.name = "specificity", .words = "specificity", .has_class = true},
     Measure{.name = "calibration_error", .words = "calibration error", .lower_is_better = true}};
 
+/// Those of the other tasks that run up to 1, so that a comparison can rank by them.
+inline constexpr std::array kOtherTasksMeasures{Measure{"r2", "R²"}, Measure{"micro_f1", "micro F1"},
+                                                Measure{"c_index", "C-index"},
+                                                Measure{"pooled_c_index", "pooled C-index"}};
+
 /// Accuracy on the other data that a run may be scored on.
 inline constexpr std::array kOtherSets{Measure{"corrupted_accuracy", "corrupted", &Scores::corrupted},
                                        Measure{"global_accuracy", "global", &Scores::global},
                                        Measure{"validation_accuracy", "validation", &Scores::validation}};
+
+/// "C-index" for "c_index".
+std::string words_for_measure(const std::string& name);
+/// "0.731 (0.702 to 0.760)".
+std::string in_words(const Interval& interval);
 
 }  // namespace medley::report

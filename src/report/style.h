@@ -32,6 +32,8 @@ figure{margin:0 0 14px;padding:14px 18px;min-width:0;break-inside:avoid}figcapti
 .wide .cards{grid-template-columns:repeat(auto-fit,minmax(min(100%,440px),1fr))}
 details{margin-bottom:10px;padding:10px 18px}summary{cursor:pointer;font-weight:600}
 details figure{border:0;padding:10px 0 0}pre{margin:10px 0 0;white-space:pre-wrap;font-size:13px}
+.exhibit{display:block;max-width:100%;height:auto;margin:0 auto 6px;border-radius:6px}
+figure ul{margin:0;padding-left:18px;font-size:14px}figure details{margin:8px 0 0}figcaption a{margin-left:4px}
 img{display:block;width:100%;max-width:720px;image-rendering:pixelated}
 dl{display:grid;grid-template-columns:auto 1fr;gap:2px 16px;margin:0;font-size:14px}dd{margin:0}
 dt{color:var(--soft);white-space:nowrap}

@@ -1,7 +1,9 @@
 #include "sites/agreement.h"
 
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/scenario/scenario_options.h"
+#include "data/tables/conditions.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
 #include "graph/file.h"
@@ -16,9 +18,11 @@ constexpr std::string_view kArrayPrefix = "arrays/";
 constexpr int64_t kMostSamples = int64_t{1} << 32U;
 
 bool is_shared(const std::string& key, const std::string& method) {
-  for (const Declaration* option : Declarations{&options::kMostClasses, &options::kMean, &options::kDeviation,
-                                                &options::kPublicLimit, &options::kFeatures, &options::kCut,
-                                                &options::kCommonStart, &options::kMeasures, &options::kMethod}) {
+  for (const Declaration* option :
+       Declarations{&options::kMostClasses, &options::kMean, &options::kDeviation, &options::kPublicLimit,
+                    &options::kFeatures, &options::kCut, &options::kCommonStart, &options::kMeasures, &options::kMethod,
+                    &options::kTask, &options::kReference, &options::kInteractions, &options::kCurves,
+                    &options::kSubgroups, &options::kLeaveOut}) {
     if (key == option->key) return true;
   }
   if (key.starts_with("method.")) return key.starts_with("method." + method + '.') && !key.ends_with(".generator");
@@ -41,14 +45,18 @@ Json summary_json(const DataSummary& data_summary) {
   Json samples = Json::array();
   for (const ClientSummary& site : data_summary.clients)
     samples.push_back({site.train_samples, site.validation_samples});
-  return {{"modality", static_cast<int>(data_summary.type.modality)},
-          {"shape", data_summary.type.shape},
-          {"vocabulary", data_summary.type.vocabulary},
-          {"images", data_summary.images},
-          {"own_tests", data_summary.own_tests},
-          {"corrupted_tests", data_summary.corrupted_tests},
-          {"rarity", data_summary.rarity},
-          {"samples", samples}};
+  Json json{{"modality", static_cast<int>(data_summary.type.modality)},
+            {"shape", data_summary.type.shape},
+            {"vocabulary", data_summary.type.vocabulary},
+            {"images", data_summary.images},
+            {"own_tests", data_summary.own_tests},
+            {"corrupted_tests", data_summary.corrupted_tests},
+            {"rarity", data_summary.rarity},
+            {"samples", samples}};
+  if (data_summary.task == TaskKind::kClassification) return json;
+  json["task"] = static_cast<int>(data_summary.task);
+  json["target"] = {data_summary.target_scale.mean, data_summary.target_scale.deviation};
+  return json;
 }
 
 DataSummary summary_from(const Json& json, const Names& classes, int sites) {
@@ -59,6 +67,10 @@ DataSummary summary_from(const Json& json, const Names& classes, int sites) {
       .images = json.at("images"),
       .own_tests = json.at("own_tests"),
       .corrupted_tests = json.at("corrupted_tests")};
+  if (json.contains("task")) {
+    data_summary.task = static_cast<TaskKind>(number_in(json.at("task"), static_cast<int>(TaskKind::kSurvival)));
+    data_summary.target_scale = {json.at("target").at(0), json.at("target").at(1)};
+  }
   for (const Json& side : json.at("shape")) data_summary.type.shape.push_back(number_in(side, kMaxSampleValues));
   for (const Json& rank : json.at("rarity")) data_summary.rarity.push_back(number_in(rank, 2));
   for (const Json& counts : json.at("samples")) {
@@ -144,6 +156,9 @@ Protection protection_in(const Config& config) {
 
 void require_fit_for_sites(const Config& config, int sites) {
   quorum_of(config, sites);
+  if (!std::ranges::all_of(config[options::kSubgroups], Condition::compares))
+    config.refuse(options::kSubgroups,
+                  R"(sites may have different values, so name each, as in ["sex = F", "sex = M"])");
   if (config[options::kSeededNoise]) {
     config.refuse(options::kSeededNoise, "whoever knows the seed could take the noise and the masks off again");
   }

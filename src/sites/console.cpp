@@ -56,9 +56,7 @@ void Console::watch_expiry(const Kit& kit, const Credentials& credentials) {
 
 void Console::round_ended(const RoundMetrics& metrics, int rounds) {
   std::string text = fmt::format("round {}/{}", metrics.round, rounds);
-  if (const auto accuracy = metrics.scores.test.accuracy) {
-    text += fmt::format("  accuracy {:.2f}%", 100 * *accuracy);
-  }
+  if (metrics.scores.test.headline().second) text += "  " + describe_headline(metrics.scores.test);
   tell({.name = "round", .text = text});
 }
 

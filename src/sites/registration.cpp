@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "core/text.h"
 #include "data/options.h"
+#include "data/reading.h"
 #include "federation/plan/experiment.h"
 #include "federation/plan/site_options.h"
 #include "graph/file.h"
@@ -96,6 +98,8 @@ Registered register_sites(Hub& hub, const Config& config, int sites, Console& co
     if (!layouts.empty()) own.places_of(layouts.begin()->second);
     if (!surveys.empty()) require_alike(memo.arrays, surveys.begin()->second);
     if (memo.facts.at("classes").empty()) throw InputError("it has no classes");
+    if (task_in(config) != TaskKind::kClassification && !classes.empty() && memo.facts.at("classes") != classes)
+      throw InputError("its targets are not the federation's, which are {}", first_few(classes));
     classes = common_classes(memo.facts.at("classes"), classes);
     layouts[site] = own;
     surveys[site] = memo.arrays;
@@ -124,6 +128,8 @@ Registered register_sites(Hub& hub, const Config& config, int sites, Console& co
                 [&](int site, const ControlMessage& memo) {
                   Description description = Description::from(memo.facts, classes);
                   description.require_type(type.value_or(description.data_summary.type));
+                  if (description.data_summary.task != task_in(config))
+                    throw InputError("its data.task is not the server's");
                   require_fit(*description.network, descriptions,
                               std::max(std::ssize(classes), config[options::kMostClasses]));
                   type = description.data_summary.type;

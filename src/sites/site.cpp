@@ -6,10 +6,15 @@
 #include "export/from_run.h"
 #include "federation/client/client_host.h"
 #include "federation/client/evaluation.h"
+#include "federation/client/performance_sums.h"
 #include "federation/coefficients.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
+#include "federation/server/metrics.h"
 #include "privacy/options.h"
+#include "records/fields.h"
+#include "records/performance.h"
+#include "report/performance/performance_page.h"
 #include "sites/folder.h"
 #include "sites/states.h"
 #include "transport/spoke.h"
@@ -104,11 +109,8 @@ class Site {
 
   std::string work(const wire::Request& heading, const std::string& bytes) {
     std::string reply = host().handle(index_, bytes);
-    if (discreet_ && heading.step == wire::kEvaluate) {
-      own_accuracy_ = Evaluation{.total = read_counts(wire::decode_response(reply).up, *experiment_)}.accuracy();
-      if (own_accuracy_) console_.note(fmt::format("accuracy {:.2f}%, which stays at this site", 100 * *own_accuracy_));
-      return wire::encode(wire::Response{.up = blank(evaluation_schema(*experiment_))});
-    }
+    if (wire::evaluation_behind(heading.step) == heading.step)
+      return own_figures(wire::decode_request(bytes), std::move(reply));
     if (policy_.least_samples() == 1) return reply;
     const int stage = experiment_->schedule.stage(index_, heading.round, heading.pass);
     const Schema& schema = std::ranges::find(disclosures_, heading.step, &Disclosure::step)->schema;
@@ -117,6 +119,26 @@ class Site {
         experiment_->training_data(index_, stage, stage).histogram(experiment_->setup.classes);
     response.up = policy_.without_rare_prototypes(std::move(response.up), schema, histogram);
     return wire::encode(response);
+  }
+
+  // Keeps what an answer to a step of evaluation says of this site, and returns what may leave in its place.
+  std::string own_figures(const wire::Request& request, std::string reply) {
+    const Arrays answer = wire::decode_response(reply).up;
+    const bool withheld = wire::may_mask_evaluation(joining_.config) && !policy_.releases_evaluation();
+    if (request.step == wire::kEvaluate) {
+      own_scores_ = scores_of(read_counts(answer, *experiment_), *experiment_).test;
+      if ((discreet_ || withheld) && own_scores_.headline().second)
+        console_.note(describe_headline(own_scores_) + ", which stays at this site");
+    } else if (request.step == kPerformance && !answer.empty()) {
+      write_performance(performance_from(*experiment_, answer.at(kEvaluationSums).values<double>(),
+                                         request.down.at(kSettingsField).values<double>(), request.round),
+                        folder_.path());
+    }
+    if (discreet_) return wire::encode(wire::Response{.up = blank(evaluation_schema(*experiment_))});
+    if (withheld) return wire::encode(wire::Response{.skipped = wire::kWithheld});
+    // A histogram has bins of single samples.
+    if (request.step != wire::kEvaluate && policy_.least_samples() > 1) return wire::encode(wire::Response{});
+    return reply;
   }
 
   ClientHost& host() {
@@ -145,6 +167,7 @@ class Site {
     } else if (request.step == kFinish) {
       export_model(request.round, memo.arrays);
       write_coefficients(*experiment_, Message(memo.arrays), folder_.path(), console_);
+      write_own_report();
       finish(request.round, memo.facts);
     } else {
       throw RunError("the server asked for \"{}\", which is no step", request.step);
@@ -213,7 +236,8 @@ class Site {
     fs::remove_all(path);
     try {
       store.use(index_, ClientStore::Use::kRead, [&](const ClientState& self) {
-        write_export(exported_from(*experiment_, index_, rounds, self.half->predictors(Message(down), self.model)),
+        write_export(exported_from(*experiment_, index_, rounds, self.half->predictors(Message(down), self.model),
+                                   folder_.path()),
                      path);
       });
     } catch (const InputError& error) {
@@ -221,13 +245,20 @@ class Site {
     }
   }
 
+  void write_own_report() const {
+    if (!find_performance(folder_.path()) && !find_coefficients(folder_.path())) return;
+    write_performance_page(folder_.path(), fmt::format("{} at {}, on its own test samples", experiment_->method.name,
+                                                       joining_.kit.name()));
+  }
+
   void finish(int rounds, const Json& facts) {
-    if (!facts.at("accuracy").is_null()) own_accuracy_ = facts.at("accuracy").get<double>();
+    if (!facts.at("accuracy").is_null()) own_scores_.accuracy = facts.at("accuracy").get<double>();
     result_ = {{"format", kSiteFormat},
                {"site", joining_.kit.name()},
                {"rounds", rounds},
                {"digest", facts.at("digest").get<std::string>()},
-               {"accuracy", own_accuracy_ ? Json(*own_accuracy_) : Json()},
+               {"accuracy", Fields::written(own_scores_.accuracy)},
+               {"measures", Fields::written(own_scores_.measures)},
                {"state", state_.file.empty() ? Json() : Json("checkpoints/" + state_.file)}};
     write_atomically(folder_.path() / kSummary, json_text(*result_, 1));
   }
@@ -246,8 +277,8 @@ class Site {
   std::unique_ptr<Experiment> experiment_;
   std::vector<Disclosure> disclosures_;
   std::unique_ptr<ClientHost> host_;
-  SavedState state_;  // as last saved or restored
-  std::optional<double> own_accuracy_;
+  SavedState state_;      // as last saved or restored
+  SetScores own_scores_;  // on its test samples
   std::optional<Json> result_;
 };
 

@@ -5,6 +5,7 @@
 #include "data/reading_options.h"
 #include "data/scenario/scenario_options.h"
 #include "data/sources/source.h"
+#include "data/split/holdout.h"
 #include "data/split/partition.h"
 #include "federation/plan/options.h"
 #include "graph/file.h"
@@ -34,7 +35,15 @@ void cut_for_one_site(Config& config, const Corpus& corpus, int site, int sites)
   for (const Declaration* option : Declarations{&kCommonTest, &kCommonValidation, &kDataLimit})
     config.set(*option, int64_t{0});
   config.set(kClients, int64_t{1});
+  config.unset(kLeaveOut);
   config.set(kScheme, corpus.shares.size() == 1 ? "natural" : "iid");
+}
+
+int site_to_leave_out(const Config& config, int sites) {
+  for (int site = 0; site < sites; ++site) {
+    if (config[kLeaveOut] == Kit::name_of(site) || config[kLeaveOut] == std::to_string(site)) return site;
+  }
+  config.refuse(kLeaveOut, fmt::format("name a site, from site-0 to {}", Kit::name_of(sites - 1)));
 }
 
 }  // namespace
@@ -49,6 +58,10 @@ SiteData::SiteData(Config config, const Methods& methods, const Kit& kit, bool r
       corpus_(load_configured_data(cutting_)) {
   if (!rehearsal) cut_for_one_site(cutting_, corpus_, site_, sites_);
   split_ = partition(corpus_, cutting_, cutting_[kSeed], cutting_[kBatch], corpus_.warnings);
+  if (!rehearsal && config_.given(kLeaveOut)) {
+    leave_out_client(*corpus_.data, site_to_leave_out(config_, sites_) == site_ ? 0 : -1, split_);
+    cutting_.set(kLeaveOut, config_[kLeaveOut]);
+  }
   if (rehearsal && std::ssize(split_.shares) != sites_) {
     throw InputError(
         "the config splits its data among {} clients, and the federation has {} sites. For a site's own "
@@ -127,6 +140,7 @@ void SiteData::require_allowed(const Policy& policy) const {
   if (protection.noise && layout().pixel_range && !config_.given(kPixelRange))
     config_.refuse(kPixelRange, "under noise it must be given, since a site's own range would tell of its images");
   policy.check_protection(protection);
+  if (protection.masks && config_.given(kLeaveOut) && split_.shares[share_].train.empty()) policy.check_leaving_out();
   policy.check_method(config_[kMethod]);
   policy.check_schema(kSurvey, survey_schema());
   policy.check_schema(kEnrol, {counts("samples", {2})});

@@ -75,6 +75,7 @@ class ClassScorer : public Scorer {
 class Classification : public Task {
  public:
   std::string_view name() const override { return "classification"; }
+  std::string loss_name() const override { return kCrossEntropy; }
 
   int64_t head_width(const Names& classes, int64_t room) const override { return std::max(std::ssize(classes), room); }
 
@@ -95,13 +96,15 @@ class Classification : public Task {
     return std::make_unique<ClassScorer>(data, width);
   }
 
+  int64_t sums_size(int64_t /*width*/) const override { return std::ssize(Tally().statistics().sums); }
+
   Schema statistics_schema(int64_t width, int64_t sets) const override {
     return {{kConfusion, Content::kLabels, DType::kInt64, {up_to(sets * width * (width + 1)), 4}},
             {kCalibration, Content::kMetrics, DType::kFloat64, {sets, Tally::kBins, 3}},
             {kAuc, Content::kMetrics, DType::kFloat64, {sets, 2}}};
   }
 
-  Arrays pack(std::span<const Statistics> sets) const override {
+  Arrays pack(std::span<const Statistics> sets, int64_t /*width*/) const override {
     std::vector<int64_t> confusion;
     std::vector<double> calibration;
     std::vector<double> auc;
@@ -143,8 +146,8 @@ class Classification : public Task {
     }
   }
 
-  Named<Figure> measures(const Statistics& statistics, std::optional<int64_t> positive) const override {
-    const Measures found = Measures::of(Tally::from(statistics), positive);
+  Named<Figure> measures(const Statistics& statistics, const Target& target) const override {
+    const Measures found = Measures::of(Tally::from(statistics), target.positive);
     return {{"balanced_accuracy", found.balanced_accuracy},
             {"macro_f1", found.macro_f1},
             {"auc", found.auc},
@@ -163,7 +166,9 @@ class Classification : public Task {
     }
   }
 
-  Tensor predictions(const Tensor& scores) const override { return scores.to(at::kDouble).softmax(1); }
+  Tensor predictions(const Tensor& scores, const Target& /*target*/) const override {
+    return scores.to(at::kDouble).softmax(1);
+  }
 
   Names prediction_columns(const Names& classes) const override {
     Names columns;

@@ -1,5 +1,7 @@
 #include "task/task.h"
 
+#include "task/summed_task.h"
+
 namespace medley {
 
 Statistics& Statistics::operator+=(const Statistics& other) {
@@ -13,6 +15,12 @@ const Task& task_for(TaskKind kind) {
   switch (kind) {
     case TaskKind::kClassification:
       return classification_task();
+    case TaskKind::kMultilabel:
+      return multilabel_task();
+    case TaskKind::kRegression:
+      return regression_task();
+    case TaskKind::kSurvival:
+      return survival_task();
   }
   throw RunError("there is no task {}", static_cast<int>(kind));
 }

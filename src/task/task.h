@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "data/dataset.h"
 #include "medley/errors.h"
 #include "medley/results.h"
 #include "medley/training.h"
@@ -30,12 +31,21 @@ class Scorer {
   virtual Statistics finish() const = 0;
 };
 
+/// What a run predicts.
+struct Target {
+  Names names;  ///< Of the classes or the outputs.
+  std::optional<int64_t> positive;
+  TargetScale scale;
+};
+
 /// It has no state. `width` is that of the head.
 class Task {
  public:
   virtual ~Task() = default;
 
   virtual std::string_view name() const = 0;
+  /// That of the loss's term.
+  virtual std::string loss_name() const = 0;
   /// For data with these classes, under `data.max_classes`.
   virtual int64_t head_width(const Names& classes, int64_t room) const = 0;
 
@@ -46,17 +56,20 @@ class Task {
 
   /// `data` must outlive it.
   virtual std::unique_ptr<Scorer> scorer(const View& data, int64_t width) const = 0;
+  /// The most that Statistics::sums holds.
+  virtual int64_t sums_size(int64_t width) const = 0;
   /// The fields in which a client sends its statistics on so many evaluation sets.
   virtual Schema statistics_schema(int64_t width, int64_t sets) const = 0;
-  virtual Arrays pack(std::span<const Statistics> sets) const = 0;
+  virtual Arrays pack(std::span<const Statistics> sets, int64_t width) const = 0;
   /// Throws RunError if the numbers cannot be true.
   virtual void unpack(const Arrays& fields, int64_t width, std::span<Statistics> sets) const = 0;
-  virtual Named<Figure> measures(const Statistics& statistics, std::optional<int64_t> positive) const = 0;
+  /// Beside classification, which has accuracy, the first is the task's headline, of which more is better.
+  virtual Named<Figure> measures(const Statistics& statistics, const Target& target) const = 0;
   /// Adds to a summary what else the statistics on test data show.
   virtual void describe(const Statistics& statistics, RunSummary& summary) const = 0;
 
   /// What `medley predict` gives for a batch's scores, as float64, and the heading of each column.
-  virtual Tensor predictions(const Tensor& scores) const = 0;
+  virtual Tensor predictions(const Tensor& scores, const Target& target) const = 0;
   virtual Names prediction_columns(const Names& classes) const = 0;
 };
 

@@ -71,7 +71,8 @@ Batch batch_of(const Array& inputs, const View& data, std::span<const int64_t> p
 
 Batch read_batch(const View& data, std::span<const int64_t> positions) {
   const profile::Scope scope(profile::Activity::kBatches);
-  if (on_gpu() && !ViewParts::dataset(data)->on_disk) return read_resident(data, positions);
+  if (on_gpu() && data.task() == TaskKind::kClassification && !ViewParts::dataset(data)->on_disk)
+    return read_resident(data, positions);
   const Array inputs = room_for(data, std::ssize(positions));
   data.read(positions, inputs.values<float>().data());
   return batch_of(inputs, data, positions);

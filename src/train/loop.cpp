@@ -22,8 +22,8 @@ std::vector<Term> terms_of(const Batch& batch, const Output& output, const Train
   const auto original = [n = batch.labels.size(0)](const Tensor& views) {
     return views.size(0) == n ? views : views.narrow(0, 0, n);
   };
-  const std::vector<Term> more =
-      extra({original(batch.inputs), batch.labels}, {original(output.features), original(output.logits)});
+  const std::vector<Term> more = extra({.inputs = original(batch.inputs), .labels = batch.labels, .task = batch.task},
+                                       {original(output.features), original(output.logits)});
   terms.insert(terms.end(), more.begin(), more.end());
   return terms;
 }

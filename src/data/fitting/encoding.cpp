@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/threads/run_context.h"
+#include "data/fitting/terms.h"
 #include "data/sources/raw_samples.h"
 #include "data/tables/table_samples.h"
 #include "formats/tables/cells.h"
@@ -19,12 +20,14 @@ float standardised(double value, const InputFit& fit, size_t column) {
 }
 
 void encode_row(std::span<const double> raw, const InputFit& fit, float* out) {
+  const float* inputs = out;
   for (size_t i = 0; i < fit.mean.size(); ++i) *out++ = standardised(raw[i], fit, i);
   for (const int64_t column : fit.gaps) *out++ = std::isnan(raw[column]) ? 1 : 0;
   for (size_t i = 0; i < fit.categories.size(); ++i) {
     const int64_t own = bucket_of(raw[fit.mean.size() + i], fit.categories[i].hash);
     for (const int64_t bucket : fit.categories[i].buckets) *out++ = bucket == own ? 1 : 0;
   }
+  for (const auto& [a, b] : fit.products) *out++ = std::clamp(inputs[a] * inputs[b], -1e30F, 1e30F);
 }
 
 template <class T>
@@ -64,8 +67,7 @@ Shape encoded_shape(const Dataset& raw, const InputFit& fit) {
                      fit.mean.size() + fit.categories.size());
   }
   if (raw.modality == Modality::kSensor) return shape;
-  shape[0] = std::ssize(fit.mean) + std::ssize(fit.gaps);
-  for (const InputFit::Categories& column : fit.categories) shape[0] += std::ssize(column.buckets);
+  shape[0] = fit.plain_inputs() + std::ssize(fit.products);
   if (shape[0] == 0) throw InputError("no value of any column comes twice in the training rows");
   return shape;
 }
@@ -78,6 +80,7 @@ Dataset encoded(const Dataset& raw, const std::function<const InputFit&(int64_t 
   check_size(shape, DType::kFloat32, "the data");
   Dataset data = raw;
   data.samples = Array(DType::kFloat32, shape);
+  data.interactions = interactions_of(fit_of(0));
   int64_t column = std::ssize(fit_of(0).mean) + std::ssize(fit_of(0).gaps);
   for (const InputFit::Categories& categories : fit_of(0).categories) {
     if (!categories.buckets.empty())

@@ -18,7 +18,7 @@ enum Token : uint8_t { kPadding, kStartToken, kUnknownToken, kFirstWord };
 /// The bucket of a raw categorical value under one of the hashes.
 int64_t bucket_of(double value, int64_t hash);
 
-/// The place among a column's buckets of its commonest value, other than the missing one if there is another.
+/// The place among a column's buckets of its reference level: the first, unless that is the missing value.
 size_t reference_level(const InputFit::Categories& categories);
 
 /// The shape of the samples that a fit makes of raw ones. Throws InputError if it was made for others.

@@ -8,6 +8,7 @@
 #include "data/fitting/categories.h"
 #include "data/fitting/encoding.h"
 #include "data/fitting/moments.h"
+#include "data/fitting/terms.h"
 #include "data/options.h"
 #include "data/reading_options.h"
 #include "data/tables/table_samples.h"
@@ -99,6 +100,32 @@ void tell_of_merged_categories(Corpus& corpus, const InputFit& fit, int64_t most
   }
 }
 
+constexpr std::string_view kOfTarget = "target_";
+
+bool scales_target(const Corpus& corpus, const Config& config) {
+  return corpus.data->task == TaskKind::kRegression && config[options::kSendsSurvey];
+}
+
+// The target's fields of a survey, under the names that the columns' have.
+Arrays target_moments(const Arrays& total) {
+  Arrays moments;
+  for (const auto& [name, values] : total) {
+    if (name.starts_with(kOfTarget)) moments[name.substr(kOfTarget.size())] = values;
+  }
+  return moments;
+}
+
+void scale_target(Corpus& corpus, const Arrays& total) {
+  InputFit fit{.mean = {0}, .deviation = {1}};
+  scale_by(target_moments(total), fit);
+  if (fit.deviation[0] == 0)
+    throw InputError("\"{}\" is {} in every training row, so there is nothing to learn", corpus.data->class_names[0],
+                     fit.mean[0]);
+  const auto scaled = std::make_shared<Dataset>(*corpus.data);
+  scaled->target_scale = {fit.mean[0], fit.deviation[0]};
+  corpus.data = scaled;
+}
+
 // The client whose fit each row takes.
 std::vector<int> holders_of(const Split& split, int64_t rows, const Config& config) {
   if (!split.common_test.empty() || !split.common_validation.empty())
@@ -139,6 +166,10 @@ Schema survey_schema(const Corpus& corpus, const Config& config) {
   if (layout.categories > 0)
     std::ranges::copy(category_fields(layout.categories, corpus.preparation->reading), std::back_inserter(schema));
   if (layout.modality == Modality::kText) schema.push_back({"words", Content::kCounts, DType::kInt64, {kWordBuckets}});
+  for (Field field : scales_target(corpus, config) ? moment_fields(1, Reading()) : Schema()) {
+    field.name.insert(0, kOfTarget);
+    schema.push_back(field);
+  }
   return schema;
 }
 
@@ -148,6 +179,7 @@ Arrays survey(const Corpus& corpus, std::span<const Share> shares, const Config&
   const Layout layout = layout_of(corpus);
   const Dataset& data = *corpus.data;
   for (const Share& share : shares) {
+    if (scales_target(corpus, config)) add_moments({.samples = data.targets}, share.train, 1, target_moments(total));
     if (layout.numbers > 0) add_moments(data, share.train, layout.numbers, total);
     if (layout.categories > 0) add_categories(data, share.train, total);
     if (layout.modality == Modality::kText) add_words(data, share.train, total.at("words").values<int64_t>());
@@ -161,14 +193,19 @@ Arrays survey(const Corpus& corpus, const Share& share, const Config& config) {
 
 Corpus fitted(Corpus corpus, const Split& split, const Arrays& total, const Config& config) {
   const Layout layout = layout_of(corpus);
-  if (layout.modality == Modality::kImage) return corpus;
+  if (layout.modality == Modality::kImage && !scales_target(corpus, config)) return corpus;
   try {
     check_message(total, survey_schema(corpus, config), "the survey");
   } catch (const RunError& error) {
     config.refuse(options::kDataPath, fmt::format("the fit was made for other columns: {}", error.what()));
   }
+  if (scales_target(corpus, config)) scale_target(corpus, total);
+  if (layout.modality == Modality::kImage) return corpus;
   const Dataset& raw = *corpus.data;
-  const InputFit shared = shared_fit(layout, total, config);
+  InputFit shared = shared_fit(layout, total, config);
+  if (layout.modality == Modality::kTable) add_terms(*corpus.preparation, shared);
+  if (layout.modality != Modality::kTable && config.given(options::kInteractions))
+    config.refuse(options::kInteractions, "it is for rows of numbers and categories");
 
   const bool own_scale = config[kScaling] == Scope::kClient && layout.numbers > 0;
   Preparation preparation = *corpus.preparation;

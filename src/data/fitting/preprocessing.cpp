@@ -1,6 +1,7 @@
 #include "data/fitting/preprocessing.h"
 
 #include <cmath>
+#include <map>
 
 #include "data/fitting/encoding.h"
 #include "data/reading_options.h"
@@ -20,6 +21,7 @@ struct Stored {
   int64_t vocabulary = 0;
   Scaling scaling;
   std::optional<InputFit> fit;
+  TargetScale target_scale;
 };
 
 Json json_of(const Reading& reading) {
@@ -29,6 +31,14 @@ Json json_of(const Reading& reading) {
             {"rules", reading.rules},
             {"verbatim", reading.verbatim.value_or(false)},
             {"folders", reading.folders}};
+  const Json further{{"labels", reading.labels}, {"time", reading.time},
+                     {"event", reading.event},   {"images", reading.images},
+                     {"sheet", reading.sheet},   {"optional", reading.optional},
+                     {"dates", reading.dates},   {"date_format", reading.date_format},
+                     {"where", reading.where},   {"subgroups", reading.subgroups}};
+  for (const auto& [key, value] : further.items()) {
+    if (value != "" && !value.empty()) json[key] = value;
+  }
   if (reading.pixel_range) json["pixel_range"] = {reading.pixel_range->low, reading.pixel_range->high};
   if (!reading.numeric) return json;
   json["table"] = {{"header", reading.header.value_or(true)},
@@ -54,6 +64,16 @@ void read_reading(const Json& json, Reading& reading) {
   reading.rules = json.value("rules", 1);
   reading.verbatim = json.value("verbatim", false);
   reading.folders = json.value("folders", Names());
+  reading.labels = json.value("labels", Names());
+  reading.time = json.value("time", "");
+  reading.event = json.value("event", "");
+  reading.images = json.value("images", "");
+  reading.sheet = json.value("sheet", "");
+  reading.optional = json.value("optional", Names());
+  reading.dates = json.value("dates", Names());
+  reading.date_format = json.value("date_format", "");
+  reading.where = json.value("where", Names());
+  reading.subgroups = json.value("subgroups", Names());
   if (json.contains("pixel_range")) reading.pixel_range = {json["pixel_range"].at(0), json["pixel_range"].at(1)};
   if (!json.contains("table")) return;
   const Json& table = json.at("table");
@@ -72,12 +92,21 @@ void read_reading(const Json& json, Reading& reading) {
   table.at("window_step").get_to(reading.step);
 }
 
-Json json_of(const InputFit& fit) {
+// A value that this client has never met has no name.
+Json json_of(const InputFit& fit, const Preparation& preparation) {
   Json categories = Json::array();
-  for (const InputFit::Categories& column : fit.categories)
-    categories.push_back({{"hash", column.hash}, {"buckets", column.buckets}});
-  return {
+  for (const InputFit::Categories& column : fit.categories) {
+    std::map<int64_t, std::string> known;
+    for (const auto& [hash, name] : preparation.levels.at(categories.size()))
+      known[bucket_of(hash, column.hash)] = name;
+    Json names = Json::array();
+    for (const int64_t bucket : column.buckets) names.push_back(known.contains(bucket) ? Json(known[bucket]) : Json());
+    categories.push_back({{"hash", column.hash}, {"buckets", column.buckets}, {"names", names}});
+  }
+  Json json{
       {"mean", fit.mean}, {"std", fit.deviation}, {"gaps", fit.gaps}, {"categories", categories}, {"words", fit.words}};
+  if (!fit.products.empty()) json["products"] = fit.products;
+  return json;
 }
 
 // Whether float32 would blur a column by more than a hundredth of its deviation.
@@ -94,6 +123,7 @@ InputFit fit_in(const Json& json) {
   json.at("std").get_to(fit.deviation);
   json.at("gaps").get_to(fit.gaps);
   json.at("words").get_to(fit.words);
+  if (json.contains("products")) json.at("products").get_to(fit.products);
   for (const Json& column : json.at("categories"))
     fit.categories.push_back({column.at("hash").get<int64_t>(), column.at("buckets").get<std::vector<int64_t>>()});
   return fit;
@@ -107,15 +137,21 @@ bool is_sound(const InputFit& fit, const Stored& stored) {
   const auto has_hash = [](const InputFit::Categories& column) {
     return column.hash == InputFit::Categories::kWholeValue || all_below({column.hash}, kCategoryHashes);
   };
-  return fit.mean.size() == fit.deviation.size() && all_below(fit.gaps, std::ssize(fit.mean)) &&
-         all_below(fit.words, kWordBuckets) && std::ranges::all_of(fit.categories, has_hash) &&
+  const auto has_factors = [&](const std::pair<int64_t, int64_t>& pair) {
+    return all_below({pair.first, pair.second}, fit.plain_inputs());
+  };
+  return std::ranges::all_of(fit.products, has_factors) && fit.mean.size() == fit.deviation.size() &&
+         all_below(fit.gaps, std::ssize(fit.mean)) && all_below(fit.words, kWordBuckets) &&
+         std::ranges::all_of(fit.categories, has_hash) &&
          fit.categories.size() == stored.reading.categorical.value_or(Names()).size() &&
          (stored.modality == Modality::kTable || fit.categories.empty());
 }
 
 bool is_sound(const Stored& stored) {
   const Reading& reading = stored.reading;
-  if (!reading.pixel_range.value_or(PixelRange()).is_sound()) return false;
+  if (!reading.pixel_range.value_or(PixelRange()).is_sound() || std::ssize(reading.subgroups) > kMaxSubgroups ||
+      !(stored.target_scale.deviation > 0))
+    return false;
   const bool flat = stored.modality == Modality::kTable || stored.modality == Modality::kText;
   return !stored.shape.empty() && (!flat || stored.shape.size() == 1) && std::ranges::min(stored.shape) >= 1 &&
          count_of(stored.shape) <= kMaxSampleValues && (stored.modality != Modality::kText || stored.shape[0] > 1) &&
@@ -134,6 +170,8 @@ Stored stored_in(const Json& preprocessing) {
     stored.vocabulary = json.value("vocabulary", int64_t{0});
     stored.scaling = {json.value("mean", Scaling().mean), json.value("std", Scaling().deviation)};
     read_reading(json.at("reading"), stored.reading);
+    stored.reading.task = task_of(json);
+    if (json.contains("target")) stored.target_scale = {json["target"].at("mean"), json["target"].at("std")};
     if (json.contains("fit")) stored.fit = fit_in(json.at("fit"));
     if (kind == options::kKindNames.end() || !is_sound(stored))
       throw InputError("the model's preprocessing is damaged: its parts do not agree");
@@ -164,6 +202,13 @@ Dataset as_inputs(const Corpus& corpus, const Stored& stored) {
 
 }  // namespace
 
+TaskKind task_of(const Json& preprocessing) {
+  const Names& names = options::kTaskNames;
+  const auto found = std::ranges::find(names, preprocessing.value("task", names.front()));
+  if (found == names.end()) throw InputError("the model's task is none of {}", fmt::join(names, ", "));
+  return static_cast<TaskKind>(found - names.begin());
+}
+
 Json preprocessing_of(const Corpus& corpus, int client) {
   const Dataset& data = *corpus.data;
   const Preparation none;
@@ -175,6 +220,9 @@ Json preprocessing_of(const Corpus& corpus, int client) {
             {"shape", data.sample_shape()},
             {"classes", classes},
             {"reading", json_of(preparation.reading)}};
+  json["task"] = options::kTaskNames[static_cast<size_t>(data.task)];
+  if (data.task == TaskKind::kRegression)
+    json["target"] = {{"mean", data.target_scale.mean}, {"std", data.target_scale.deviation}};
   if (data.modality == Modality::kText) json["vocabulary"] = data.vocabulary;
   if (data.modality == Modality::kImage) {
     json["mean"] = data.scaling.mean;
@@ -182,14 +230,19 @@ Json preprocessing_of(const Corpus& corpus, int client) {
   }
   if (preparation.fits.empty()) return json;
   const InputFit& fit = preparation.fits.at(preparation.fits.size() == 1 ? 0 : client);
-  json["fit"] = json_of(fit);
+  json["fit"] = json_of(fit, preparation);
   if (needs_float64(fit)) json["dtype"] = "float64";
   return json;
 }
 
-NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays) {
-  const Stored stored = stored_in(preprocessing);
+NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays,
+                      const std::optional<Names>& where) {
+  Stored stored = stored_in(preprocessing);
+  if (where) stored.reading.where = *where;
+  stored.reading.where_is_binding = where.has_value();
   const Corpus corpus = arrays.empty() ? load_data(path, stored.reading) : load_data(arrays, stored.reading);
+  if (where && !corpus.preparation->reading.numeric && corpus.preparation->reading.images.empty())
+    throw InputError("{} is no table, so --where has no columns to go by", path.string());
   Dataset data;
   try {
     data = as_inputs(corpus, stored);
@@ -201,7 +254,16 @@ NewData read_new_data(const Json& preprocessing, const std::filesystem::path& pa
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
-  NewData found{.ids = corpus.preparation->ids, .truth = corpus.preparation->truth, .warnings = corpus.warnings};
+  NewData found{.ids = corpus.preparation->ids,
+                .truth = corpus.preparation->truth,
+                .warnings = corpus.warnings,
+                .unapplied = corpus.preparation->unapplied,
+                .eligible = corpus.preparation->eligible,
+                .subgroups = stored.reading.subgroups};
+  found.eligible.resize(data.size(), true);
+  if (data.task != stored.reading.task)
+    throw InputError("{} has classes, and the model's task is another", path.string());
+  data.target_scale = stored.target_scale;
   if (!found.ids.empty()) found.ids.resize(data.size());
   data.class_names = stored.reading.classes;
   data.classes = std::ssize(data.class_names);

@@ -21,10 +21,17 @@ struct NewData {
   Names ids;                   ///< Each row's value in the column of `data.id`. Empty if the files have no such column.
   std::vector<int64_t> truth;  ///< Each row's class, or −1 if it has no label or an unknown one.
   Names warnings;
+  Names unapplied;             ///< As in Preparation.
+  std::vector<bool> eligible;  ///< Whether each row is within `data.where`.
+  Names subgroups;
 };
 
 /// Reads a file or a folder, or `arrays` if there are any, labelled or not, under a stored preprocessing. Throws
-/// InputError if either is at fault.
-NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays = {});
+/// InputError if either is at fault. `where` replaces the stored `data.where`.
+NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays = {},
+                      const std::optional<Names>& where = {});
+
+/// Throws InputError if it names none that there is.
+TaskKind task_of(const Json& preprocessing);
 
 }  // namespace medley

@@ -1,6 +1,7 @@
 #include "data/images/image_folder.h"
 
 #include <atomic>
+#include <set>
 
 #include "core/files.h"
 #include "core/text.h"
@@ -9,7 +10,10 @@
 #include "data/cache.h"
 #include "data/images/image_layout.h"
 #include "data/images/pixel_range.h"
+#include "data/split/leaks.h"
 #include "formats/images/decode.h"
+#include "formats/images/dicom.h"
+#include "formats/tables/cells.h"
 #include "image/filters.h"
 #include "medley/errors.h"
 
@@ -64,7 +68,7 @@ void write_pixels(Image image, const Shape& shape, uint8_t* out) {
 std::optional<PixelRange> range_in_use(const std::vector<fs::path>& files) {
   std::vector<fs::path> candidates;
   std::ranges::copy_if(files, std::back_inserter(candidates),
-                       [](const fs::path& file) { return lower_case(file.extension().string()) == ".png"; });
+                       [](const fs::path& file) { return !lower_case(file.extension().string()).starts_with(".j"); });
   bool deep = false;
   for (size_t i = 0; i < candidates.size() && !deep; i += candidates.size() / kMostLookedAt + 1)
     deep = with_file(candidates[i], image_header).bits > 8;
@@ -119,11 +123,45 @@ void decode_all(const fs::path& root, const std::vector<fs::path>& files, RawSam
                   with_commas(deep)));
 }
 
+// A patient's ID becomes the number of a group, and is kept nowhere.
+void read_dicom_headers(const std::vector<fs::path>& files, RawSamples& records) {
+  std::vector<DicomHeader> headers(files.size());
+  parallel_for(files.size(), available_cores(), [&](size_t i) {
+    if (is_image_name(lower_case(files[i].filename().string()))) return;
+    headers[i] = with_file(
+        files[i], [](std::string_view bytes) { return is_dicom(bytes) ? dicom_header(bytes) : DicomHeader(); });
+  });
+  const auto is_series = [](const DicomHeader& header) { return header.frames > 1; };
+  if (const auto first = std::ranges::find_if(headers, is_series); first != headers.end()) {
+    records.warn(fmt::format("{} of the DICOM files have several frames, such as {}, and only the middle one is used",
+                             with_commas(std::ranges::count_if(headers, is_series)),
+                             files[first - headers.begin()].string()));
+  }
+  const Reading& reading = records.preparation.reading;
+  std::set<std::string> patients;
+  for (const DicomHeader& header : headers) patients.insert(header.patient);
+  if (!reading.needs_labels() || !reading.group.empty() || !records.tags.front().group.empty() ||
+      patients == std::set<std::string>{""})
+    return;
+  if (patients.size() == 1) {
+    return records.warn(
+        likely_leak("all DICOM files have one PatientID, so one patient's images can be on both sides "
+                    "of the split. Name the patients in a table's column, and that in split.group"));
+  }
+  for (size_t i = 0; i < files.size(); ++i)
+    records.tags[i].group =
+        fmt::format("p{}", hash_of(headers[i].patient.empty() ? files[i].string() : headers[i].patient));
+  records.note(
+      "the images of one PatientID stay on one side of the split; split.group or data.folders would give other groups");
+}
+
 }  // namespace
 
 bool is_image_name(const std::string& name) {
   return name.ends_with(".png") || name.ends_with(".jpg") || name.ends_with(".jpeg") || name.ends_with(".jfif");
 }
+
+bool is_dicom_name(const std::string& name) { return name.ends_with(".dcm") || name.ends_with(".dicom"); }
 
 RawSamples read_images(const fs::path& root, std::vector<Entry> files, const Reading& reading) {
   RawSamples records{.preparation = {.reading = reading}};
@@ -131,12 +169,17 @@ RawSamples read_images(const fs::path& root, std::vector<Entry> files, const Rea
   check_counts(records);
   std::vector<fs::path> paths(files.size());
   std::ranges::transform(files, paths.begin(), &Entry::path);
-  Reading& settled = records.preparation.reading;
-  choose_shape(paths, settled);
-  // A model that was trained on 8 bits has no range to keep to, and decode_all() says so.
-  if (reading.rules > 1 && reading.needs_labels() && !reading.pixel_range) settled.pixel_range = range_in_use(paths);
-  decode_all(root, paths, records);
+  decode_images(root, paths, records);
   return records;
+}
+
+void decode_images(const fs::path& root, const std::vector<fs::path>& files, RawSamples& records) {
+  Reading& reading = records.preparation.reading;
+  read_dicom_headers(files, records);
+  choose_shape(files, reading);
+  // A model that was trained on 8 bits has no range to keep to, and decode_all() says so.
+  if (reading.rules > 1 && reading.needs_labels() && !reading.pixel_range) reading.pixel_range = range_in_use(files);
+  decode_all(root, files, records);
 }
 
 Dataset with_image_shape(Dataset data, const Reading& reading) {

@@ -43,8 +43,10 @@ void keep_labelled(const fs::path& root, std::vector<Entry>& files, RawSamples& 
   for (const Entry& file : files) depths[file.folders.size()] += file.side == Side::kTrain ? 1 : 0;
   const size_t depth = std::ranges::max_element(depths, {}, [](const auto& count) { return count.second; })->first;
   if (depth == 0) {
-    throw InputError("{} is not training data as it stands: its images need a folder for each class, as in cats/1.png",
-                     root.string());
+    throw InputError(
+        "{} is not training data as it stands: its images need a folder for each class, as in cats/1.png, or a table "
+        "whose column data.images names them",
+        root.string());
   }
   const auto deeper = std::ranges::find_if(files, [&](const Entry& file) { return file.folders.size() > depth; });
   if (deeper != files.end())

@@ -8,6 +8,7 @@
 #include "data/images/pixel_range.h"
 #include "data/sources/paths.h"
 #include "data/sources/sides.h"
+#include "data/sources/targets.h"
 #include "data/sources/windows.h"
 #include "data/split/leaks.h"
 #include "data/tables/column_names.h"
@@ -115,6 +116,7 @@ void choose_arrays(const ArrayGroup& group, Reading& reading) {
                      fmt::join(group.names(), ", "));
   }
   group.at(reading.samples, "data.samples").get();
+  if (!reading.classifies() && reading.task != TaskKind::kRegression) return;
   if (reading.label.empty()) reading.label = group.first_of({"y", "arr_1"});
   if (reading.label.empty()) reading.label = usual_label(group.names());
   if (reading.label.empty() && reading.needs_labels()) {
@@ -134,9 +136,12 @@ void settle_other_arrays(const ArrayGroup& group, RawSamples& records) {
     const auto names_it = [&](const std::string& key) {
       return !key.empty() && &group.at(key, "the config") == &group.arrays.at(name);
     };
-    if (std::ranges::any_of(Names{reading.samples, reading.label, reading.client, reading.group, reading.side},
-                            names_it))
+    if (std::ranges::any_of(Names{reading.samples, reading.label, reading.client, reading.group, reading.side,
+                                  reading.time, reading.event},
+                            names_it) ||
+        std::ranges::any_of(reading.labels, names_it)) {
       continue;
+    }
     const bool patients = is_called_patient(name) && reading.group.empty();
     if (patients && reading.guesses()) {
       reading.group = name;
@@ -284,6 +289,36 @@ Array samples_in(const Npy& x, RawSamples& records) {
   return rows;
 }
 
+// One array may hold several labels.
+void add_array_targets(const ArrayGroup& group, std::span<Tags> tags, RawSamples& records) {
+  const Reading& reading = records.preparation.reading;
+  std::vector<Names> columns;
+  Names names;
+  for (const auto& [name, key] : reading.target_columns()) {
+    if (!reading.needs_labels() && !group.arrays.contains(lower_case(name))) return;
+    if (name.empty()) throw InputError("{}: name the array of its targets with {}", group.where, key);
+    const Named& named = group.at(name, key);
+    const Names cells = named.get().texts();
+    const size_t width = cells.size() / tags.size();
+    if (named.array.shape.empty() || std::cmp_not_equal(named.array.shape[0], tags.size()) || width == 0 ||
+        (width > 1 && (reading.task != TaskKind::kMultilabel || named.array.shape.size() > 2))) {
+      throw InputError("{} has the shape {}, and {} needs a value for each of {} samples", named.where,
+                       named.array.shape, key, with_commas(std::ssize(tags)));
+    }
+    for (size_t column = 0; column < width; ++column) {
+      names.push_back(width == 1 ? name : fmt::format("{}[{}]", name, column));
+      columns.emplace_back();
+      for (size_t at = column; at < cells.size(); at += width) columns.back().push_back(cells[at]);
+    }
+  }
+  if (reading.task == TaskKind::kMultilabel) records.data.class_names = names;
+  std::vector<std::string_view> cells(columns.size());
+  for (size_t row = 0; row < tags.size(); ++row) {
+    for (size_t i = 0; i < columns.size(); ++i) cells[i] = columns[i][row];
+    set_targets(tags[row], cells, names, '.', reading);
+  }
+}
+
 void add_tags(const ArrayGroup& group, Side side, int64_t rows, RawSamples& records) {
   const Reading& reading = records.preparation.reading;
   const auto where = std::make_shared<const std::string>(group.where);
@@ -299,7 +334,11 @@ void add_tags(const ArrayGroup& group, Side side, int64_t rows, RawSamples& reco
       records.tags[first + row].*tag = tag != &Tags::label && spellings.is_blank_word(cell) ? "" : cell;
     }
   };
-  copy(reading.label, "data.label", &Tags::label);
+  if (reading.classifies()) {
+    copy(reading.label, "data.label", &Tags::label);
+  } else {
+    add_array_targets(group, std::span(records.tags).subspan(first), records);
+  }
   copy(reading.client, "data.client", &Tags::client);
   copy(reading.group, "split.group", &Tags::group);
   if (reading.side.empty()) return;

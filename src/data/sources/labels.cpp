@@ -8,6 +8,7 @@
 
 #include "core/text.h"
 #include "data/tables/spellings.h"
+#include "data/tables/task_guess.h"
 #include "formats/tables/cells.h"
 #include "medley/errors.h"
 
@@ -198,8 +199,10 @@ void check_labels(const Distinct& labels, const RawSamples& records) {
   for (size_t i = 0; i < labels.names.size() && labels.names.size() > kMostGrades; ++i) {
     const double number = number_in(labels.names[i]).value_or(0);
     if (number == std::floor(number)) continue;
-    throw InputError("{}: the label {} looks like a measurement, and medley learns classes. Is data.label right?",
-                     tags[labels.first[i]].place.name(), labels.names[i]);
+    throw InputError(
+        "{}: the label {} looks like a measurement. To predict it, set data.task = \"regression\"; or is data.label "
+        "wrong?",
+        tags[labels.first[i]].place.name(), labels.names[i]);
   }
 }
 
@@ -209,6 +212,12 @@ std::vector<int64_t> classes_of(RawSamples& records) {
   const bool named = !reading.classes.empty();
   Classes classes(reading, labels);
   if (!named && reading.needs_labels()) check_labels(labels, records);
+  if (!named && reading.needs_labels() && reading.merge.empty() && are_measurements(labels.names)) {
+    records.warn(fmt::format(
+        R"(the labels are {} different numbers, and each is taken for a class. If they are amounts or times, set )"
+        R"(data.task = "regression" or "survival"; if they are classes, list them in data.classes)",
+        with_commas(std::ssize(labels.names))));
+  }
 
   std::vector<int64_t> class_of;
   for (size_t i = 0; i < labels.names.size(); ++i) {

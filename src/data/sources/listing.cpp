@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "core/threads/run_context.h"
 #include "data/images/image_folder.h"
+#include "data/images/image_table.h"
 #include "data/sources/array_samples.h"
 #include "formats/archive.h"
 #include "formats/tables/cells.h"
@@ -66,6 +67,8 @@ Format format_of(const fs::path& file) {
   const fs::path name = plain_name(file);
   if (is_array_name(name)) return Format::kArray;
   if (is_image_name(name)) return Format::kImage;
+  if (is_dicom_name(name)) return Format::kDicom;
+  if (is_application_file_name(name)) return Format::kApplicationFile;
   if (is_archive(file)) return Format::kArchive;
   if (is_table_name(name) && name.extension() != ".txt") return Format::kTable;
   if (is_listed(name.stem().string(), " readme license licence copying changelog ") ||
@@ -83,7 +86,8 @@ Formats by_format(const fs::path& root, const Reading& reading) {
       continue;
     Format format = format_of(entry.path);
     if (picked && !reading.files.empty()) {
-      if (format == Format::kPlainText || format == Format::kOther) format = Format::kTable;
+      if (format == Format::kPlainText || format == Format::kOther || format == Format::kApplicationFile)
+        format = Format::kTable;
     } else if (format == Format::kTable || format == Format::kPlainText) {
       entry.doubtful = is_named_like_a_note(plain_name(entry.path));
       if (entry.doubtful && reading.rules == 1 && fs::is_directory(root)) format = Format::kOther;
@@ -93,6 +97,29 @@ Formats by_format(const fs::path& root, const Reading& reading) {
   if (formats.empty() && picked && !(reading.files.empty() && reading.exclude.empty()))
     throw InputError("data.files and data.exclude leave no file of {}", root.string());
   return formats;
+}
+
+// Workbooks and DICOM files often lie beside the CSV or PNG files that were made of them, and then give way to those.
+void promote_originals(Formats& formats) {
+  const auto promote = [&](Format original, Format usual, Format rival) {
+    if (!formats.contains(original) || formats.contains(usual)) return;
+    if (formats.contains(rival) && formats[rival].size() > formats[original].size()) return;
+    formats[usual] = std::move(formats.extract(original).mapped());
+  };
+  if (!formats.contains(Format::kArray)) promote(Format::kApplicationFile, Format::kTable, Format::kPlainText);
+  promote(Format::kDicom, Format::kImage, Format::kArray);
+}
+
+bool has_table_of_images(const Formats& formats, const Reading& reading) {
+  if (!formats.contains(Format::kTable)) return false;
+  if (!reading.images.empty()) return true;
+  if (!reading.guesses() || !formats.contains(Format::kImage)) return false;
+  const std::vector<Entry>& tables = formats.at(Format::kTable);
+  try {
+    return tables.size() == 1 && !column_of_images(read_table(tables.front().path, {})).empty();
+  } catch (const InputError&) {
+    return false;  // It is then a file of another kind than the rest.
+  }
 }
 
 // The format of most files, among those that can be data. Doubtful ones count only if there are no others.
@@ -143,7 +170,13 @@ std::vector<Entry> list_files(const fs::path& root) {
 
 Listing choose_files(const fs::path& root, const Reading& reading) {
   Formats formats = by_format(root, reading);
+  if (reading.rules > 1) promote_originals(formats);
   Listing listing{.format = main_format(formats)};
+  if (has_table_of_images(formats, reading)) {
+    listing.format = Format::kTable;
+    listing.images = std::move(formats[Format::kImage]);
+    for (const Format named : {Format::kImage, Format::kDicom, Format::kOther}) formats.erase(named);
+  }
   listing.files = std::move(formats[listing.format]);
   formats.erase(listing.format);
   if (std::ranges::all_of(listing.files, &Entry::doubtful)) {

@@ -22,7 +22,17 @@ struct Entry {
 };
 
 /// In the order in which ties are settled.
-enum class Format : uint8_t { kArray, kTable, kImage, kPlainText, kArchive, kOther, kDocument };
+enum class Format : uint8_t {
+  kArray,
+  kTable,
+  kImage,
+  kPlainText,
+  kArchive,
+  kApplicationFile,
+  kDicom,
+  kOther,
+  kDocument
+};
 
 /// The files that are to be read, all of one format, and what there is to say of the rest.
 struct Listing {
@@ -30,6 +40,7 @@ struct Listing {
   std::vector<Entry> files;
   Names warnings;
   Names notes;
+  std::vector<Entry> images;  ///< Beside tables, which may name them.
 };
 
 /// Whether a name in lower case is one that archivers and file managers leave beside data.

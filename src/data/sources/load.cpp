@@ -1,6 +1,7 @@
 #include "data/sources/load.h"
 
 #include <cmath>
+#include <set>
 
 #include "core/files.h"
 #include "core/text.h"
@@ -19,8 +20,10 @@ namespace {
 
 [[noreturn]] void refuse_unknown(const fs::path& path) {
   throw InputError(
-      "{} holds no data that medley reads. It reads CSV, TSV and Parquet tables (save a spreadsheet as CSV), npy and "
-      "npz arrays, folders of PNG and JPEG images, IDX files (train-images-idx3-ubyte with its labels), the binary "
+      "{} holds no data that medley reads. It reads CSV, TSV and Parquet tables, the files of Stata, SPSS and SAS, "
+      "xlsx "
+      "workbooks (save any other spreadsheet as CSV), npy and npz arrays, folders of PNG, JPEG and DICOM images, IDX "
+      "files (train-images-idx3-ubyte with its labels), the binary "
       "version of CIFAR (data_batch_1.bin or train.bin; not the Python version), and PFLlib folders (config.json, "
       "train/0.npz, test/0.npz)",
       path.string());
@@ -41,9 +44,22 @@ void refuse_keys(const fs::path& path, const Reading& reading, Format format) {
     refuse(reading.window > 0, kWindow);
     refuse(reading.skip_lines.has_value(), kSkipLines);
     refuse(!reading.id.empty(), kId);
+    refuse(!reading.images.empty(), kImages);
+    refuse(!reading.sheet.empty(), kSheet);
+    refuse(!reading.where.empty(), kWhere);
+    refuse(!reading.optional.empty(), kOptional);
+    refuse(!reading.dates.empty(), kDates);
+    refuse(!reading.subgroups.empty(), kSubgroups);
+    refuse(!reading.reference.empty(), kReference);
+    refuse(!reading.interactions.empty(), kInteractions);
   }
   if (format != Format::kImage) refuse(!reading.folders.empty(), kFolders);
   if (format == Format::kTable || format == Format::kArray) return;
+  if (!reading.classifies()) {
+    throw InputError(
+        "{} has only classes. For {}, give a table with the targets, whose column data.images names the images",
+        path.string(), kTaskNames[static_cast<size_t>(reading.task)]);
+  }
   refuse(!reading.label.empty(), kLabel);
   refuse(!reading.client.empty(), kClient);
   refuse(!reading.side.empty(), kSide);
@@ -69,6 +85,18 @@ Corpus with_reading(Corpus corpus, const Reading& reading) {
   named.classes = std::ssize(reading.classes);
   corpus.data = std::make_shared<Dataset>(std::move(named));
   return corpus;
+}
+
+void warn_of_unnamed_images(const std::vector<Entry>& images, RawSamples& records) {
+  std::set<fs::path> used;
+  for (const std::string& file : records.files) used.insert(fs::absolute(file).lexically_normal());
+  Names unused;
+  for (const Entry& image : images) {
+    if (!used.contains(fs::absolute(image.path).lexically_normal())) unused.push_back(image.path);
+  }
+  if (unused.empty()) return;
+  records.warn(
+      fmt::format("these images are not used, since no row that is used names them: {}", first_few(unused, 3)));
 }
 
 Corpus read_any(const fs::path& path, const Reading& reading, bool may_unpack);
@@ -101,6 +129,7 @@ Corpus read_any(const fs::path& path, const Reading& reading, bool may_unpack) {
     records = read_arrays(std::move(listing.files), reading);
   } else {
     records = read_tables(std::move(listing.files), reading);
+    warn_of_unnamed_images(listing.images, records);
   }
   std::ranges::copy(listing.warnings, std::back_inserter(records.warnings));
   std::ranges::copy(listing.notes, std::back_inserter(records.preparation.notes));
@@ -120,7 +149,7 @@ int64_t vocabulary_of(const Array& tokens, const Reading& reading, const fs::pat
 
 Corpus checked(Corpus corpus, const Reading& reading, const fs::path& path) {
   if (corpus.data->size() == 0) throw InputError("{} holds no samples", path.string());
-  if (reading.needs_labels() && corpus.data->classes < 2) {
+  if (reading.needs_labels() && corpus.preparation->reading.classifies() && corpus.data->classes < 2) {
     throw InputError("{} has a single class, so there is nothing to learn. If others hold more, list data.classes",
                      path.string());
   }

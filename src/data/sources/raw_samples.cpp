@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "data/sources/labels.h"
+#include "data/sources/targets.h"
 #include "data/sources/windows.h"
 #include "data/tables/spellings.h"
 #include "medley/errors.h"
@@ -27,27 +28,6 @@ void keep_rows(RawSamples& records, const Rows& rows) {
   }
   records.data.samples = kept;
   records.tags = std::move(tags);
-}
-
-// Leaves out the rows without a label, and sorts the others by side.
-void arrange_rows(RawSamples& records) {
-  const std::vector<Tags>& tags = records.tags;
-  const Names marks = tags.front().place.style == Place::Style::kFile ? Names() : clear_missing_labels(records);
-  Rows rows(tags.size());
-  std::iota(rows.begin(), rows.end(), 0);
-  const auto dropped = static_cast<int64_t>(std::erase_if(rows, [&](int64_t row) { return tags[row].label.empty(); }));
-  if (dropped > 0) {
-    const std::string first = std::ranges::find(tags, "", &Tags::label)->place.name();
-    if (rows.empty()) throw InputError("{} has no label, nor has any other row", first);
-    records.warn(fmt::format("{} row{} without a label {} not used, the first at {}{}", with_commas(dropped),
-                             dropped == 1 ? "" : "s", dropped == 1 ? "is" : "are", first,
-                             marks.empty() ? ""
-                                           : fmt::format(". \"{}\" means missing, unless data.classes lists it",
-                                                         fmt::join(marks, "\" or \""))));
-  }
-  if (dropped == 0 && std::ranges::is_sorted(tags, {}, &Tags::side)) return;
-  std::ranges::stable_sort(rows, {}, [&](int64_t row) { return tags[row].side; });
-  keep_rows(records, rows);
 }
 
 // Empty if no row has the tag and no key asks for it.
@@ -103,6 +83,30 @@ bool has_more_than(int64_t limit, const RawSamples& records, std::string Tags::*
 
 }  // namespace
 
+void arrange_rows(RawSamples& records) {
+  const std::vector<Tags>& tags = records.tags;
+  const bool classifies = records.preparation.reading.classifies();
+  const auto lacks = [&](const Tags& row) { return classifies ? row.label.empty() : row.targets.empty(); };
+  const char* what = classifies ? "label" : "complete target";
+  const Names marks =
+      !classifies || tags.front().place.style == Place::Style::kFile ? Names() : clear_missing_labels(records);
+  Rows rows(tags.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  const auto dropped = static_cast<int64_t>(std::erase_if(rows, [&](int64_t row) { return lacks(tags[row]); }));
+  if (dropped > 0) {
+    const std::string first = std::ranges::find_if(tags, lacks)->place.name();
+    if (rows.empty()) throw InputError("{} has no {}, nor has any other row", first, what);
+    records.warn(fmt::format("{} row{} without a {} {} not used, the first at {}{}", with_commas(dropped),
+                             dropped == 1 ? "" : "s", what, dropped == 1 ? "is" : "are", first,
+                             marks.empty() ? ""
+                                           : fmt::format(". \"{}\" means missing, unless data.classes lists it",
+                                                         fmt::join(marks, "\" or \""))));
+  }
+  if (dropped == 0 && std::ranges::is_sorted(tags, {}, &Tags::side)) return;
+  std::ranges::stable_sort(rows, {}, [&](int64_t row) { return tags[row].side; });
+  keep_rows(records, rows);
+}
+
 void check_counts(const RawSamples& records) {
   const Reading& reading = records.preparation.reading;
   if (!reading.needs_labels()) return;
@@ -120,22 +124,31 @@ Corpus assemble(RawSamples records) {
     arrange_rows(records);
     check_counts(records);
     settle_sides(records);
-    data.labels = classes_of(records);
-    warn_of_lone_labels(records);
+    if (reading.classifies()) {
+      data.labels = classes_of(records);
+      warn_of_lone_labels(records);
+    }
     add_shares(records, corpus);
     corpus.uncut = data.official_test == 0;
-    corpus.groups = required(records, &Tags::group, "group", !reading.group.empty()).ids;
+    data.groups = required(records, &Tags::group, "group", !reading.group.empty()).ids;
     if (data.modality == Modality::kSensor) corpus.overlaps = overlaps_in(data.samples);
   } else {
-    preparation.truth = classes_of(records);
+    if (reading.classifies()) preparation.truth = classes_of(records);
     data.labels.resize(records.tags.size());
+    for (const Tags& row : records.tags) preparation.eligible.push_back(row.eligible);
   }
+  if (reading.classifies()) {
+    data.class_names = reading.classes;
+    data.classes = std::ssize(reading.classes);
+  } else {
+    collect_targets(records);
+  }
+  if (!reading.subgroups.empty())
+    std::ranges::transform(records.tags, std::back_inserter(data.subgroups), &Tags::subgroups);
   std::vector<Place> places;
   places.reserve(records.tags.size());
   for (Tags& row : records.tags) places.push_back(std::move(row.place));
   preparation.places = std::make_shared<const std::vector<Place>>(std::move(places));
-  data.class_names = reading.classes;
-  data.classes = std::ssize(reading.classes);
   corpus.warnings = std::move(records.warnings);
   corpus.data = std::make_shared<Dataset>(std::move(data));
   corpus.preparation = std::make_shared<Preparation>(std::move(preparation));

@@ -18,11 +18,14 @@ struct Tags {
   std::string label;
   std::string client;
   std::string group;
+  Numbers targets;  ///< In place of the label, for any task but classification.
+  Subgroups subgroups;
+  bool eligible = true;
 };
 
 /// What a reader of tables, arrays or image folders has found.
 struct RawSamples {
-  Dataset data;  ///< Without labels or classes.
+  Dataset data;  ///< Without labels or targets.
   std::vector<Tags> tags;
   Preparation preparation;
   Names files;
@@ -32,6 +35,9 @@ struct RawSamples {
   void note(std::string text) { preparation.notes.push_back(std::move(text)); }
   void say(bool as_warning, std::string text) { as_warning ? warn(std::move(text)) : note(std::move(text)); }
 };
+
+/// Leaves out the rows without a label or a target, and sorts the others by side.
+void arrange_rows(RawSamples& records);
 
 /// Turns labels into class ids and clients into shares. Training rows come first, and test rows last.
 Corpus assemble(RawSamples records);

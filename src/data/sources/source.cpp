@@ -68,6 +68,7 @@ void do_without_survey(const Corpus& corpus, Config& config) {
 Corpus read_public(Config& config, Reading reading, const SampleType& type) {
   using namespace options;
   reading.purpose = Purpose::kUnlabelled;
+  reading.images.clear();
   reading.kind = type.modality == Modality::kImage ? std::nullopt : std::optional(type.modality);
   Corpus others = load_data(locate(config, kPublicPath), reading);
   config.set_default(kPublicMean, config[kMean]);

@@ -1,6 +1,7 @@
 #include "data/split/holdout.h"
 
 #include <map>
+#include <set>
 
 namespace medley {
 namespace {
@@ -13,9 +14,10 @@ int64_t commonest_label(const Dataset& data, const Rows& rows) {
 
 }  // namespace
 
-Groups::Groups(const Corpus& corpus) : members_(std::ranges::max(corpus.groups) + 1), holders_(corpus.groups.size()) {
+Groups::Groups(const Corpus& corpus)
+    : members_(std::ranges::max(corpus.data->groups) + 1), holders_(corpus.data->groups.size()) {
   const Dataset& data = *corpus.data;
-  for (int64_t row = 0; row < data.size(); ++row) members_[corpus.groups[row]].push_back(row);
+  for (int64_t row = 0; row < data.size(); ++row) members_[corpus.data->groups[row]].push_back(row);
   std::ranges::sort(members_);
   Dataset labels{.classes = data.classes};
   std::vector<int64_t> group_begun_by(data.size(), -1);
@@ -85,6 +87,23 @@ void restore_sides(const Dataset& data, Share& share) {
     for (const int64_t row : *rows) sorted.on(data.official_side(row)).push_back(row);
   }
   share = std::move(sorted);
+}
+
+void leave_out_client(const Dataset& data, int client, Split& split) {
+  std::set<int64_t> groups;
+  if (client >= 0) {
+    Share& share = split.shares[client];
+    for (Rows* rows : {&share.train, &share.validation})
+      std::ranges::copy(std::exchange(*rows, {}), std::back_inserter(share.test));
+    std::ranges::sort(share.test);
+    for (const int64_t row : data.groups.empty() ? Rows() : share.test) groups.insert(data.groups[row]);
+  }
+  for (Share& share : split.shares) {
+    if (&share - split.shares.data() == client) continue;
+    std::ranges::copy(std::exchange(share.test, {}), std::back_inserter(share.train));
+    for (Rows* rows : {&share.train, &share.validation})
+      std::erase_if(*rows, [&](int64_t row) { return !groups.empty() && groups.contains(data.groups[row]); });
+  }
 }
 
 int64_t held_out_rows_in_training(const Dataset& data, const Split& split) {

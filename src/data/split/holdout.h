@@ -41,4 +41,8 @@ int64_t held_out_rows_in_training(const Dataset& data, const Split& split);
 /// do so with a validation window, whoever holds it. Returns how many.
 int64_t drop_overlapping(const std::vector<int64_t>& overlaps, Split& split);
 
+/// Makes all rows of one client its test rows, and the test rows of the others their training rows. A group that this
+/// client has is trained on nowhere. With −1, the client is at another site.
+void leave_out_client(const Dataset& data, int client, Split& split);
+
 }  // namespace medley

@@ -269,21 +269,37 @@ void warn_of_moved_rows(const Corpus& corpus, const Split& split, const Config& 
   }
 }
 
+int client_to_leave_out(const Corpus& corpus, const Split& split, const Config& config) {
+  if (!split.common_test.empty() || !split.common_validation.empty() || has_stages(config) || split.shares.size() < 2)
+    config.refuse(options::kLeaveOut, "it needs two clients or more, and no common sets or stages");
+  const std::string& word = config[options::kLeaveOut];
+  const Names& names = config[options::kScheme] == Scheme::kNatural ? corpus.client_names : Names();
+  if (const auto named = std::ranges::find(names, word); named != names.end())
+    return static_cast<int>(named - names.begin());
+  for (int client = 0; client < std::ssize(split.shares); ++client) {
+    if (word == std::to_string(client) || word == fmt::format("site-{}", client)) return client;
+  }
+  config.refuse(options::kLeaveOut, fmt::format("give a number below {}{}", split.shares.size(),
+                                                names.empty() ? "" : ", or a name; " + suggest(word, names)));
+}
+
 }  // namespace
 
 bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
 
 Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
-  const bool grouped = !corpus.groups.empty();
+  const bool grouped = !corpus.data->groups.empty();
   if (config[options::kHoldout] == Holdout::kAuto && !corpus.overlaps.empty() && !grouped)
     config.set(options::kHoldout, "time");
   Split split =
       grouped ? split_groups(corpus, config, seed, warnings) : split_rows(corpus, config, seed, batch, warnings);
+  const bool leaves_out = config.given(options::kLeaveOut);
+  if (leaves_out) leave_out_client(*corpus.data, client_to_leave_out(corpus, split, config), split);
   if (const int64_t dropped = corpus.overlaps.empty() ? 0 : drop_overlapping(corpus.overlaps, split); dropped > 0) {
     warnings.push_back(fmt::format("{} windows are not used, since they share readings with ones that are held out",
                                    with_commas(dropped)));
   }
-  warn_of_moved_rows(corpus, split, config, warnings);
+  if (!leaves_out) warn_of_moved_rows(corpus, split, config, warnings);
   check_duplicates(corpus, split, config[options::kDropDuplicates], warnings);
   return split;
 }

@@ -8,6 +8,7 @@
 #include "data/split/leaks.h"
 #include "data/tables/column_names.h"
 #include "formats/tables/cells.h"
+#include "formats/tables/dates.h"
 
 namespace medley {
 namespace {
@@ -127,7 +128,7 @@ std::vector<LeakFinder::Cell> LeakFinder::cells_of(const std::string& column, si
   std::vector<Cell> cells;
   for (const TableFile& table : tables_) {
     const Column* values = table.find(column);
-    const Column* labels = table.find(reading_.label);
+    const Column* labels = table.find(reading_.target_columns().back().first);
     for (size_t row = 0; values != nullptr && labels != nullptr && row < table.rows(); ++row) {
       if (row == at_each_end) row = std::max(row, table.rows() - at_each_end);
       if (!is_blank_number((*values)[row])) cells.push_back({(*values)[row], (*labels)[row], &table});
@@ -147,7 +148,8 @@ Leak LeakFinder::leak_in(const std::string& column) const {
   const bool numbers_each_file = values.monotone && values.runs == values.rows && !is_called_patient(column);
   if (patient && values.repeats() > 0 && values.distinct > 3 && !(numbers_each_file && !values.numbers.empty()))
     return Leak::kPatient;
-  const bool dates = values.numbers.empty() && !cells.empty() && is_number_like(cells.front().text);
+  const bool dates =
+      values.numbers.empty() && !cells.empty() && (days_in(cells.front().text) || is_written_date(cells.front().text));
   if (is_pure(values)) return values.whole && !dates ? Leak::kPatient : Leak::kPure;
   const bool all_rows = values.rows < rows_looked_at_;
   return follows_order(values, column, all_rows) ? Leak::kOrder : Leak::kNone;

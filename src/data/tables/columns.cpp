@@ -21,9 +21,14 @@ class ColumnAssigner {
 
   void settle() {
     claim_named();
-    if (reading_.label.empty()) choose_label();
+    if (reading_.classifies() && reading_.label.empty()) choose_label();
+    for (const auto& [name, key] : reading_.target_columns()) {
+      if (name.empty() && reading_.needs_labels())
+        throw InputError("{}: name the column of its targets with {}", tables_.front().where, key);
+    }
     leave_out_repeated_label();
     if (reading_.guesses()) guess_parts();
+    if (!reading_.images.empty()) return leave_to_images();
     const bool closed = reading_.numeric || (reading_.text && !reading_.text->empty());
     numeric_ = reading_.numeric.value_or(Names());
     categorical_ = reading_.categorical.value_or(Names());
@@ -31,6 +36,9 @@ class ColumnAssigner {
     if (!closed) {
       require_same_columns();
       for (const std::string& name : open()) infer(name);
+    } else if (reading_.guesses() && !open().empty()) {
+      records_.note(fmt::format("data.ignore lists the {} columns that no key names", open().size()));
+      std::ranges::copy(open(), std::back_inserter(reading_.ignore));
     } else if (reading_.needs_labels() && !open().empty()) {
       records_.warn(
           fmt::format("these columns are not used: {}. data.ignore would confirm that", first_few(open(), 30)));
@@ -71,7 +79,8 @@ class ColumnAssigner {
 
   void claim_named() {
     const bool needed = reading_.needs_labels();
-    claim(reading_.label, "data.label", needed);
+    for (const auto& [name, key] : reading_.target_columns()) claim(name, key, needed);
+    claim(reading_.images, "data.images", true, true);
     claim(reading_.side, "data.side", needed);
     claim(reading_.client, "data.client", needed, true);
     claim(reading_.group, "split.group", needed, true);
@@ -101,6 +110,15 @@ class ColumnAssigner {
                    fmt::format("column \"{}\" is taken for the labels; data.label can name another", reading_.label));
     }
     taken_.insert(reading_.label);
+  }
+
+  void leave_to_images() {
+    if (!reading_.needs_labels()) return;
+    if (reading_.numeric || reading_.categorical || reading_.text || !reading_.interactions.empty())
+      throw InputError("under data.images the networks see only the images, so no key may name columns to learn from");
+    records_.note(fmt::format("the networks see the images that column \"{}\" names, under data.images{}",
+                              reading_.images, open().empty() ? "" : ", and none of " + first_few(open())));
+    warn_of_leaks();
   }
 
   bool gives_sides(const std::string& name) const {
@@ -138,7 +156,7 @@ class ColumnAssigner {
                         name));
       } else if (leak == Leak::kFold || leak == Leak::kSide) {
         leave_out(name, "it holds an earlier split");
-      } else if (leak == Leak::kOrder) {
+      } else if (leak == Leak::kOrder && std::ranges::count(reading_.dates, name) == 0) {
         leave_out(name, "it is a row number or a time of recording, which could leak the label");
       } else if (leak == Leak::kPatient && is_called_patient(name)) {
         leave_out(name, "it names patients");
@@ -156,6 +174,7 @@ class ColumnAssigner {
     for (const std::string& name : {reading_.label, reading_.client, reading_.group, reading_.side})
       others.insert(folded(name));
     for (const std::string& name : text_) others.insert(folded(name));
+    for (const auto& [name, key] : reading_.target_columns()) others.insert(folded(name));
     std::map<Leak, Names> found;
     for (const Column& column : tables_.front().columns) {
       if (!others.contains(folded(column.name))) found[leaks_.leak_in(column.name)].push_back(column.name);
@@ -234,10 +253,13 @@ class ColumnAssigner {
     if (!reading_.guesses()) {
       throw InputError(
           "{} in column \"{}\" is not a plain number, {}. Mend it, add it to data.missing, or list the column in "
-          "data.categorical or data.ignore",
+          "data.dates, data.categorical or data.ignore",
           profile.first_other(), name, profile.is_mixed() ? "as others there are" : "and may not be a category");
     }
-    if (!profile.has_few_values()) return leave_out(name, profile.first_other() + " is not a plain number");
+    if (!profile.has_few_values()) {
+      return leave_out(name, profile.first_other() + " is not a plain number" +
+                                 (profile.is_number_like() ? "; data.dates would read dates as numbers" : ""));
+    }
     categorical_.push_back(name);
     records_.note(fmt::format("column \"{}\" is taken for categories, under data.categorical: {} is not a plain number",
                               name, profile.first_other()));

@@ -2,17 +2,23 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <unordered_set>
 
 #include "core/threads/run_context.h"
+#include "data/images/image_folder.h"
+#include "data/images/image_table.h"
 #include "data/reading_options.h"
 #include "data/sources/labels.h"
 #include "data/sources/paths.h"
 #include "data/sources/sides.h"
+#include "data/sources/targets.h"
 #include "data/sources/windows.h"
+#include "data/tables/cohort.h"
 #include "data/tables/column_names.h"
 #include "data/tables/columns.h"
 #include "data/tables/spellings.h"
+#include "data/tables/task_guess.h"
 #include "formats/tables/cells.h"
 #include "medley/errors.h"
 
@@ -20,15 +26,17 @@ namespace medley {
 namespace {
 
 TableOptions table_options(const Reading& reading) {
-  TableOptions options{.first_rules = reading.rules == 1,
-                       .binding = reading.needs_labels(),
-                       .header = reading.header,
-                       .columns = reading.columns,
-                       .skip_lines = reading.skip_lines,
-                       .decimal = reading.decimal,
-                       .label = reading.label,
-                       .expected = {reading.client, reading.group, reading.label},
-                       .is_familiar = [](const Names& names) { return !usual_label(names).empty(); }};
+  TableOptions options{
+      .first_rules = reading.rules == 1,
+      .binding = reading.needs_labels(),
+      .header = reading.header,
+      .columns = reading.columns,
+      .skip_lines = reading.skip_lines,
+      .decimal = reading.decimal,
+      .sheet = reading.sheet,
+      .label = reading.label,
+      .expected = {reading.client, reading.group, reading.images, reading.time, reading.target_columns().back().first},
+      .is_familiar = [](const Names& names) { return !usual_label(names).empty(); }};
   for (const Names& names : {reading.columns, reading.text.value_or(Names()), reading.categorical.value_or(Names()),
                              reading.numeric.value_or(Names())})
     std::ranges::copy(names, std::back_inserter(options.expected));
@@ -77,7 +85,7 @@ Array values_of(const TableFile& table, const Reading& reading, std::vector<Cate
   const std::span<double> out = samples.values<double>();
   for (size_t i = 0; i < numeric.size(); ++i) {
     check_stop();
-    const Column& column = table.at(numeric[i], "data.numeric");
+    const Column& column = table.at(numeric[i], "data.numeric").numbers();
     for (size_t row = 0; row < table.rows(); ++row) out[row * width + i] = number_at(table, column, row, spellings);
   }
   for (size_t i = 0; i < categorical.size(); ++i) {
@@ -105,6 +113,24 @@ Array words_of(const TableFile& table, const Names& names, const Reading& readin
   return samples;
 }
 
+void add_table_targets(const TableFile& table, std::vector<Tags>& tags, const Reading& reading) {
+  std::vector<const Column*> columns;
+  Names names;
+  for (const auto& [name, key] : reading.target_columns()) {
+    if (!reading.needs_labels() && table.find(name) == nullptr) return;
+    columns.push_back(&table.at(name, key).numbers());
+    names.push_back(name);
+  }
+  const Spellings spellings(reading);
+  std::vector<std::string_view> cells(columns.size());
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (size_t i = 0; i < columns.size(); ++i) cells[i] = (*columns[i])[row];
+    set_targets(tags[row], cells, names, table.decimal, reading);
+    if (!table.decimal_is_sure && reading.task != TaskKind::kMultilabel)
+      number_at(table, *columns.front(), row, spellings);
+  }
+}
+
 std::vector<Tags> tags_of(const TableFile& table, const Entry& file, const Reading& reading) {
   const Spellings spellings(reading);
   std::vector<Tags> tags(table.rows());
@@ -120,7 +146,11 @@ std::vector<Tags> tags_of(const TableFile& table, const Entry& file, const Readi
       tags[row].*tag = respelt ? spellings.category_key(cell, table.decimal) : std::string(cell);
     }
   };
-  copy(reading.label, "data.label", &Tags::label);
+  if (reading.classifies()) {
+    copy(reading.label, "data.label", &Tags::label);
+  } else {
+    add_table_targets(table, tags, reading);
+  }
   copy(reading.client, "data.client", &Tags::client);
   copy(reading.group, "split.group", &Tags::group);
   if (reading.side.empty() || !reading.needs_labels()) return tags;
@@ -143,8 +173,8 @@ void add_ids(const TableFile& table, const std::vector<Tags>& tags, RawSamples& 
 Array windows_of(const Array& rows, std::vector<Tags>& tags, const Reading& reading, const std::string& where) {
   std::vector<int64_t> starts;
   for (int64_t row = 0, start = 0, run = 0; row < std::ssize(tags); ++row) {
-    if (tags[row].label != tags[run].label || tags[row].client != tags[run].client ||
-        tags[row].group != tags[run].group || tags[row].side != tags[run].side)
+    if (tags[row].label != tags[run].label || tags[row].targets != tags[run].targets ||
+        tags[row].client != tags[run].client || tags[row].group != tags[run].group || tags[row].side != tags[run].side)
       start = run = row;
     if (row + 1 - start < reading.window) continue;
     starts.push_back(start);
@@ -235,6 +265,13 @@ bool has_more_values_than(int64_t limit, const Column* column, const Spellings& 
   return false;
 }
 
+bool are_whole(const Column& column) {
+  for (size_t row = 0; row < column.size(); ++row) {
+    if (column[row].find_first_of(".,") != std::string_view::npos) return false;
+  }
+  return true;
+}
+
 // The first rows of a large file may show it to be past a limit. Any other fault is left to the full reading.
 void check_start(const Entry& file, const Reading& reading) try {
   const TableFile table = read_table(file.path, table_options(reading), Portion::kStartOfLarge);
@@ -243,7 +280,11 @@ void check_start(const Entry& file, const Reading& reading) try {
   for (const Column& column : table.columns) names.push_back(column.name);
   const Spellings spellings(reading);
   const Column* labels = table.find(reading.label.empty() ? usual_label(names) : reading.label);
-  if (reading.classes.empty() && has_more_values_than(kMaxClasses, labels, spellings)) refuse_classes(table.where);
+  // On a first look, so many numbers are a regression's.
+  const bool amounts = reading.task_is_open && labels != nullptr && is_number((*labels)[0]) && !are_whole(*labels);
+  if (reading.classifies() && !amounts && reading.classes.empty() &&
+      has_more_values_than(kMaxClasses, labels, spellings))
+    refuse_classes(table.where);
   if (has_more_values_than(kMaxClients, table.find(reading.client), spellings)) refuse_clients(table.where);
 } catch (const PastLimit&) {
   throw;
@@ -259,6 +300,39 @@ std::vector<TableFile> in_order_of(const std::vector<Entry>& files, std::vector<
     tables[i] = std::move(by_path[files[i].path]);
   }
   return tables;
+}
+
+// A file of which data.where leaves no row is no client.
+void drop_empty(std::vector<TableFile>& tables, std::vector<Entry>& files, RawSamples& records) {
+  for (size_t i = tables.size(); i-- > 0;) {
+    if (tables[i].rows() > 0) continue;
+    records.warn(fmt::format("data.where leaves no row of {}", tables[i].where));
+    tables.erase(tables.begin() + static_cast<int64_t>(i));
+    files.erase(files.begin() + static_cast<int64_t>(i));
+  }
+}
+
+// Rows are left out and sorted before any image is decoded, with the numbers of their files standing in for samples.
+void read_named_images(const std::vector<TableFile>& tables, const std::vector<Entry>& files, RawSamples& records) {
+  Reading& reading = records.preparation.reading;
+  if (reading.id.empty() && !reading.needs_labels()) reading.id = reading.images;
+  std::vector<fs::path> paths;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    std::vector<Tags> tags = tags_of(tables[i], files[i], reading);
+    mark_subgroups(tables[i], tags, records);
+    add_ids(tables[i], tags, records);
+    std::ranges::move(tags, std::back_inserter(records.tags));
+    std::ranges::move(images_named_in(tables[i], reading.images), std::back_inserter(paths));
+  }
+  Rows numbers(paths.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  records.data.samples = Array::from(numbers);
+  if (reading.needs_labels()) arrange_rows(records);
+  std::vector<fs::path> used;
+  for (const int64_t number : records.data.samples.values<int64_t>()) used.push_back(paths[number]);
+  records.preparation.raw = false;
+  decode_images(tables.front().where, used, records);
+  std::ranges::copy(used, std::back_inserter(records.files));
 }
 
 }  // namespace
@@ -285,7 +359,15 @@ RawSamples read_tables(std::vector<Entry> files, const Reading& reading) {
     std::ranges::copy(table.warnings, std::back_inserter(records.warnings));
     std::ranges::copy(table.notes, std::back_inserter(records.preparation.notes));
   }
+  select_cohort(tables, records);
+  drop_empty(tables, files, records);
+  if (settled.guesses() && settled.images.empty()) settled.images = column_of_images(tables.front());
+  guess_task(tables, records);
   settle_columns(tables, files, records);
+  if (!settled.images.empty()) {
+    read_named_images(tables, files, records);
+    return records;
+  }
   const Names categorical = settled.categorical.value_or(Names());
   const Names text = settled.text.value_or(Names());
   records.data.modality = modality_of(settled, categorical, text);
@@ -295,6 +377,7 @@ RawSamples read_tables(std::vector<Entry> files, const Reading& reading) {
   for (size_t i = 0; i < tables.size(); ++i) {
     const TableFile table = std::move(tables[i]);
     std::vector<Tags> tags = tags_of(table, files[i], settled);
+    mark_subgroups(table, tags, records);
     const Array rows = text.empty() ? values_of(table, settled, categories) : words_of(table, text, settled);
     parts.push_back(settled.window > 0 ? windows_of(rows, tags, settled, table.where) : rows);
     if (tags.empty()) throw InputError("{} has no {} rows running with one label", table.where, settled.window);

@@ -4,6 +4,7 @@
 #include "core/threads/profile.h"
 #include "core/threads/run_context.h"
 #include "federation/client/evaluation.h"
+#include "federation/client/performance_sums.h"
 #include "medley/errors.h"
 #include "model/device.h"
 #include "privacy/options.h"
@@ -66,8 +67,13 @@ std::string ClientHost::handle(int client, std::string_view bytes, ExchangeCache
   check_message(request.down, schema_for(step.down, architecture), fmt::format("{}/{}: the server", method, step.name));
 
   const int stage = experiment_.schedule.stage(client, request.round, request.pass);
-  const wire::Response response =
-      step.name == wire::kEvaluate ? evaluate(client, stage, request, cache) : run_step(client, stage, step, request);
+  wire::Response response;
+  if (const std::string evaluation = wire::evaluation_behind(step.name); evaluation.empty()) {
+    response = run_step(client, stage, step, request);
+  } else {
+    response.up = evaluation == step.name ? evaluate(client, stage, evaluation, request.down, cache)
+                                          : evaluate_under_masks(client, stage, evaluation, request);
+  }
   wire::check_response(response, step, architecture, fmt::format("{}/{}: client {}", method, step.name, client));
   return wire::encode(response);
 }
@@ -93,24 +99,41 @@ wire::Response ClientHost::run_step(int client, int stage, const Step& step, con
     } else {
       response.up = self.half->handle(step.name, Message(request.down), context).arrays();
     }
-    if (context.losses().contains(kCrossEntropy)) trained_ += cost(client);
+    if (context.losses().contains(experiment_.task().loss_name())) trained_ += cost(client);
     if (!spending_) response.report = report_of(step, context.losses(), experiment_.method.name);
   });
   if (spending != nullptr && !response.up.empty()) spending->spend(client);
   return response;
 }
 
-wire::Response ClientHost::evaluate(int client, int stage, const wire::Request& request, ExchangeCache* cache) {
-  wire::Response response;
+Arrays ClientHost::evaluate(int client, int stage, const std::string& step, Arrays down, ExchangeCache* cache) {
+  Arrays answer;
+  const auto settings = down.extract(kSettingsField);
   store_.use(client, ClientStore::Use::kRead, [&](const ClientState& self) {
     const profile::Scope scope(profile::Activity::kEvaluation);
-    const Message down(request.down);
+    const Message message(down);
+    const std::vector<Predictor> predictors = self.half->predictors(message, self.model);
     // Stateless clients all predict with what the server sent, so one pass can serve them in turn.
     const bool alike = cache != nullptr && experiment_.method.stateless && !on_gpu();
-    response.up = evaluate_client(experiment_, client, stage, self.half->predictors(down, self.model),
-                                  alike ? &cache->inference() : nullptr);
+    answer = step == wire::kEvaluate
+                 ? evaluate_client(experiment_, client, stage, predictors, alike ? &cache->inference() : nullptr)
+                 : answer_performance(experiment_, client, stage, predictors,
+                                      settings.empty() ? Sum() : settings.mapped().values<double>());
   });
-  return response;
+  return answer;
+}
+
+Arrays ClientHost::evaluate_under_masks(int client, int stage, const std::string& step, const wire::Request& request) {
+  const std::scoped_lock lock(masking_mutex_);
+  privacy::Masker& masker =
+      maskers_.try_emplace(client, experiment_.config()[options::kThreshold], experiment_.setup.clients).first->second;
+  const Message down(request.down);
+  if (privacy::Entropy entropy; !request.step.ends_with(wire::kSummed))
+    return masker.handle(request.step, down, client, entropy).arrays();
+  Arrays answer = evaluate(client, stage, step, privacy::Masker::without_shares(down).arrays(), nullptr);
+  if (step == wire::kEvaluate)
+    answer = {{kEvaluationSums, Array::from(as_sums(read_counts(answer, experiment_), experiment_))}};
+  return masker.mask(Message(answer).fields(), down, client).arrays();
 }
 
 Arrays ClientHost::state_of(int client) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "federation/client/exchange_cache.h"
 #include "federation/plan/experiment.h"
 #include "federation/wire/wire.h"
+#include "privacy/masks.h"
 #include "privacy/spending.h"
 
 namespace medley {
@@ -30,7 +32,8 @@ class ClientHost {
 
  private:
   wire::Response run_step(int client, int stage, const Step& step, const wire::Request& request);
-  wire::Response evaluate(int client, int stage, const wire::Request& request, ExchangeCache* cache);
+  Arrays evaluate(int client, int stage, const std::string& step, Arrays down, ExchangeCache* cache);
+  Arrays evaluate_under_masks(int client, int stage, const std::string& step, const wire::Request& request);
 
   const Experiment& experiment_;
   std::vector<Step> steps_;
@@ -38,6 +41,8 @@ class ClientHost {
   ClientStore store_;
   std::vector<double> sample_costs_;  // for each network
   std::atomic<double> trained_ = 0;
+  std::mutex masking_mutex_;
+  std::map<int, privacy::Masker> maskers_;  // An evaluation is no part of a client's state, and nor are these.
 };
 
 }  // namespace medley

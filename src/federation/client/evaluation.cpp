@@ -1,5 +1,8 @@
 #include "federation/client/evaluation.h"
 
+#include <cmath>
+
+#include "federation/client/performance_sums.h"
 #include "federation/plan/options.h"
 #include "medley/errors.h"
 
@@ -87,6 +90,47 @@ int64_t majority_score(const View& training, const View& test) {
   return test.histogram()[std::ranges::max_element(seen) - seen.begin()];
 }
 
+int64_t measured_sets(const Plan& plan) {
+  return kMeasuredSets + (plan.classifies() ? 0 : std::ssize(plan.protocol.predictors) - 1);
+}
+
+// For a task without accuracy.
+void measure_other_predictors(const Experiment& experiment, const View& test, const std::vector<Predictor>& predictors,
+                              const std::vector<int64_t>& places, std::vector<Statistics>& statistics) {
+  for (size_t i = 0; i < predictors.size() && test.size() > 0; ++i) {
+    if (places[i] == 0 || predictors[i].rule() == nullptr) continue;
+    const std::unique_ptr<Scorer> scorer = experiment.task().scorer(test, experiment.setup.classes);
+    scorer->add({}, all_scores(predictors[i], test, experiment.setup.classes));
+    statistics[kMeasuredSets + places[i] - 1] = scorer->finish();
+  }
+}
+
+// Visits every number of some counts, in a fixed order. With more classes the confusion matrix is too large to send
+// whole.
+template <class Visit>
+void for_each_number(EvaluationCounts& counted, const Plan& plan, const Visit& visit) {
+  constexpr int64_t kMostClasses = 300;
+  const auto visit_score = [&](Score& score) {
+    visit(score.correct);
+    visit(score.samples);
+  };
+  for (std::vector<Parts>& set : counted.scores) {
+    for (Parts& parts : set) std::ranges::for_each(parts, visit_score);
+  }
+  visit_score(counted.majority);
+  counted.wins.resize(plan.protocol.baselines.size());
+  std::ranges::for_each(counted.wins, visit);
+  if (!plan.config()[options::kMeasures]) return;
+  const int64_t classes = plan.classifies() && plan.setup.classes <= kMostClasses ? plan.setup.classes : 0;
+  for (Statistics& statistics : counted.statistics) {
+    statistics.sums.resize(plan.task().sums_size(plan.setup.classes));
+    std::ranges::for_each(statistics.sums, visit);
+    for (int64_t cell = 0; cell < classes * (classes + 1); ++cell)
+      visit(statistics.counts[{cell % classes, cell / classes - 1}]);
+    std::erase_if(statistics.counts, [](const auto& entry) { return entry.second == 0; });
+  }
+}
+
 }  // namespace
 
 Schema evaluation_schema(const Plan& plan) {
@@ -101,7 +145,7 @@ Schema evaluation_schema(const Plan& plan) {
   if (const Names& baselines = plan.protocol.baselines; !baselines.empty())
     schema.push_back({kWins, Content::kMetrics, DType::kInt64, {std::ssize(baselines)}});
   if (!plan.config()[options::kMeasures]) return schema;
-  std::ranges::copy(plan.task().statistics_schema(plan.setup.classes, kMeasuredSets), std::back_inserter(schema));
+  std::ranges::copy(plan.task().statistics_schema(plan.setup.classes, measured_sets(plan)), std::back_inserter(schema));
   return schema;
 }
 
@@ -117,11 +161,11 @@ Arrays evaluate_client(const Experiment& experiment, int client, int stage, cons
   for (const int64_t place : places) available[place] = true;
 
   Arrays answer{{kAvailable, Array::from(available)}};
-  std::array<Statistics, kMeasuredSets> statistics;
+  std::vector<Statistics> statistics(measured_sets(experiment));
   for (size_t index = 0; index < experiment.evaluation_sets.size(); ++index) {
     const EvaluationSet& evaluation_set = experiment.evaluation_sets[index];
     const EvaluationRows rows = experiment.rows_of(evaluation_set, client, stage);
-    const bool measured = measures && index < statistics.size() && own < places.size();
+    const bool measured = measures && index < kMeasuredSets && own < places.size();
     const std::vector<Predictor> evaluated =
         evaluation_set.kind == EvaluationSet::Kind::kValidation ? without_validation_rows(predictors) : predictors;
     const std::unique_ptr<Scorer> scorer =
@@ -130,7 +174,7 @@ Arrays evaluate_client(const Experiment& experiment, int client, int stage, cons
     std::vector<int64_t> samples(evaluation_set.parts.size());
     std::vector<int64_t> correct(declared * samples.size());
     for (const int64_t part : rows.parts) ++samples[part];
-    for (size_t i = 0; i < places.size(); ++i) {
+    for (size_t i = 0; i < places.size() && experiment.classifies(); ++i) {
       const std::vector<int64_t> predicted = predictions.predicted(i);
       for (int64_t at = 0; at < rows.data.size(); ++at) {
         correct[places[i] * samples.size() + rows.parts[at]] += predicted.at(at) == rows.data.label(at) ? 1 : 0;
@@ -140,25 +184,39 @@ Arrays evaluate_client(const Experiment& experiment, int client, int stage, cons
     answer[samples_in(evaluation_set)] = Array::from(samples);
     if (scorer) statistics[index] = scorer->finish();
     if (index > 0) continue;
+    if (!experiment.classifies()) measure_other_predictors(experiment, rows.data, predictors, places, statistics);
     answer[kMajority] =
         Array::from<int64_t>({majority_score(experiment.training_data(client, 0, stage), rows.data)}, {});
     if (!experiment.protocol.baselines.empty())
       answer[kWins] = wins_over_baselines(predictions, predictors, experiment.protocol);
   }
-  if (measures) answer.merge(experiment.task().pack(statistics));
+  if (measures) answer.merge(experiment.task().pack(statistics, experiment.setup.classes));
   return answer;
 }
 
 EvaluationCounts no_counts(const Plan& plan) {
-  EvaluationCounts counted;
+  EvaluationCounts counted{.statistics = std::vector<Statistics>(measured_sets(plan))};
   for (const EvaluationSet& evaluation_set : plan.evaluation_sets)
     counted.scores.emplace_back(plan.protocol.predictors.size(), Parts(evaluation_set.parts.size()));
   return counted;
 }
 
+Numbers as_sums(EvaluationCounts counted, const Plan& plan) {
+  Numbers sums;
+  for_each_number(counted, plan, [&](auto number) { sums.push_back(static_cast<double>(number)); });
+  return sums;
+}
+
+EvaluationCounts from_sums(std::span<const double> sums, const Plan& plan) {
+  EvaluationCounts counted = no_counts(plan);
+  auto next = sums.begin();
+  for_each_number(counted, plan, [&]<class Number>(Number& number) { number = static_cast<Number>(*next++); });
+  return counted;
+}
+
 EvaluationCounts read_counts(const Arrays& answer, const Plan& plan) {
   if (answer.empty()) throw RunError("it holds no scores");
-  EvaluationCounts counted;
+  EvaluationCounts counted{.statistics = std::vector<Statistics>(measured_sets(plan))};
   for (const EvaluationSet& evaluation_set : plan.evaluation_sets) {
     const int64_t* correct = answer.at(correct_in(evaluation_set)).values<int64_t>().data();
     std::vector<Parts>& predictors = counted.scores.emplace_back();

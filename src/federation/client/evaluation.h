@@ -16,6 +16,10 @@ Arrays evaluate_client(const Experiment& experiment, int client, int stage, cons
 /// Counts of zero.
 EvaluationCounts no_counts(const Plan& plan);
 
+/// Counts as a vector of a size that follows from the plan alone, so that they can be added up under masks, and back.
+Numbers as_sums(EvaluationCounts counted, const Plan& plan);
+EvaluationCounts from_sums(std::span<const double> sums, const Plan& plan);
+
 /// Reads an answer that fits the schema. Throws RunError if its numbers cannot be true.
 EvaluationCounts read_counts(const Arrays& answer, const Plan& plan);
 

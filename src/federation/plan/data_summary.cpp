@@ -28,6 +28,7 @@ DataSummary summarise_data(const Corpus& corpus, const Split& split, const Scena
   DataSummary data_summary{.type = data.type(),
                            .task = corpus.data->task,
                            .class_names = data.class_names,
+                           .target_scale = data.target_scale,
                            .images = !data.why_not_images(),
                            .own_tests = &split.test_of(0) != &split.common_test,
                            .corrupted_tests = scene.corrupted_test != nullptr};
@@ -42,9 +43,11 @@ DataSummary summarise_data(const Corpus& corpus, const Split& split, const Scena
         .name = named ? corpus.client_names[client] : std::to_string(client),
         .train_samples = std::ssize(share.train),
         .validation_samples = std::ssize(common_validation ? split.common_validation : share.validation)});
+    if (data.task != TaskKind::kClassification) continue;
     for (const int64_t row : share.train) ++entry.class_counts[scene.data->labels[row]];
   }
-  if (!split.common_test.empty()) data_summary.rarity = rarity_of(data_summary.clients, data.classes);
+  if (!split.common_test.empty() && data.task == TaskKind::kClassification)
+    data_summary.rarity = rarity_of(data_summary.clients, data.classes);
   return data_summary;
 }
 

@@ -21,7 +21,8 @@ struct ClientSummary {
 struct DataSummary {
   SampleType type;
   TaskKind task = TaskKind::kClassification;
-  Names class_names;  ///< One for each class.
+  Names class_names;  ///< One for each class, or for each output of another task.
+  TargetScale target_scale;
   bool images = false;
   bool own_tests = true;         ///< Whether clients are scored on test data of their own.
   bool corrupted_tests = false;  ///< Whether they have corrupted copies of it.

@@ -3,6 +3,7 @@
 #include "core/hash.h"
 #include "data/fitting/fitting.h"
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/sources/source.h"
 #include "data/split/partition.h"
 #include "federation/plan/options.h"
@@ -12,6 +13,21 @@
 
 namespace medley {
 namespace {
+
+// A model of nothing would still get a score.
+void check_targets(const Corpus& corpus, const Split& split, Names& warnings) {
+  const Dataset& data = *corpus.data;
+  if (data.task != TaskKind::kSurvival) return;
+  int64_t rows = 0;
+  double events = 0;
+  for (const Share& share : split.shares) {
+    rows += std::ssize(share.train);
+    for (const int64_t row : share.train) events += data.targets.values<double>()[2 * row + 1];
+  }
+  if (rows > 0 && events == 0)
+    warnings.push_back(fmt::format("no training row here has an event in \"{}\", so none says anything of the hazards",
+                                   data.class_names[0]));
+}
 
 void check_training(const Config& config, const Dataset& data) {
   if (TrainSettings::from(config).objective == Objective::kRobust) {
@@ -29,7 +45,9 @@ void check_clients(Experiment& experiment) {
     std::optional<std::string> why = experiment.why_untrainable(client, 0);
     for (int stage = 1; why && stage < experiment.schedule.stages(client); ++stage)
       why = experiment.why_untrainable(client, stage);
-    if (why) {
+    const bool left_out =
+        experiment.config().given(options::kLeaveOut) && !experiment.split.shares[client].test.empty();
+    if (why && !left_out) {
       skipped[*why].push_back(client);
       --able;
     }
@@ -70,11 +88,10 @@ void add_survey(Arrays& total, const Arrays& part) {
 
 std::string fingerprint(const std::shared_ptr<const Dataset>& data) {
   if (!data) return "";
-  return Hasher()
-      .add(data->samples.describe())
-      .add(data->samples.bytes())
-      .add(std::as_bytes(std::span(data->labels)))
-      .finish();
+  Hasher hasher;
+  hasher.add(data->samples.describe()).add(data->samples.bytes()).add(std::as_bytes(std::span(data->labels)));
+  if (data->targets.count() > 0) hasher.add(data->targets.bytes());
+  return hasher.finish();
 }
 
 Experiment prepare(Config config, const Methods& methods, const Arrays& arrays) {
@@ -92,6 +109,7 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
   if (!surveyed) surveyed = survey(corpus, split.shares, config);
   corpus = fitted(std::move(corpus), split, *surveyed, config);
   check_training(config, *corpus.data);
+  check_targets(corpus, split, corpus.warnings);
   ScenarioData scene = apply_scenario(corpus, split, config, config[options::kSeed]);
 
   Experiment experiment{

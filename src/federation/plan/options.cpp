@@ -3,10 +3,12 @@
 #include "core/memory/memory.h"
 #include "core/text.h"
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/scenario/scenario_options.h"
 #include "federation/plan/site_options.h"
 #include "medley/errors.h"
 #include "privacy/options.h"
+#include "train/options.h"
 
 namespace medley {
 namespace {
@@ -33,6 +35,34 @@ void resolve_alias(Config& config, const Methods& methods) {
   }
 }
 
+// Refuses a method or a setting that needs classes, for a task that has none.
+void require_fit_for_task(const Config& config, const Methods& methods) {
+  using namespace options;
+  if (task_in(config) == TaskKind::kClassification) return;
+  const std::string& task = kTaskNames[static_cast<size_t>(task_in(config))];
+  if (const Method& method = method_of(config, methods); !method.any_task) {
+    Methods able = methods;
+    std::erase_if(able, [](const Method& other) { return !other.any_task; });
+    config.refuse(kMethod, fmt::format("{} needs classes, and the task is {}. These can learn it: {}", method.name,
+                                       task, fmt::join(names_in(able), ", ")));
+  }
+  const auto refuse_if = [&](bool set, const Declaration& option) {
+    if (set) config.refuse(option, fmt::format("this setting needs classes, and the task is {}", task));
+  };
+  refuse_if(config[kScheme] == Scheme::kPathological || config[kScheme] == Scheme::kTasks, kScheme);
+  refuse_if(config[kImbalance] != 1, kImbalance);
+  refuse_if(std::ranges::max(config[kStages]) > 1, kStages);
+  refuse_if(config.given(kCorruptionRate), kCorruptionRate);
+  refuse_if(std::ranges::max(config[kLabelNoiseRate]) > 0, kLabelNoiseRate);
+  refuse_if(config[kObjective] != Objective::kPlain, kObjective);
+  refuse_if(config[kBalanceClasses], kBalanceClasses);
+  refuse_if(config[kSafeguard], kSafeguard);
+  refuse_if(!config[kMeasures], kMeasures);
+  refuse_if(config[kBestBy] != "accuracy" &&
+                (task_in(config) != TaskKind::kMultilabel || config[kBestBy] == "balanced_accuracy"),
+            kBestBy);
+}
+
 }  // namespace
 
 std::vector<Declaration> all_options(const Methods& methods) {
@@ -48,8 +78,8 @@ std::vector<Declaration> all_options(const Methods& methods) {
   add(of_training());
   add(of_privacy());
   add(of_sites());
-  add({&kEvaluateEvery, &kEvaluateClients, &kMeasures, &kBestBy, &kPatience, &kKeepBest, &kExecutor, &kPrecision,
-       &kThreads, &kMemory, &kCheckpointSeconds, &kMethod});
+  add({&kEvaluateEvery, &kEvaluateClients, &kMeasures, &kCurves, &kSubgroups, &kBestBy, &kPatience, &kKeepBest,
+       &kExecutor, &kPrecision, &kThreads, &kMemory, &kCheckpointSeconds, &kMethod});
   all.back().allowed.names = names_in(methods);
   for (const Method& method : methods) {
     for (const auto& [alias, settings] : method.aliases) all.back().allowed.names.push_back(alias);
@@ -70,6 +100,7 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
     config.fill(preset.toml, "preset " + preset.name);
   }
   resolve_alias(config, methods);
+  require_fit_for_task(config, methods);
   if (config[options::kSafeguard] && config[options::kCommonValidation] == 0) {
     config.set_default(options::kValidationFraction, 0.2);
   }
@@ -78,6 +109,8 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
   if (config.given(options::kMemory) && !parse_size(config[options::kMemory])) {
     config.refuse(options::kMemory, R"(give a size with its unit, such as "512MiB" or "2GiB")");
   }
+  if (config[options::kCurves] && (has_noise(config) || config.given(options::kEpsilon)))
+    config.refuse(options::kCurves, "their sums are not covered by the noise");
   if (config[options::kBestBy] != "accuracy" && !config[options::kMeasures]) {
     config.refuse(options::kBestBy, "it needs evaluate.measures");
   }

@@ -28,8 +28,13 @@ inline const Option<bool> kMeasures{"evaluate.measures", true,
                                     "Beside accuracy, have clients report what the confusion matrix, F1, AUC and "
                                     "calibration need. That tells the server "
                                     "which classes they are scored on."};
+inline const Option<bool> kCurves{"evaluate.curves", std::nullopt,
+                                  "Whether a run ends with the sums for [curves and "
+                                  "intervals](clinical.md#what-the-report-shows). By default it does, "
+                                  "unless there is noise, or there are several classes and no `data.positive`."};
 inline const Option<std::string> kBestBy{"evaluate.best_by", "accuracy",
-                                         "The figure on validation data by which the best round is chosen.",
+                                         "The figure on validation data by which the best round is chosen. For a task "
+                                         "that has no accuracy, that stands for R², micro F1 or the C-index.",
                                          one_of({"accuracy", "balanced_accuracy", "macro_f1", "auc"})};
 inline const Option<int64_t> kPatience{
     "evaluate.patience", 0,

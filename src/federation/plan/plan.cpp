@@ -124,7 +124,7 @@ int64_t common_width(const Setup& setup, const Method& method) {
 }
 
 // A method's protocol, with what the config's way of training adds to it.
-Protocol with_training(Protocol protocol, const Config& config) {
+Protocol with_training(Protocol protocol, const Config& config, const Task& task) {
   const Names terms = objective_names(TrainSettings::from(config));
   for (Step& step : protocol.steps) {
     const auto found = std::ranges::find(step.losses, kCrossEntropy);
@@ -135,6 +135,7 @@ Protocol with_training(Protocol protocol, const Config& config) {
         {.name = kPretrain,
          .losses = has_noise(config) ? Names() : objective_names(TrainSettings::for_pretraining(config))});
   }
+  for (Step& step : protocol.steps) std::ranges::replace(step.losses, std::string(kCrossEntropy), task.loss_name());
   return protocol;
 }
 
@@ -201,14 +202,15 @@ Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, V
   if (setup.config[options::kSecureSum]) setup.fewest_in_a_sum = setup.config[options::kThreshold];
   if (method.feature_map) setup.feature_map = method.feature_map(setup, memory_for_features(setup.config));
 
-  Protocol protocol = with_training(method.protocol(setup), setup.config);
+  Protocol protocol = with_training(method.protocol(setup), setup.config, task_for(setup.task));
   std::vector<EvaluationSet> evaluation_sets = evaluation_sets_for(data_summary, schedule, setup.config);
   Names warnings = privacy_warnings(protocol, spread_by_default);
   std::ranges::copy(unnamed_method_warnings(setup.config, methods), std::back_inserter(warnings));
   if (setup.config[options::kPrecision] == Precision::kBfloat16 && !on_gpu() && !kernels::multiplies_bfloat16()) {
     warnings.emplace_back("this CPU has no instructions for bfloat16, so runtime.precision = \"fp32\" would be faster");
   }
-  const std::optional<int64_t> positive = positive_among(data_summary.class_names, setup.config);
+  const std::optional<int64_t> positive =
+      setup.task == TaskKind::kClassification ? positive_among(data_summary.class_names, setup.config) : std::nullopt;
   return {.setup = std::move(setup),
           .method = method,
           .protocol = std::move(protocol),

@@ -25,6 +25,8 @@ struct Plan {
 
   const Config& config() const { return setup.config; }
   const Task& task() const { return task_for(setup.task); }
+  bool classifies() const { return setup.task == TaskKind::kClassification; }
+  Target target() const { return {data_summary.class_names, positive, data_summary.target_scale}; }
   /// How many clients are drawn in a round.
   int cohort_size() const;
   /// Lines for a config that names no method, or that keeps earlier rules.

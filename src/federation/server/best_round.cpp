@@ -21,9 +21,10 @@ std::optional<int> BestRoundWatch::round() const { return best_ ? std::optional(
 
 void BestRoundWatch::observe(const RoundMetrics& line) {
   const SetScores& validation = line.scores.validation;
-  const Figure score = by_ == "accuracy" ? validation.accuracy : value_of(validation.measures, by_);
+  const auto [by, score] =
+      by_ == "accuracy" ? validation.headline() : std::pair(by_, value_of(validation.measures, by_));
   if (line.round <= passed_over_ || !score) return;
-  if (!best_ || *score > best_->validation) best_ = BestRound{line.round, by_, *score, line.scores.test};
+  if (!best_ || *score > best_->validation) best_ = BestRound{line.round, by, *score, line.scores.test};
   since_ = line.round - best_->round;
 }
 

@@ -6,10 +6,13 @@
 #include "core/text.h"
 #include "core/threads/profile.h"
 #include "federation/client/evaluation.h"
+#include "federation/client/performance_sums.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
 #include "federation/server/aggregation.h"
 #include "medley/errors.h"
+#include "privacy/masks.h"
+#include "privacy/options.h"
 
 namespace medley {
 namespace {
@@ -85,7 +88,7 @@ void Coordinator::log(const std::string& name, const Tensor& values) {
 }
 
 const Step& Coordinator::method_step(const std::string& name, Upload::Kind kind) const {
-  const Step& step = wire::find_step(plan_.protocol.steps, name, plan_.method.name);
+  const Step& step = wire::find_step(steps_, name, plan_.method.name);
   if (step.up.kind != kind) {
     constexpr std::array kCalls{"send", "sum", "gather"};  // in Upload::Kind's order
     throw RunError("{}/{}: its upload is declared for {}(), and the server called {}()", plan_.method.name, name,
@@ -255,22 +258,69 @@ Cohort Coordinator::moving_on() const {
 
 void Coordinator::evaluate(const Cohort& clients, const Message& down) {
   Evaluation evaluation{.total = no_counts(plan_)};
-  exchange(steps_.back(), clients, down, record_.evaluation_traffic,
-           [&](const Call& call, const wire::Response& response) {
-             const int client = call.client;
-             try {
-               evaluation.clients.emplace(client, read_counts(response.up, plan_));
-             } catch (const Error& fault) {
-               return reject(client, steps_.back(), fault.what());
-             }
-             evaluation.total += evaluation.clients[client];
-             const Schedule& schedule = plan_.schedule;
-             if (schedule.moves_on(client, number(), pass_)) {
-               record_.stage_ends.push_back(
-                   {client, schedule.stage(client, number(), pass_), evaluation.clients[client].scores.front()});
-             }
-           });
+  const Step& step = method_step(wire::kEvaluate, Upload::Kind::kIndividual);
+  Cohort withheld;
+  exchange(step, clients, down, record_.evaluation_traffic, [&](const Call& call, const wire::Response& response) {
+    const int client = call.client;
+    if (response.skipped == wire::kWithheld) return withheld.push_back(client);
+    try {
+      evaluation.clients.emplace(client, read_counts(response.up, plan_));
+    } catch (const Error& fault) {
+      return reject(client, step, fault.what());
+    }
+    evaluation.total += evaluation.clients[client];
+    const Schedule& schedule = plan_.schedule;
+    if (schedule.moves_on(client, number(), pass_)) {
+      record_.stage_ends.push_back(
+          {client, schedule.stage(client, number(), pass_), evaluation.clients[client].scores.front()});
+    }
+  });
+  if (const Total masked = sum_withheld(step, withheld, down); masked.clients > 0)
+    evaluation.total += from_sums(masked.sums, plan_);
   record_.evaluation = std::move(evaluation);
+}
+
+Coordinator::Total Coordinator::sum_evaluation(const std::string& name, const Cohort& clients, const Message& down,
+                                               const std::function<void(int, std::span<const double>)>& each) {
+  const Step& step = method_step(name, Upload::Kind::kIndividual);
+  Total total{.sums = Numbers(step.up.schema.front().most_scalars())};
+  const auto add = [&](std::span<const double> more) {
+    std::ranges::transform(more, total.sums, total.sums.begin(), std::plus{});
+  };
+  Cohort withheld;
+  exchange(step, clients, down, record_.evaluation_traffic, [&](const Call& call, const wire::Response& response) {
+    if (response.skipped == wire::kWithheld) withheld.push_back(call.client);
+    if (response.up.empty() || first_not_finite(response.up)) return;
+    add(response.up.at(kEvaluationSums).values<double>());
+    if (each) each(call.client, response.up.at(kEvaluationSums).values<double>());
+    ++total.clients;
+  });
+  const Total masked = sum_withheld(step, withheld, down);
+  add(masked.sums);
+  total.clients += total.masked = masked.clients;
+  return total;
+}
+
+// Only those that withheld their own are summed, or the others' could be taken from the total. It is done apart from
+// this round's exchanges, whose count the clients' streams follow.
+Coordinator::Total Coordinator::sum_withheld(const Step& step, const Cohort& clients, const Message& down) {
+  if (clients.empty() || !wire::may_mask_evaluation(plan_.config())) return {};
+  const int64_t threshold = plan_.config()[options::kThreshold];
+  if (std::ssize(clients) < threshold) {
+    warn(fmt::format("the scores leave out {} of the sites, which keep their own and are too few for a masked sum",
+                     clients.size()));
+    return {};
+  }
+  Coordinator apart(plan_, transport_, number());
+  apart.set_pass(pass_);
+  const Sums sums =
+      privacy::masked_sum(apart, step.name + wire::kSummed, wire::summed_fields(plan_, step), clients, down, threshold);
+  record_.warnings.merge(apart.record_.warnings);
+  for (const auto count : {&Traffic::scalars_up, &Traffic::scalars_down, &Traffic::bytes_up, &Traffic::bytes_down})
+    record_.evaluation_traffic.*count += apart.record_.traffic.*count;
+  if (sums.clients == 0) return {};
+  const Array total = to_array(sums.total[kEvaluationSums]);
+  return {{total.values<double>().begin(), total.values<double>().end()}, sums.clients, sums.clients};
 }
 
 RoundRecord Coordinator::record() const {

@@ -38,6 +38,16 @@ class Coordinator : public Round {
   /// Has `clients` score their predictors on their own data. It changes no state. For those that are moving on, the
   /// scores are kept as the end of their stage.
   void evaluate(const Cohort& clients, const Message& down);
+
+  struct Total {
+    Numbers sums;
+    int clients = 0;
+    int masked = 0;  ///< Of those.
+  };
+  /// Adds up the answers to a step of evaluation whose one field is sums. `each`, if given, sees those that come
+  /// unmasked.
+  Total sum_evaluation(const std::string& name, const Cohort& clients, const Message& down,
+                       const std::function<void(int client, std::span<const double> own)>& each);
   /// What has happened so far.
   RoundRecord record() const;
 
@@ -45,6 +55,7 @@ class Coordinator : public Round {
   using Take = std::function<void(const Call& call, wire::Response response)>;
 
   const Step& method_step(const std::string& name, Upload::Kind kind) const;
+  Total sum_withheld(const Step& step, const Cohort& clients, const Message& down);
   std::vector<Call> calls_for(const Step& step, const Cohort& cohort, const Down& down, Traffic& traffic) const;
   void exchange(const Step& step, Cohort cohort, const Down& down, Traffic& traffic, const Take& take);
   void exchange_usable(const Step& step, const Cohort& cohort, const Down& down, const Take& take);

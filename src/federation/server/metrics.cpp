@@ -13,34 +13,21 @@ namespace {
 constexpr std::array kSets{&Scores::test, &Scores::validation, &Scores::corrupted, &Scores::global, &Scores::local};
 constexpr std::array kParts{&Scores::by_stage, &Scores::by_stage, &Scores::by_corruption, &Scores::by_frequency};
 
-Scores scores_of(const EvaluationCounts& counted, const Plan& plan) {
+// For a task that has no accuracy.
+Scores measures_of(const EvaluationCounts& counted, const Plan& plan) {
+  const Target target = plan.target();
+  const auto of_set = [&](size_t index) { return plan.task().measures(counted.statistics[index], target); };
+  Scores scores{.test = {.measures = of_set(0)}, .validation = {.measures = of_set(1)}};
   const Names& predictors = plan.protocol.predictors;
-  Scores scores;
-  for (size_t index = 0; index < counted.scores.size(); ++index) {
-    const EvaluationSet& evaluation_set = plan.evaluation_sets[index];
-    SetScores& set = scores.*kSets[static_cast<size_t>(evaluation_set.kind)];
-    for (size_t i = 0; i < predictors.size(); ++i) {
-      const Parts& parts = counted.scores[index][i];
-      set.by_predictor.emplace_back(predictors[i], whole(parts).accuracy());
-      if (evaluation_set.parted_by.empty()) continue;
-      Named<Figure> by_part;
-      for (size_t part = 0; part < parts.size(); ++part)
-        by_part.emplace_back(evaluation_set.parts[part], parts[part].accuracy());
-      (scores.*kParts[static_cast<size_t>(evaluation_set.kind)]).emplace_back(predictors[i], std::move(by_part));
-    }
-    const std::string& global = plan.protocol.global_predictor;
-    set.accuracy =
-        value_of(set.by_predictor,
-                 evaluation_set.kind == EvaluationSet::Kind::kGlobal && !global.empty() ? global : predictors.front());
-    if (index < counted.statistics.size())
-      set.measures = plan.task().measures(counted.statistics[index], plan.positive);
-  }
+  for (size_t i = 0; i < predictors.size(); ++i)
+    scores.test.measures_by_predictor.emplace_back(predictors[i], of_set(i == 0 ? 0 : kMeasuredSets + i - 1));
   return scores;
 }
 
-// The same for the whole federation, with the plain mean over clients beside the pooled figure.
-Scores scores_of(const Evaluation& evaluation, const Plan& plan) {
+// For the whole federation, with the plain mean over clients beside the pooled figure.
+Scores overall_scores(const Evaluation& evaluation, const Plan& plan) {
   Scores scores = scores_of(evaluation.total, plan);
+  if (!plan.classifies()) return scores;
   for (size_t i = 0; i < plan.protocol.predictors.size(); ++i) {
     std::vector<Figure> accuracies;
     accuracies.reserve(evaluation.clients.size());
@@ -104,6 +91,7 @@ void average(SetScores& set, const std::vector<SetScores>& others) {
   average_member(set.accuracy, others, &SetScores::accuracy);
   average_member(set.by_predictor, others, &SetScores::by_predictor);
   average_member(set.measures, others, &SetScores::measures);
+  average_member(set.measures_by_predictor, others, &SetScores::measures_by_predictor);
 }
 
 template <class Whole, class Member, class Get>
@@ -152,13 +140,39 @@ std::vector<ClientResult> client_results(const Plan& plan, const Evaluation& las
                        .validation_samples = client_summary.validation_samples,
                        .test_samples = counted.majority.samples,
                        .scores = scores_of(counted, plan),
-                       .majority_accuracy = counted.majority.accuracy(),
+                       .majority_accuracy = plan.classifies() ? counted.majority.accuracy() : std::nullopt,
                        .paired = paired_counts(counted, plan.protocol)});
   }
   return results;
 }
 
 }  // namespace
+
+Scores scores_of(const EvaluationCounts& counted, const Plan& plan) {
+  if (!plan.classifies()) return measures_of(counted, plan);
+  const Names& predictors = plan.protocol.predictors;
+  Scores scores;
+  const Target target{.positive = plan.positive};
+  for (size_t index = 0; index < counted.scores.size(); ++index) {
+    const EvaluationSet& evaluation_set = plan.evaluation_sets[index];
+    SetScores& set = scores.*kSets[static_cast<size_t>(evaluation_set.kind)];
+    for (size_t i = 0; i < predictors.size(); ++i) {
+      const Parts& parts = counted.scores[index][i];
+      set.by_predictor.emplace_back(predictors[i], whole(parts).accuracy());
+      if (evaluation_set.parted_by.empty()) continue;
+      Named<Figure> by_part;
+      for (size_t part = 0; part < parts.size(); ++part)
+        by_part.emplace_back(evaluation_set.parts[part], parts[part].accuracy());
+      (scores.*kParts[static_cast<size_t>(evaluation_set.kind)]).emplace_back(predictors[i], std::move(by_part));
+    }
+    const std::string& global = plan.protocol.global_predictor;
+    set.accuracy =
+        value_of(set.by_predictor,
+                 evaluation_set.kind == EvaluationSet::Kind::kGlobal && !global.empty() ? global : predictors.front());
+    if (index < counted.statistics.size()) set.measures = plan.task().measures(counted.statistics[index], target);
+  }
+  return scores;
+}
 
 RoundMetrics metrics_line(const RoundRecord& record, const Plan& plan) {
   RoundMetrics line{.round = record.round,
@@ -169,7 +183,7 @@ RoundMetrics metrics_line(const RoundRecord& record, const Plan& plan) {
                     .participants = record.participants,
                     .left_out = record.left_out};
   if (record.evaluation) {
-    line.scores = scores_of(*record.evaluation, plan);
+    line.scores = overall_scores(*record.evaluation, plan);
     line.evaluation_traffic = record.evaluation_traffic;
   }
   if (plan.evaluation_sets.front().parted_by == "stage") {
@@ -191,9 +205,10 @@ RunSummary summarise(const Plan& plan, const std::vector<RoundMetrics>& lines, c
                      .method = plan.method.name,
                      .seed = plan.setup.seed,
                      .rounds = static_cast<int>(lines.size()),
-                     .scores = scores_of(last, plan),
+                     .scores = overall_scores(last, plan),
                      .positive_class = plan.positive ? plan.data_summary.class_names[*plan.positive] : "",
-                     .majority_accuracy = last.total.majority.accuracy(),
+                     .majority_accuracy = plan.classifies() ? last.total.majority.accuracy() : std::nullopt,
+                     .test_samples = last.total.majority.samples,
                      .best_round = best.best(),
                      .stopped_early = std::ssize(lines) < plan.config()[options::kRounds],
                      .digest = digest,

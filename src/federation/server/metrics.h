@@ -6,6 +6,8 @@
 
 namespace medley {
 
+Scores scores_of(const EvaluationCounts& counted, const Plan& plan);
+
 RoundMetrics metrics_line(const RoundRecord& record, const Plan& plan);
 
 /// From the lines of all rounds and an evaluation of every client's final state.

@@ -10,12 +10,14 @@
 #include "federation/server/coordinator.h"
 #include "federation/server/divergence.h"
 #include "federation/server/metrics.h"
+#include "federation/server/performance.h"
 #include "federation/server/profile_summary.h"
 #include "kernels/isa.h"
 #include "medley/run.h"
 #include "privacy/accountant.h"
 #include "privacy/options.h"
 #include "privacy/spending.h"
+#include "records/performance.h"
 #include "report/run/live_report.h"
 #include "report/wording.h"
 
@@ -41,7 +43,7 @@ class RoundLoop {
         best_(plan),
         saved_{.parties = std::vector<SavedState>(plan.setup.clients + 1)} {}
 
-  RunSummary run() {
+  RunSummary run(const Finishing& finishing) {
     observer_.run_started(folder_.path());
     announce();
     const bool restored = restore();
@@ -51,7 +53,7 @@ class RoundLoop {
       observer_.progress(saved_.round, rounds_);
       play_rounds();
       checkpoints_.wait();
-      return finish();
+      return finish(finishing);
     } catch (...) {
       checkpoints_.sweep();  // The disk may be full.
       throw;
@@ -245,7 +247,16 @@ class RoundLoop {
     played_.checkpoint_seconds += seconds_since(began);
   }
 
-  RunSummary finish() {
+  void record_performance() {
+    Coordinator coordinator(plan_, pool_, saved_.round);
+    coordinator.set_pass(plan_.schedule.passes() - 1);
+    const std::optional<Performance> performance = measure_performance(plan_, coordinator, server_->for_evaluation());
+    for (const std::string& text : coordinator.record().warnings) warn(text);
+    remove_performance(folder_.path());
+    if (performance) write_performance(*performance, folder_.path());
+  }
+
+  RunSummary finish(const Finishing& finishing) {
     if (all_spent()) {
       warn(fmt::format("stopping after round {}: every client has spent its privacy budget", saved_.round));
     } else if (saved_.round < rounds_) {
@@ -264,6 +275,8 @@ class RoundLoop {
       const PrivacySpent& spent = summary.privacy.emplace(privacy_spent());
       note(fmt::format("no client has spent more than ε = {:.4g} at δ = {}", spent.epsilon, spent.delta));
     }
+    record_performance();
+    if (finishing) finishing(server_->for_evaluation(), summary);
     folder_.write_summary(summary);
     report_.refresh();
     folder_.log("finished with digest " + saved_.digest());
@@ -298,9 +311,10 @@ void adopt_numerics(const Config& config) {
   this_run().precision = config[options::kPrecision];
 }
 
-RunSummary drive(const Plan& plan, const RunFolder& folder, ClientPool& pool, Observer& observer) {
+RunSummary drive(const Plan& plan, const RunFolder& folder, ClientPool& pool, Observer& observer,
+                 const Finishing& finishing) {
   adopt_numerics(plan.config());
-  return RoundLoop(plan, folder, pool, observer).run();
+  return RoundLoop(plan, folder, pool, observer).run(finishing);
 }
 
 }  // namespace medley

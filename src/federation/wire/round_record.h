@@ -48,8 +48,10 @@ inline constexpr int64_t kMeasuredSets = 2;
 /// How one client did, or several together.
 struct EvaluationCounts {
   ScoresBySet scores;
-  Score majority;                                    ///< Of guessing the commonest training class, on test data.
-  std::array<Statistics, kMeasuredSets> statistics;  ///< Of the method's own predictor.
+  Score majority;  ///< Of guessing the commonest training class, on test data.
+  /// Of the method's own predictor on the measured sets. For a task without accuracy, those of each other predictor on
+  /// test data follow.
+  std::vector<Statistics> statistics = std::vector<Statistics>(kMeasuredSets);
   /// For each of the protocol's baselines: the test samples that it got wrong and the method's own predictor right.
   std::vector<int64_t> wins;
 
@@ -63,7 +65,8 @@ struct EvaluationCounts {
     majority += other.majority;
     wins.resize(std::max(wins.size(), other.wins.size()));
     for (size_t i = 0; i < other.wins.size(); ++i) wins[i] += other.wins[i];
-    for (size_t evaluation_set = 0; evaluation_set < statistics.size(); ++evaluation_set)
+    statistics.resize(std::max(statistics.size(), other.statistics.size()));
+    for (size_t evaluation_set = 0; evaluation_set < other.statistics.size(); ++evaluation_set)
       statistics[evaluation_set] += other.statistics[evaluation_set];
     return *this;
   }
@@ -72,9 +75,6 @@ struct EvaluationCounts {
 struct Evaluation {
   EvaluationCounts total;  ///< Pooled over the clients, so that each sample counts once.
   std::map<int, EvaluationCounts> clients;
-
-  /// The method's own predictor on test data.
-  std::optional<double> accuracy() const { return whole(total.scores.front().front()).accuracy(); }
 };
 
 /// How a client stood on each of its stages so far, as it left one.

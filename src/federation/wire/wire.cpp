@@ -1,8 +1,12 @@
 #include "federation/wire/wire.h"
 
 #include "core/schema.h"
+#include "data/reading.h"
 #include "federation/client/evaluation.h"
+#include "federation/client/performance_sums.h"
 #include "medley/errors.h"
+#include "privacy/masks.h"
+#include "privacy/options.h"
 
 namespace medley::wire {
 namespace {
@@ -16,9 +20,33 @@ bool has_negative(const Array& array) {
 
 }  // namespace
 
+bool may_mask_evaluation(const Config& config) {
+  return config[options::kSecureSum] && !has_noise(config) && has_second_rules(config);
+}
+
+Schema summed_fields(const Plan& plan, const Step& evaluation) {
+  if (evaluation.name != kEvaluate) return evaluation.up.schema;
+  return {metrics(kEvaluationSums, {std::ssize(as_sums(no_counts(plan), plan))})};
+}
+
+std::string evaluation_behind(const std::string& step) {
+  const std::string plain = step.substr(0, step.find(kSummed));
+  return plain == kEvaluate || plain == kPerformanceSettings || plain == kPerformance ? plain : "";
+}
+
 std::vector<Step> all_steps(const Plan& plan) {
+  std::vector<Step> evaluations = performance_steps(plan);
+  evaluations.insert(
+      evaluations.begin(),
+      {.name = kEvaluate, .down = plan.protocol.for_evaluation, .up = individual(evaluation_schema(plan))});
   std::vector<Step> steps = plan.protocol.steps;
-  steps.push_back({.name = kEvaluate, .down = plan.protocol.for_evaluation, .up = individual(evaluation_schema(plan))});
+  for (const Step& step : evaluations) {
+    steps.push_back(step);
+    if (!may_mask_evaluation(plan.config())) continue;
+    std::ranges::copy(privacy::masked_steps({.name = step.name + kSummed, .down = step.down}, summed_fields(plan, step),
+                                            plan.setup.clients),
+                      std::back_inserter(steps));
+  }
   return steps;
 }
 

@@ -11,7 +11,19 @@ namespace medley::wire {
 /// The runtime's step for evaluation.
 inline constexpr const char* kEvaluate = "evaluate";
 
-/// A method's steps, then the evaluation step.
+/// A real site may answer a step of evaluation with this reason, and is then asked for the same under masks, in a step
+/// with this ending.
+inline constexpr const char* kWithheld = "its own figures stay with it";
+inline constexpr const char* kSummed = "/summed";
+
+/// Whether there are such steps.
+bool may_mask_evaluation(const Config& config);
+/// The fields of that one before they are masked.
+Schema summed_fields(const Plan& plan, const Step& evaluation);
+/// The step of evaluation that a step is or leads to, or else nothing.
+std::string evaluation_behind(const std::string& step);
+
+/// A method's steps, then those of evaluation.
 std::vector<Step> all_steps(const Plan& plan);
 /// Throws RunError if there is no step of that name.
 const Step& find_step(const std::vector<Step>& steps, const std::string& name, const std::string& method);

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "core/text.h"
+#include "formats/images/dicom.h"
 #include "formats/images/exif.h"
 #include "formats/images/jpeg.h"
 #include "medley/errors.h"
@@ -106,7 +107,8 @@ class PngFile {
 bool is_png(std::string_view file) {
   if (file.starts_with("\x89PNG")) return true;
   if (file.starts_with("\xFF\xD8")) return false;
-  throw InputError("{}", file.empty() ? "it is empty" : "it is neither a PNG nor a JPEG file, whatever its name says");
+  throw InputError(
+      "{}", file.empty() ? "it is empty" : "it is neither a PNG nor a JPEG file, nor DICOM, whatever its name says");
 }
 
 ImageHeader within_limit(const ImageHeader& header) {
@@ -122,6 +124,7 @@ ImageHeader as_shown(ImageHeader header, int orientation) {
 }  // namespace
 
 ImageHeader image_header(std::string_view file) {
+  if (is_dicom(file)) return dicom_header(file).image;
   if (!is_png(file)) return as_shown(within_limit(jpeg_header(file)), exif_orientation(exif_in_jpeg(file)));
   PngFile png(file);
   const ImageHeader header = within_limit(png.read_header());
@@ -129,6 +132,7 @@ ImageHeader image_header(std::string_view file) {
 }
 
 Decoded decode_image(std::string_view file, const Decoding& decoding) {
+  if (is_dicom(file)) return decode_dicom(file, decoding);
   if (!is_png(file)) {
     within_limit(jpeg_header(file));
     return {upright(decode_jpeg(file, decoding), exif_orientation(exif_in_jpeg(file)))};

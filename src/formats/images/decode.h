@@ -1,4 +1,4 @@
-// PNG and JPEG files as images. Errors are InputError, for the caller to name the file in.
+// PNG, JPEG and DICOM files as images. Errors are InputError, for the caller to name the file in.
 #pragma once
 
 #include <algorithm>

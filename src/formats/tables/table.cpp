@@ -7,7 +7,9 @@
 #include "formats/tables/arrow.h"
 #include "formats/tables/cells.h"
 #include "formats/tables/delimited.h"
+#include "formats/tables/statistical.h"
 #include "formats/tables/table_text.h"
+#include "formats/tables/workbook.h"
 #include "medley/errors.h"
 
 namespace medley {
@@ -76,8 +78,9 @@ void choose_decimal(TableFile& table, char delimiter) {
 }
 
 TableFile read_delimited(const std::filesystem::path& file, const TableOptions& options, Portion portion) {
-  std::string text = read_table_text(file, portion);
   TableFile table{.where = file.string()};
+  std::string text =
+      is_workbook_name(plain_name(file)) ? read_sheet(file, options, table) : read_table_text(file, portion);
   empty_listed_lines(text, options, table);
   const Dialect dialect = sniff(text, options, table.where);
   table.has_header = dialect.has_header;
@@ -149,9 +152,17 @@ bool is_table_name(const std::string& name) {
   return is_parquet_name(name) || std::ranges::any_of(kEndings, [&](const char* end) { return name.ends_with(end); });
 }
 
+bool is_application_file_name(const std::string& name) { return is_workbook_name(name) || is_statistical_name(name); }
+
 TableFile read_table(const std::filesystem::path& file, const TableOptions& options, Portion portion) {
-  TableFile table =
-      is_parquet_name(plain_name(file)) ? read_parquet(file, portion) : read_delimited(file, options, portion);
+  const std::string name = plain_name(file);
+  if (portion == Portion::kStartOfLarge && is_application_file_name(name)) return {};
+  TableFile table;
+  if (is_statistical_name(name)) {
+    table = read_statistical(file);
+  } else {
+    table = is_parquet_name(name) ? read_parquet(file, portion) : read_delimited(file, options, portion);
+  }
   check_names(table);
   return table;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -25,6 +26,7 @@ struct TableOptions {
   Names columns;  ///< Their names, if there is no header.
   std::optional<Numbers> skip_lines;
   std::string decimal;
+  std::string sheet;  ///< Of a workbook.
   std::string label;  ///< A column that a new file may lack.
   Names expected;     ///< Names by which a header is known. The last is in every file.
   /// Whether some names look like those of a header, though none is expected.
@@ -36,6 +38,8 @@ class Column {
  public:
   std::string name;
   std::string repeats;  ///< The name in the file, if an earlier column has it too.
+  /// If the cells are the labels that a file of Stata or SPSS gives its numbers: those numbers.
+  std::shared_ptr<const Column> codes;
 
   void add(std::string_view cell) {
     text_ += cell;
@@ -45,6 +49,8 @@ class Column {
     const size_t begin = row == 0 ? 0 : ends_[row - 1];
     return std::string_view(text_).substr(begin, ends_[row] - begin);
   }
+  /// The cells, for where a number is expected.
+  const Column& numbers() const { return codes ? *codes : *this; }
   size_t size() const { return ends_.size(); }
   int64_t bytes() const { return std::ssize(text_); }
 
@@ -53,11 +59,11 @@ class Column {
   std::vector<uint32_t> ends_;
 };
 
-/// One CSV, TSV or Parquet file.
+/// One file of rows and columns.
 struct TableFile {
   std::string where;
   std::vector<Column> columns;
-  std::vector<int64_t> lines;  ///< The line that each row starts on, or in Parquet its number, from 1.
+  std::vector<int64_t> lines;  ///< The line that each row starts on, or in a binary file its number, from 1.
   bool has_header = true;
   char decimal = '.';
   bool decimal_is_sure = true;  ///< If not, 1,234 and 1.234 could each mean two things.
@@ -79,8 +85,10 @@ enum class Portion : uint8_t {
   kStartOfLarge,  ///< The first rows of a file that takes long to read, and none of any other.
 };
 
-/// Whether a name in lower case is that of a table.
+/// Whether a name in lower case is that of a text table or a Parquet file.
 bool is_table_name(const std::string& name);
+/// Or that of a file of Excel, Stata, SPSS or SAS.
+bool is_application_file_name(const std::string& name);
 
 /// Reads a table, compressed or not. Whatever is wrong with it is an InputError that names the file and the line.
 TableFile read_table(const std::filesystem::path& file, const TableOptions& options, Portion portion = Portion::kWhole);

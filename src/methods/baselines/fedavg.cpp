@@ -59,7 +59,8 @@ Method fedavg_method() {
           .protocol = [](const Setup& s) { return protocol(s, "fedavg", {kCrossEntropy}); },
           .server = server,
           .client = make<FedAvgClient>,
-          .stateless = true};
+          .stateless = true,
+          .any_task = true};
 }
 
 Method fedprox_method() {
@@ -70,7 +71,8 @@ Method fedprox_method() {
           .protocol = [](const Setup& s) { return protocol(s, "fedprox", {kCrossEntropy, kProximal}); },
           .server = server,
           .client = [](const Setup& s) { return std::make_unique<FedAvgClient>(s, s.config[kMu]); },
-          .stateless = true};
+          .stateless = true,
+          .any_task = true};
 }
 
 }  // namespace medley

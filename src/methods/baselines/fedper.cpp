@@ -41,7 +41,8 @@ Method fedper_method() {
           [](const Setup& s) { return WeightServer::protocol(SharedWeights::base(s), {kCrossEntropy}, {kOwnHead}); },
       .server = [](const Setup& s) { return std::make_unique<WeightServer>(SharedWeights::base(s)); },
       .client = make<FedPerClient>,
-      .any_width = true};
+      .any_width = true,
+      .any_task = true};
 }
 
 }  // namespace medley

@@ -37,7 +37,8 @@ Method local_method() {
           .server = make<LocalServer>,
           .client = make<LocalClient>,
           .any_width = true,
-          .any_head = true};
+          .any_head = true,
+          .any_task = true};
 }
 
 }  // namespace medley

@@ -1,5 +1,7 @@
 #include "methods/commons/commons.h"
 
+#include <cmath>
+
 #include "core/text.h"
 #include "data/options.h"
 #include "data/reading_options.h"
@@ -7,6 +9,7 @@
 #include "methods/commons/learner.h"
 #include "methods/commons/mixture.h"
 #include "methods/commons/options.h"
+#include "methods/commons/regression/pooled_regression.h"
 #include "methods/table.h"
 
 namespace medley {
@@ -17,37 +20,46 @@ void resolve(Config& config) {
   if (config[options::kCommonValidation] == 0) config.set_default(options::kValidationFraction, 0.1);
   if (!config[kPool] && !config[kOwn])
     config.refuse(kOwn, "with method.commons.pool = false too, a site would have no model at all");
+  if (task_in(config) != TaskKind::kClassification) return resolve_regression(config);
+  if (config.given(kPenalties)) config.refuse(kPenalties, "classification takes one method.commons.penalty");
 }
 
-std::string disclosure(const Setup& setup, const Problem& problem) {
-  std::string revealed = "how many texts in each class hold each word, so a rare word can give away a text";
-  if (!problem.words) {
-    revealed = fmt::format(
-        "the number of rows and their mean features in each class, and the Gram matrices of the training rows and of "
-        "the validation rows. Where either are fewer than the {} features, anyone who has a record can tell almost "
-        "for certain whether it is among them",
-        with_commas(problem.width));
+std::string revealed_by_sums(const Setup& setup) {
+  const std::string width = with_commas(setup.feature_map->width());
+  if (setup.task != TaskKind::kClassification) {
+    return fmt::format(
+        "the gradients and Hessians of the training rows, of each fifth of them, and of the validation rows. Where any "
+        "of those are fewer than the {} features, anyone who has a record can tell almost for certain whether it is "
+        "among them",
+        width);
   }
+  if (setup.type.modality == Modality::kText)
+    return "how many texts in each class hold each word, so a rare word can give away a text";
+  return fmt::format(
+      "the number of rows and their mean features in each class, and the Gram matrices of the training rows and of "
+      "the validation rows. Where either are fewer than the {} features, anyone who has a record can tell almost "
+      "for certain whether it is among them",
+      width);
+}
+
+std::string disclosure(const Setup& setup) {
+  const std::string revealed = revealed_by_sums(setup);
   if (setup.fewest_in_a_sum == 1) {
     return fmt::format(
         "The sums are not masked, so the server sees each site's own: {}. With 3 or more sites, "
-        "privacy.secure_aggregation = true lets it see only their total. `medley audit` measures the leak",
-        revealed);
+        "privacy.secure_aggregation = true lets it see only their total{}",
+        revealed, setup.task == TaskKind::kClassification ? ". `medley audit` measures the leak" : "");
   }
   return fmt::format(
       "The sums are masked, so the server sees only totals over {} or more sites. For such a group it learns {}",
       setup.fewest_in_a_sum, revealed);
 }
 
-Protocol protocol(const Setup& setup) {
+Protocol classification_protocol(const Setup& setup) {
   const Config& config = setup.config;
   Step train{.name = kTrain};
   if (config[kOwn]) train.losses = {kCrossEntropy};
   if (!config[kPool]) return {.steps = {train}, .predictors = {kPersonal, kOwnNetworkName}};
-  if (setup.fewest_in_a_sum > 1 && setup.type.modality == Modality::kTable &&
-      config[options::kScaling] == Scope::kNone) {
-    config.refuse(options::kScaling, "masked sums have a fixed precision, so commons needs the columns standardised");
-  }
 
   const Problem problem = Problem::of(setup);
   const Field stages = counts("stages", {setup.clients});
@@ -62,8 +74,7 @@ Protocol protocol(const Setup& setup) {
                          {.name = kSums, .up = summed(sums)}},
                .for_evaluation = train.down,
                .predictors = {kPersonal, kCommonPrior, kCommon, kBalanced},
-               .global_predictor = kBalanced,
-               .disclosure = disclosure(setup, problem)};
+               .global_predictor = kBalanced};
   std::ranges::copy(learner_steps(problem), std::back_inserter(all.steps));
   all.steps.push_back(train);
   all.for_evaluation.push_back(regrets);
@@ -77,7 +88,26 @@ Protocol protocol(const Setup& setup) {
   return all;
 }
 
+Protocol protocol(const Setup& setup) {
+  const Config& config = setup.config;
+  Protocol all = setup.task == TaskKind::kClassification ? classification_protocol(setup) : regression_protocol(setup);
+  if (!config[kPool]) return all;
+  if (setup.fewest_in_a_sum > 1 && setup.type.modality == Modality::kTable &&
+      config[options::kScaling] == Scope::kNone) {
+    config.refuse(options::kScaling, "masked sums have a fixed precision, so commons needs the columns standardised");
+  }
+  all.disclosure = disclosure(setup);
+  return all;
+}
+
 }  // namespace
+
+void require_same_map(double own, double servers) {
+  if (std::abs(own - servers) <= 1e-4 * servers) return;
+  throw InputError(
+      "this site's fixed features are not the server's, so their sums would not add up. Give both the same release "
+      "of medley, and the same weights for method.commons.backbone");
+}
 
 double checksum_of(const FeatureMap& map) {
   double sum = 0;
@@ -92,7 +122,7 @@ Method commons_method() {
   return {.name = "commons",
           .summary = "Fits the pooled model on fixed features from sums; each site adds its prior and its own network",
           .options = {&kPool, &kOwn, &kBackbone, &kBackboneSize, &kWidth, &kMirror, &kShrinkage, &kTemperature,
-                      &kRefine, &kPenalty},
+                      &kRefine, &kPenalty, &kPenalties},
           .resolve = resolve,
           .protocol = protocol,
           .server = make_server,
@@ -101,7 +131,8 @@ Method commons_method() {
           .any_head = true,
           .feature_map = configured_feature_map,
           .exact_sums = true,
-          .safeguards_itself = true};
+          .safeguards_itself = true,
+          .any_task = true};
 }
 
 }  // namespace medley

@@ -4,6 +4,7 @@
 //   discriminant, logistic    the sums, and the models that they give
 //   learner                   the order in which those are asked for
 //   server, site              the two halves; local_head and mixture are the site's own part
+//   regression/               all of that for the tasks beside classification; inference serves both
 #pragma once
 
 #include "methods/commons/problem.h"
@@ -25,6 +26,8 @@ inline constexpr const char* kOwnNetworkName = "own";
 
 /// A number that tells feature maps apart, and that is the same on any machine but for rounding.
 double checksum_of(const FeatureMap& map);
+/// Throws InputError unless a site's checksum is the server's.
+void require_same_map(double own, double servers);
 
 std::unique_ptr<Server> make_server(const Setup& setup);
 std::unique_ptr<Client> make_site(const Setup& setup);

@@ -20,7 +20,10 @@ int64_t default_width(const Setup& setup) {
   constexpr int64_t kLeast = 128;
   const int64_t most = setup.type.modality == Modality::kImage ? 2304 : 1024;
   const auto affordable = static_cast<int64_t>(std::sqrt(0x1p31 / sizeof(float) / setup.clients));
-  return std::clamp(std::min(setup.most_samples * setup.clients, affordable), kLeast, most);
+  const int64_t width = std::clamp(std::min(setup.most_samples * setup.clients, affordable), kLeast, most);
+  // The other tasks send several Hessians for each output in every step.
+  const auto for_newton = static_cast<int64_t>(512 / std::sqrt(setup.classes));
+  return setup.task == TaskKind::kClassification ? width : std::clamp<int64_t>(for_newton, 16, width);
 }
 
 // Random convolutions at several dilations, as in ROCKET. Each filter reads a few of the channels, and sums to zero.

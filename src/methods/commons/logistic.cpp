@@ -1,5 +1,6 @@
 #include "methods/commons/logistic.h"
 
+#include <ATen/ops/_unique2.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cholesky_inverse.h>
 #include <ATen/ops/linalg_solve.h>
@@ -7,6 +8,8 @@
 #include <ATen/ops/stack.h>
 
 #include <cmath>
+
+#include "methods/commons/inference.h"
 
 namespace medley::commons {
 namespace {
@@ -24,18 +27,21 @@ double ridge_of(const Problem& problem) { return 2 * std::max(problem.penalty, 1
 struct Design {
   Tensor x;
   Tensor targets;  // one-hot
+  std::vector<int64_t> groups;
 };
 
 Design design_of(const SiteRows& rows, int64_t model, int64_t classes) {
   Tensor x = rows.training.features();
   Tensor labels = rows.training.labels();
+  std::vector<int64_t> groups = rows.training.data().groups();
   if (const LabelledFeatures* added = model == kTuning ? nullptr : rows.added_by(kFinal)) {
     x = at::cat({x, added->features()});
     labels = at::cat({labels, added->labels()});
+    std::ranges::copy(added->data().groups(), std::back_inserter(groups));
   }
   x = at::cat({x, x.new_ones({x.size(0), 1})}, 1).to(at::kDouble);
-  if (model == kUnpenalised) x.index_fill_(1, tensor_of(rows.reference_columns), 0);
-  return {x, at::one_hot(labels, classes).to(at::kDouble)};
+  if (model == kUnpenalised) x = as_statisticians_code(x, rows.training.data());
+  return {x, at::one_hot(labels, classes).to(at::kDouble), groups};
 }
 
 Tensor with_ridge(Tensor matrix, double ridge) {
@@ -73,42 +79,29 @@ Tensor softmax_hessian(const Tensor& x, const Tensor& p) {
   return hessian;
 }
 
-// The parameters that neither repeat earlier ones nor the sites' intercepts, among those that are `free`.
-Tensor identified(Tensor hessian, const Tensor& free) {
-  constexpr double kRounding = 1e-4;  // of masked sums, with room to spare
-  const Tensor diagonal = hessian.diagonal().clone();
-  hessian = hessian.clone();
-  Tensor kept = free.clone();
-  for (int64_t i = 0; i < kept.size(0); ++i) {
-    const auto pivot = hessian[i][i].item<double>();
-    if (kept[i].item<bool>() && pivot > kRounding + 1e-9 * diagonal[i].item<double>()) {
-      const Tensor row = hessian[i].clone();
-      hessian.addr_(row, row, 1, -1 / pivot);
-    } else {
-      kept[i].fill_(false);
-    }
-  }
-  return kept;
-}
-
 }  // namespace
 
 Step newton_step(const Problem& problem) {
   const int64_t models = models_of(problem);
   const int64_t size = problem.classes * (problem.width + 1);
-  return {.name = "newton",
-          .down = {{"parameters", Content::kWeights, DType::kFloat64, problem.heads(models)},
-                   labels("known", DType::kBool, {problem.classes})},
-          .up = summed({metrics("loss", {models}), statistics("gradient", DType::kFloat64, {models, size}),
-                        statistics("hessian", DType::kFloat64, {models, size, size})})};
+  Step step{.name = "newton",
+            .down = {{"parameters", Content::kWeights, DType::kFloat64, problem.heads(models)},
+                     labels("known", DType::kBool, {problem.classes})},
+            .up = summed({metrics("loss", {models}), statistics("gradient", DType::kFloat64, {models, size}),
+                          statistics("hessian", DType::kFloat64, {models, size, size})})};
+  if (problem.clustered)
+    step.up.schema.insert(step.up.schema.end(),
+                          {statistics("meat", DType::kFloat64, {size, size}), counts("clusters", {})});
+  return step;
 }
 
 Message newton_sums(const Problem& problem, const Message& down, const SiteRows& rows) {
   std::vector<Tensor> losses;
   std::vector<Tensor> gradients;
   std::vector<Tensor> hessians;
+  Tensors sums;
   for (int64_t model = 0; model < models_of(problem); ++model) {
-    const auto [x, targets] = design_of(rows, model, problem.classes);
+    const auto [x, targets, groups] = design_of(rows, model, problem.classes);
     // Without a penalty, the intercept of a class that the site lacks is minus infinity.
     const Tensor possible = model == kUnpenalised ? targets.sum(0).gt(0) : down["known"];
     const double ridge = model == kUnpenalised ? 1e-7 : ridge_of(problem);
@@ -123,15 +116,23 @@ Message newton_sums(const Problem& problem, const Message& down, const SiteRows&
     const Tensor hessian = softmax_hessian(x, p);
     const Tensor across = hessian.slice(0, problem.width, std::nullopt, problem.width + 1);
     const Tensor own = with_ridge(across.slice(1, problem.width, std::nullopt, problem.width + 1).clone(), ridge);
-    hessians.push_back(hessian - across.t().mm(at::linalg_solve(own, across)));
+    const Tensor through_intercepts = at::linalg_solve(own, across);
+    hessians.push_back(hessian - across.t().mm(through_intercepts));
+    if (model != kUnpenalised || !problem.clustered) continue;
+    const Tensor clusters = std::get<1>(at::_unique2(tensor_of(groups), true, true));
+    const Tensor errors = p - targets;
+    sums["meat"] =
+        cluster_products((errors.unsqueeze(2) * x.unsqueeze(1)).flatten(1) - errors.mm(through_intercepts), clusters);
+    sums["clusters"] = clusters.max() + 1;
   }
-  return {{"loss", at::stack(losses)}, {"gradient", at::stack(gradients)}, {"hessian", at::stack(hessians)}};
+  sums.insert({{"loss", at::stack(losses)}, {"gradient", at::stack(gradients)}, {"hessian", at::stack(hessians)}});
+  return Message(sums);
 }
 
 Tensor site_intercepts(const Problem& problem, const Tensor& heads, const Tensor& pooled, const SiteRows& rows) {
   Tensor offsets = pooled.clone();
   for (int64_t fit = 0; fit < kFits; ++fit) {
-    const auto [x, targets] = design_of(rows, fit, problem.classes);
+    const auto [x, targets, groups] = design_of(rows, fit, problem.classes);
     // A site whose sums are not in yet may hold a class that the heads never predict.
     const Tensor known = heads[fit].select(1, problem.width).gt(kNever / 2);
     const Tensor usable = (targets * known).sum(1).nonzero().flatten();
@@ -157,6 +158,7 @@ void LogisticFit::restart(const Tensor& known) {
             {"loss", zeros({models}, DType::kFloat64)},
             {"variances", zeros({shape[1], shape[2]}, DType::kFloat64)},
             {"steps", scalar_of(int64_t{0})}};
+  if (problem_.clustered) state_["robust"] = state_.at("variances").clone();
   forget_losses();
 }
 
@@ -197,6 +199,10 @@ bool LogisticFit::advance(int64_t model, const Message& total) {
   const Tensor step = inverse.mv(gradient);
   parameters.index_add_(0, free, step, -1);
   if (model == kUnpenalised) state_.at("variances").view(-1).index_copy_(0, free, inverse.diagonal());
+  if (model == kUnpenalised && problem_.clustered) {
+    const Tensor meat = total["meat"].index_select(0, free).index_select(1, free);
+    state_.at("robust").view(-1).index_copy_(0, free, sandwich(inverse, meat, total["clusters"].item<double>()));
+  }
   return step.dot(gradient).item<double>() < 1e-9;
 }
 
@@ -207,9 +213,8 @@ Tensor LogisticFit::heads() const {
 }
 
 Tensor LogisticFit::coefficients() const {
-  constexpr double kUnbounded = 1e3;  // a variance, of log odds for each standard deviation of a column
   const Tensor& variances = state_.at("variances");
-  const Tensor errors = variances.sqrt().masked_fill(variances.gt(kUnbounded), -1);
+  const Tensor errors = standard_errors(problem_.clustered ? state_.at("robust") : variances, variances);
   return at::stack({state_.at("accepted")[kUnpenalised], errors}).narrow(2, 0, problem_.width).contiguous();
 }
 

@@ -42,7 +42,12 @@ inline const Option<int64_t> kRefine{
 inline const Option<double> kPenalty{
     "method.commons.penalty", 1.0,
     "Tables: the ridge penalty on the predictor's coefficients and on the sites' intercepts. With two classes it is "
-    "1 / C of scikit-learn. coefficients.csv is never penalised.",
+    "1 / C of scikit-learn, and for regression its alpha. coefficients.csv is never penalised.",
     between(0, 1e6)};
+inline const Option<Numbers> kPenalties{
+    "method.commons.penalties", std::nullopt,
+    "For any task but classification: the penalties among which cross-validation chooses. By default "
+    "`method.commons.penalty` if that is given, and else 0.01 to 100,000.",
+    between(0, 1e9)};
 
 }  // namespace medley::commons

@@ -4,6 +4,7 @@
 #include <ATen/ops/linalg_solve_triangular.h>
 
 #include "core/threads/run_context.h"
+#include "data/reading.h"
 #include "data/split/partition.h"
 #include "medley/errors.h"
 #include "methods/commons/options.h"
@@ -45,6 +46,7 @@ Problem Problem::of(const Setup& setup) {
   problem.coefficients =
       setup.type.modality == Modality::kTable && problem.classes * (problem.width + 1) <= kMostForNewton;
   problem.refinement = problem.coefficients ? Refinement::kNewton : Refinement::kGradient;
+  problem.clustered = problem.coefficients && has_robust_errors(config);
   return problem;
 }
 
@@ -54,6 +56,23 @@ Tensor scores_of(const Tensor& heads, const Tensor& features) {
   Shape shape = heads.sizes().slice(0, heads.dim() - 1).vec();
   shape.push_back(features.size(0));
   return flat.narrow(1, width, 1).addmm(flat.narrow(1, 0, width), features.t()).view(shape).mT();
+}
+
+Predictor linear_predictor(const char* name, const Model& model, const std::shared_ptr<const FeatureMap>& map,
+                           const Tensor& heads, double network_share) {
+  const auto rule = [&](Fit fit) {
+    return Rule{.kind = Rule::Kind::kFixed,
+                .weight = heads[fit].slice(1, 0, -1),
+                .bias = heads[fit].select(1, -1),
+                .scale = network_share,
+                .map = map};
+  };
+  return {.name = name, .model = model, .decide = rule(kFinal), .on_validation = rule(kTuning)};
+}
+
+Cohort clients_where(const Tensor& mask) {
+  const Array found = to_array(mask.nonzero());
+  return {found.values<int64_t>().begin(), found.values<int64_t>().end()};
 }
 
 Tensor log_prior(const Tensor& counts) { return (counts.to(at::kFloat) + 0.1).log().log_softmax(-1); }

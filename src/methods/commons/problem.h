@@ -28,6 +28,7 @@ struct Problem {
   double penalty = 1;
   /// Whether an unpenalised fit with standard errors is made beside the two.
   bool coefficients = false;
+  bool clustered = false;  ///< Whether its errors allow for the groups.
   /// If the features were rotated into the span of a few rows: how many more there are, all of them zero.
   int64_t hidden_width = 0;
 
@@ -46,6 +47,12 @@ inline Field statistics(std::string name, DType dtype, std::vector<Extent> shape
 
 /// The scores [..., rows, classes] that heads [..., classes, width + 1] give to features [rows, width].
 Tensor scores_of(const Tensor& heads, const Tensor& features);
+
+/// That of heads [fits, outputs, width + 1], with a share of the network's own scores.
+Predictor linear_predictor(const char* name, const Model& model, const std::shared_ptr<const FeatureMap>& map,
+                           const Tensor& heads, double network_share);
+
+Cohort clients_where(const Tensor& mask);
 
 /// The logarithms of class shares, from counts [..., classes]. A class with no row counts as a tenth of one.
 Tensor log_prior(const Tensor& counts);

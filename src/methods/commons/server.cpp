@@ -3,14 +3,10 @@
 #include "methods/commons/learner.h"
 #include "methods/commons/mixture.h"
 #include "methods/commons/options.h"
+#include "methods/commons/regression/pooled_regression.h"
 
 namespace medley::commons {
 namespace {
-
-Cohort clients_where(const Tensor& mask) {
-  const Array found = to_array(mask.nonzero());
-  return {found.values<int64_t>().begin(), found.values<int64_t>().end()};
-}
 
 Tensor mask_of(const Cohort& clients, int64_t count) {
   return zeros({count}, DType::kBool).index_fill(0, tensor_of(Shape(clients.begin(), clients.end())), true);
@@ -162,8 +158,9 @@ class IdleServer : public Server {
 }  // namespace
 
 std::unique_ptr<Server> make_server(const Setup& setup) {
-  if (setup.config[kPool]) return make<PoolingServer>(setup);
-  return make<IdleServer>(setup);
+  if (!setup.config[kPool]) return make<IdleServer>(setup);
+  if (setup.task != TaskKind::kClassification) return make_regression_server(setup);
+  return make<PoolingServer>(setup);
 }
 
 }  // namespace medley::commons

@@ -10,6 +10,7 @@
 #include "methods/commons/local_head.h"
 #include "methods/commons/mixture.h"
 #include "methods/commons/options.h"
+#include "methods/commons/regression/pooled_regression.h"
 #include "train/public.h"
 
 namespace medley::commons {
@@ -57,7 +58,10 @@ class Site : public Client {
     const SiteRows rows = rows_in(context);
     if (step == kTrain) return train(down, rows, context);
     if (step != kAttend && step != kSums) return answer(problem_, step, down, rows);
-    if (step == kAttend) require_same_map(down["checksum"].item<double>());
+    if (step == kAttend) {
+      if (!checksum_) checksum_ = checksum_of(*setup_.feature_map);
+      require_same_map(*checksum_, down["checksum"].item<double>());
+    }
     Tensors up = step == kSums ? sums_of(problem_, rows) : Tensors();
     up["stages"] = zeros({setup_.clients}, DType::kInt64);
     up["stages"][context.client()].fill_(context.stage() + 1);
@@ -102,8 +106,7 @@ class Site : public Client {
     const FeatureMap& map = *setup_.feature_map;
     SiteRows rows{.training = {map, context.data()},
                   .validation = {map, context.held_out()},
-                  .own_validation = setup_.config[options::kCommonValidation] == 0,
-                  .reference_columns = context.data().reference_columns()};
+                  .own_validation = setup_.config[options::kCommonValidation] == 0};
     if (stage_.item<int64_t>() < context.stage()) {
       counts_ = counts_ + rows.training.counts(problem_.classes);
       if (const LabelledFeatures* added = rows.added_by(kFinal)) counts_[kFinal].add_(added->counts(problem_.classes));
@@ -112,14 +115,6 @@ class Site : public Client {
     }
     rows.counts = counts_;
     return rows;
-  }
-
-  void require_same_map(double checksum) {
-    if (!checksum_) checksum_ = checksum_of(*setup_.feature_map);
-    if (std::abs(*checksum_ - checksum) <= 1e-4 * checksum) return;
-    throw InputError(
-        "this site's fixed features are not the server's, so their sums would not add up. Give both the same release "
-        "of medley, and the same weights for method.commons.backbone");
   }
 
   // What the site adds to the pooled heads' scores. One that has not yet taken part knows only the pooled prior.
@@ -177,14 +172,7 @@ class Site : public Client {
   }
 
   Predictor linear(const char* name, const Model& model, const Tensor& heads, double network_share) const {
-    const auto rule = [&](Fit fit) {
-      return Rule{.kind = Rule::Kind::kFixed,
-                  .weight = heads[fit].narrow(1, 0, problem_.width),
-                  .bias = heads[fit].select(1, -1),
-                  .scale = network_share,
-                  .map = setup_.feature_map};
-    };
-    return {.name = name, .model = model, .decide = rule(kFinal), .on_validation = rule(kTuning)};
+    return linear_predictor(name, model, setup_.feature_map, heads, network_share);
   }
 
   const Setup& setup_;
@@ -202,6 +190,9 @@ class Site : public Client {
 
 }  // namespace
 
-std::unique_ptr<Client> make_site(const Setup& setup) { return make<Site>(setup); }
+std::unique_ptr<Client> make_site(const Setup& setup) {
+  if (setup.task != TaskKind::kClassification) return make_regression_site(setup);
+  return make<Site>(setup);
+}
 
 }  // namespace medley::commons

@@ -16,7 +16,8 @@ constexpr int64_t kValuesAtOnce = int64_t{1} << 21U;
 LabelledFeatures::LabelledFeatures(const FeatureMap& map, const View& data)
     : read_([&map, data](int64_t first, int64_t count) { return map.features(data, first, count); }),
       labels_(tensor_of(data.labels())),
-      width_(map.width()) {}
+      width_(map.width()),
+      data_(data) {}
 
 LabelledFeatures::LabelledFeatures(const Tensor& features, Tensor labels)
     : read_([features](int64_t first, int64_t count) { return features.narrow(0, first, count); }),

@@ -16,6 +16,8 @@ class LabelledFeatures {
 
   int64_t size() const { return labels_.size(0); }
   const Tensor& labels() const { return labels_; }
+  /// Empty if they were given as tensors.
+  const View& data() const { return data_; }
   /// int64 [classes]
   Tensor counts(int64_t classes) const;
   Tensor features() const { return read_(0, size()); }
@@ -26,6 +28,7 @@ class LabelledFeatures {
   std::function<Tensor(int64_t first, int64_t count)> read_;
   Tensor labels_;
   int64_t width_;
+  View data_;
 };
 
 struct SiteRows {
@@ -35,8 +38,6 @@ struct SiteRows {
   bool own_validation = true;
   /// int64 [fits, classes]: the rows of each fit, in all stages so far.
   Tensor counts;
-  /// The columns of a table that stand for the reference levels of its categories.
-  std::vector<int64_t> reference_columns;
 
   /// The rows that a fit adds to the one before it, or null if there are none.
   const LabelledFeatures* added_by(int64_t fit) const {

@@ -16,6 +16,7 @@ using Kind = RunState::Kind;
 std::vector<Measure> rankable_measures() {
   std::vector<Measure> all{kAccuracy};
   all.insert(all.end(), kFurtherMeasures.begin(), kFurtherMeasures.end());
+  all.insert(all.end(), kOtherTasksMeasures.begin(), kOtherTasksMeasures.end());
   all.push_back({"corrupted_accuracy", "accuracy on corrupted data", &Scores::corrupted});
   all.push_back({"global_accuracy", "accuracy on the common test set", &Scores::global});
   return all;
@@ -74,6 +75,9 @@ RunState take_in(const ListedRun& listed, Comparison& comparison, Group& group, 
       group.info_seed = listed.seed;
     }
     if (run.finished()) {
+      if (Measure& measure = comparison.basis.measure;
+          run.summary.task != "classification" && std::string_view(measure.name) == kAccuracy.name)
+        measure = measure_named(run.summary.scores.test.headline().first);
       Trial trial = trial_of(run, listed.seed, comparison.basis);
       for (const auto& [classes, count] : run.confusion()) arm.confusion[classes] += count;
       pool(arm.reliability, run.summary.reliability);

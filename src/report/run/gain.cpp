@@ -43,7 +43,12 @@ std::vector<std::string> describe_gain(const RunSummary& summary) {
     alone += weight * *without;
     own += weight * value_of(client.scores.test.by_predictor, "own").value_or(0);
   }
-  if (samples == 0) return {};
+  if (samples == 0) {  // Under masks, only the total may be known.
+    const Figure with = summary.scores.test.accuracy;
+    const Figure without = accuracy_alone(summary.scores);
+    if (!with || !without) return {};
+    return {fmt::format("Over all sites, accuracy is {} with joining and {} alone.", percent(with), percent(without))};
+  }
   std::string in_all =
       fmt::format("Joining {} {}: {}, against {} alone", joined < alone ? "lost" : "gained",
                   points((joined - alone) / samples), percent(joined / samples), percent(alone / samples));

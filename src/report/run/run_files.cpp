@@ -35,6 +35,10 @@ std::string RunFiles::setting(const std::string& key) const {
   return found == settings.end() ? "" : found->second;
 }
 
+bool RunFiles::classifies() const {
+  return history.evaluated.empty() || history.evaluated.back().line.scores.test.measures_by_predictor.empty();
+}
+
 std::string RunFiles::data_name() const {
   const fs::path path = setting("data.path");
   return (path.has_filename() ? path : path.parent_path()).filename();

@@ -20,6 +20,8 @@ struct RunFiles {
   RunSummary summary;  ///< Empty until the run has ended.
 
   bool finished() const { return summary.rounds > 0; }
+  /// The task is known once a round has been evaluated.
+  bool classifies() const;
   /// Empty if the config lacks the key.
   std::string setting(const std::string& key) const;
   /// The name of the data's file or folder.

@@ -2,6 +2,8 @@
 
 #include "core/versioned.h"
 #include "records/publish.h"
+#include "report/performance/performance_page.h"
+#include "report/run/other_tasks.h"
 #include "report/run/run_sections.h"
 #include "report/wording.h"
 
@@ -16,10 +18,22 @@ void write_run_report(const fs::path& folder) {
   page.subject += " · seed " + run.setting("seed");
   try {
     page.verdict = run_verdict(run);
-    for (const auto section : {learning_section, clients_section, classes_section, measures_section, scenario_section,
-                               server_section, privacy_section, training_section, details_section}) {
-      page.sections.push_back(section(run));
+    const auto add = [&](std::initializer_list<Section (*)(const RunFiles&)> sections) {
+      for (const auto section : sections) page.sections.push_back(section(run));
+    };
+    const std::optional<Performance> performance = run.finished() ? find_performance(folder) : std::nullopt;
+    const std::optional<Coefficients> coefficients = run.finished() ? find_coefficients(folder) : std::nullopt;
+    page.sections = publish_exhibits(folder, performance, coefficients);
+    if (performance) {
+      const Names findings = chief_findings(*performance);
+      page.verdict.reasons.insert(page.verdict.reasons.begin() + std::ssize(run.leaks()), findings.begin(),
+                                  findings.end());
     }
+    run.classifies() ? add({learning_section, clients_section, classes_section, measures_section})
+                     : add({measures_by_round_section});
+    add({scenario_section, server_section, privacy_section, training_section});
+    if (performance) page.sections.push_back(checklist_section(run, *performance, coefficients.has_value()));
+    add({details_section});
   } catch (const Json::exception& error) {
     throw InputError("the audit in {} is damaged: {}", folder.string(), error.what());
   }

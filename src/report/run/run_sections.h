@@ -18,6 +18,9 @@ Section scenario_section(const RunFiles& run);
 Section server_section(const RunFiles& run);
 Section privacy_section(const RunFiles& run);
 
+/// It saves its table too.
+Section checklist_section(const RunFiles& run, const Performance& performance, bool has_coefficients);
+
 Section training_section(const RunFiles& run);
 Section details_section(const RunFiles& run);
 

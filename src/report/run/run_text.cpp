@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "report/measures.h"
 #include "report/run/gain.h"
+#include "report/run/other_tasks.h"
 #include "report/table.h"
 #include "report/wording.h"
 
@@ -69,6 +70,7 @@ std::string describe_clients(const RunSummary& summary) {
     all.train_samples += client.train_samples;
     all.test_samples += client.test_samples;
   }
+  all.test_samples = std::max(all.test_samples, summary.test_samples);
   add(all);
   return table.text();
 }
@@ -111,6 +113,11 @@ std::string describe_predictors(const std::vector<PredictorRows>& methods) {
 }
 
 std::string describe_run(const RunSummary& summary) {
+  const std::string last_lines =
+      fmt::format("A round: {:.2f} s, {} scalars up, {} down\nDigest: {}\n",
+                  estimate(summary.round_seconds).value_or(Estimate()).mean, with_commas(summary.traffic.scalars_up),
+                  with_commas(summary.traffic.scalars_down), summary.digest);
+  if (summary.task != "classification") return report::describe_measures_by_client(summary) + last_lines;
   std::vector<std::string> predictors;
   predictors.reserve(summary.scores.test.by_predictor.size());
   for (const auto& [name, accuracy] : summary.scores.test.by_predictor)
@@ -121,10 +128,7 @@ std::string describe_run(const RunSummary& summary) {
          describe_predictors({{summary.method, {&summary}}}) +
          fmt::format("\n{} after round {}, accuracy % by predictor: {}\n", summary.method, summary.rounds,
                      fmt::join(predictors, ", ")) +
-         describe_measures(summary) + gain +
-         fmt::format("A round: {:.2f} s, {} scalars up, {} down\nDigest: {}\n",
-                     estimate(summary.round_seconds).value_or(Estimate()).mean, with_commas(summary.traffic.scalars_up),
-                     with_commas(summary.traffic.scalars_down), summary.digest);
+         describe_measures(summary) + gain + last_lines;
 }
 
 }  // namespace medley

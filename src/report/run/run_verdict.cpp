@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "report/measures.h"
 #include "report/run/gain.h"
+#include "report/run/other_tasks.h"
 #include "report/run/run_sections.h"
 #include "report/wording.h"
 
@@ -33,6 +34,7 @@ int64_t distinct_test_samples(const RunFiles& run) {
     sum += samples;
     most = std::max(most, samples);
   }
+  sum = std::max(sum, run.summary.test_samples);
   return run.setting("split.test_fraction") == "0" && std::to_string(most) == run.setting("split.common_test") ? most
                                                                                                                : sum;
 }
@@ -82,6 +84,7 @@ void describe_clients(const RunFiles& run, Verdict& verdict) {
 
 Verdict on_scores(const RunFiles& run) {
   if (!run.finished()) return so_far(run);
+  if (!run.classifies()) return verdict_on_measures(run);
   const std::string method = run.setting("method.name");
   const std::string rounds = count_of(run.history.rounds, "round");
   const std::optional accuracy = run.summary.scores.test.accuracy;

@@ -33,8 +33,14 @@ const Option<bool> kTrustServer{"trust_server_noise", false,
                                 "With max_epsilon: allow the noise to be added by the server, and not here."};
 const Option<bool> kMasks{"require_secure_aggregation", false, "Take part only if every upload is masked."};
 
+const Option<Names> kMaySendUnmasked{
+    "may_send_unmasked", Names(),
+    R"(Under masks, what the server may still see of this site alone. "evaluation" is its scores and curves.)",
+    one_of({"evaluation"})};
+
 std::vector<Declaration> all_rules() {
-  return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples, kEpsilon, kDelta, kTrustServer, kMasks};
+  return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples,
+          kEpsilon, kDelta,   kTrustServer,  kMasks,      kMaySendUnmasked};
 }
 
 bool has(const Names& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
@@ -150,6 +156,15 @@ void Policy::check_protection(const Protection& protection) const {
   if (protection.delta > rules_[kDelta]) rules_.refuse(kDelta, fmt::format("privacy.delta is {}", protection.delta));
   if (protection.noise_at_server && !rules_[kTrustServer])
     rules_.refuse(kTrustServer, "the config leaves the noise to the server");
+}
+
+bool Policy::releases_evaluation() const { return has(rules_[kMaySendUnmasked], "evaluation"); }
+
+void Policy::check_leaving_out() const {
+  if (releases_evaluation()) return;
+  rules_.refuse(
+      kMaySendUnmasked,
+      R"(this study leaves this site out, which reveals its own scores and sums. "evaluation" would allow that)");
 }
 
 void Policy::check_bytes(const std::string& label, int64_t bytes, int64_t sent) const {

@@ -29,6 +29,11 @@ class Policy {
   /// Holds a message's declaration to the kinds that are allowed, and its largest size to the limit.
   void check_schema(const std::string& step, const Schema& schema) const;
   void check_protection(const Protection& protection) const;
+  /// Whether the site's own scores and curves may leave a federation whose uploads are masked.
+  bool releases_evaluation() const;
+  /// For the site that is left out of a masked study, whose scores and whose part of an earlier one's sums that
+  /// reveals.
+  void check_leaving_out() const;
   /// For a message that is about to leave, after `sent` bytes of earlier ones.
   void check_bytes(const std::string& label, int64_t bytes, int64_t sent) const;
 
