@@ -30,6 +30,7 @@ class Preprocessing(nn.Module):
         fit = preprocessing.get("fit") if kind in ("table", "sensor") else None
         self.gaps: list[int] = fit["gaps"] if fit else []
         self.categories = [len(column["buckets"]) for column in fit["categories"]] if fit else []
+        self.products: list[list[int]] = fit.get("products", []) if fit else []
         if kind == "image":
             mean, std = ([255 * each for each in repeated(preprocessing[key], shape[0])] for key in ("mean", "std"))
         elif fit:
@@ -51,7 +52,8 @@ class Preprocessing(nn.Module):
         parts = [(centred * self.factor).masked_fill(numbers.isnan(), 0), numbers[:, self.gaps].isnan()]
         for column, count in enumerate(self.categories):
             parts.append(codes[:, column, None] == torch.arange(count, device=values.device))
-        return torch.cat(parts, 1)
+        inputs = torch.cat(parts, 1)
+        return torch.cat([inputs, *(inputs[:, [a]] * inputs[:, [b]] for a, b in self.products)], 1)
 
 
 def repeated(values: Sequence[float], count: int) -> list[float]:
@@ -59,7 +61,10 @@ def repeated(values: Sequence[float], count: int) -> list[float]:
 
 
 class Predictor(nn.Module):
-    """A client's preprocessing, network and rule. Calling it gives each class's probability."""
+    """A client's preprocessing, network and rule. Calling it gives what `medley predict` does.
+
+    That is the probability of each class or label, the predicted number, or the log hazard.
+    """
 
     def __init__(self, manifest: Mapping[str, Any], network: medley_graph.Network, rule: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -86,7 +91,16 @@ class Predictor(nn.Module):
         raise ValueError(f"there is no rule {rule['kind']!r}")
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.scores(values).softmax(1)
+        scores, preprocessing = self.scores(values), self.manifest["preprocessing"]
+        match preprocessing.get("task", "classification"):
+            case "classification":
+                return scores.softmax(1)
+            case "multilabel":
+                return scores.sigmoid()
+            case "regression":
+                mean, std = (float(preprocessing["target"][key]) for key in ("mean", "std"))
+                return scores.double() * std + mean
+        return scores
 
 
 def load(folder: str | Path) -> Predictor:

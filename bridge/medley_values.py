@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 START, UNKNOWN, FIRST_WORD = 1, 2, 3
@@ -60,10 +61,20 @@ def key_of(cell: object, rules: int = 1, verbatim: bool = False) -> str:
     return repr(float(text) + 0.0).removesuffix(".0") if NUMBER.fullmatch(text) and abs(float(text)) < 1e15 else text
 
 
+def days_in(text: str, date_format: str) -> float:
+    """Since 1 January 1970, with the time of day as the fraction."""
+    try:
+        moment = datetime.strptime(text, date_format).replace(tzinfo=UTC)
+    except ValueError:
+        moment = datetime.fromisoformat(text).replace(tzinfo=UTC)
+    return moment.timestamp() / 86_400
+
+
 def from_rows(preprocessing: Mapping[str, Any], rows: Iterable[Mapping[str, object]]) -> list[list[float]]:
     """Each row's numbers, with NaN for a missing one, and then its categories' codes, with -1 for an unknown one.
 
     A row maps the columns' names to numbers, None, or text in which numbers have a decimal point and no grouping.
+    A date is a date or datetime, or text in the form of ISO 8601 or of `data.date_format`.
     """
     reading = preprocessing["reading"]
     table, rules, verbatim = reading["table"], reading.get("rules", 1), reading.get("verbatim", False)
@@ -82,7 +93,13 @@ def from_rows(preprocessing: Mapping[str, Any], rows: Iterable[Mapping[str, obje
         return math.nan if key_of(cell) in missing_numbers else float(key_of(cell))
 
     def values_of(row: Mapping[str, object]) -> list[float]:
-        cells = {fold(name.strip(), 2): cell for name, cell in row.items()}
+        cells: dict[str, object] = {fold(name, 2): None for name in reading.get("optional", [])}
+        cells |= {fold(name.strip(), 2): cell for name, cell in row.items()}
+        for name in {fold(name, 2) for name in reading.get("dates", [])} & cells.keys():
+            if key_of(cells[name]) not in {*missing_numbers, "nat"}:
+                cells[name] = days_in(str(cells[name]), reading.get("date_format", ""))
+            else:
+                cells[name] = None
         numbers = [number_of(cells[fold(name, 2)]) for name in table["numeric"]]
         return numbers + [code_of(cells[fold(name, 2)], column) for name, column in categories]
 

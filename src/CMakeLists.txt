@@ -6,7 +6,7 @@ function(layer_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-set(common_headers <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>)
+set(common_headers core/precompiled.h)
 
 # The layers whose speed matters, and that need no libtorch.
 layer_sources(sources core formats image data graph kernels)

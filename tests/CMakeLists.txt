@@ -29,13 +29,13 @@ list(FILTER engine_tests EXCLUDE REGEX ${without_libtorch})
 add_executable(base_tests main.cpp ${base_tests})
 compile_in_groups(base_tests BYTES 60000)
 target_link_libraries(base_tests PRIVATE test_support)
-target_precompile_headers(base_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp>)
+target_precompile_headers(base_tests PRIVATE <gmock/gmock.h> ../src/core/precompiled.h)
 add_dependencies(base_tests medley_program medley_with_head_average)
 
 add_executable(engine_tests main.cpp support/federation.cpp ${engine_tests})
 compile_in_groups(engine_tests BYTES 60000)
 target_link_libraries(engine_tests PRIVATE test_support medley)
-target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <fmt/format.h> <nlohmann/json.hpp> <ATen/core/Tensor.h>
+target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> ../src/core/precompiled.h <ATen/core/Tensor.h>
                           <ATen/TensorOperators.h>)
 add_dependencies(engine_tests medley_program)
 

@@ -37,12 +37,12 @@ struct Allowed {
   Names endings;  ///< Text with one of these endings is a path, and is accepted as typed beside the names.
 };
 
-inline Allowed at_least(double low) { return {.low = low}; }
-inline Allowed above(double low) { return {.low = low, .low_excluded = true}; }
-inline Allowed between(double low, double high) { return {.low = low, .high = high}; }
-inline Allowed one_of(Names names) { return {.names = std::move(names)}; }
+Allowed at_least(double low);
+Allowed above(double low);
+Allowed between(double low, double high);
+Allowed one_of(Names names);
 /// From 0 up to, but not including, 1.
-inline Allowed fraction() { return {.low = 0, .high = 1, .high_excluded = true}; }
+Allowed fraction();
 
 /// The one declaration of a config key, from which parsing, checking and the reference page all follow.
 struct Declaration {
@@ -64,18 +64,15 @@ using Declarations = std::vector<const Declaration*>;
 /// default.
 template <class T>
 struct Option : Declaration {
-  Option(const std::string& name, const std::optional<T>& value, const std::string& about, const Allowed& limits = {})
-      : Declaration{.key = name,
-                    .fallback = value.value_or(T{}),
-                    .has_default = value.has_value(),
-                    .help = about,
-                    .allowed = limits} {}
+  Option(std::string_view name, const std::optional<T>& value, std::string_view about, const Allowed& limits);
+  Option(std::string_view name, const std::optional<T>& value, std::string_view about);
 };
 
 /// An option that names one of an enumeration's values. The first is the default.
 template <class Enum>
 struct Choice : Option<std::string> {
-  Choice(const std::string& name, std::initializer_list<std::pair<const char*, Enum>> choices, const std::string& about)
+  [[gnu::noinline]] Choice(std::string_view name, std::initializer_list<std::pair<const char*, Enum>> choices,
+                           std::string_view about)
       : Option(name, choices.begin()->first, about) {
     for (const auto& [word, meaning] : choices) {
       allowed.names.emplace_back(word);

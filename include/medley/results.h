@@ -213,7 +213,8 @@ struct Performance {
   std::string task;
   std::string predictor;
   int round = 0;
-  Names notes;  ///< How the figures were made, and how exact they are.
+  Names notes;    ///< How the figures were made, and how exact they are.
+  Names caveats;  ///< What a reader must know before trusting them.
   std::vector<PerformanceRow> rows;
 
   /// For each output that has one.

@@ -41,9 +41,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 const char* encoding_of(std::string_view bytes) {
   UErrorCode status = U_ZERO_ERROR;
+  const char* first = bytes.data();
   const auto size = static_cast<int32_t>(bytes.size());
-  if (const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status)) return marked;
-  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), size, &status);
+  if (const char* marked = ucnv_detectUnicodeSignature(first, size, nullptr, &status)) return marked;
+  u_strFromUTF8(nullptr, 0, nullptr, first, size, &status);
   return status == U_INVALID_CHAR_FOUND ? "windows-1252" : "UTF-8";
 }
 
@@ -102,7 +103,7 @@ std::string lower_case(std::string_view text) {
 Character first_character(std::string_view text) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   Character first;
-  U8_NEXT(bytes, first.bytes, text.size(), first.code);
+  U8_NEXT(bytes, first.bytes, text.size(), first.code);  // NOLINT(bugprone-inc-dec-in-conditions)
   return first;
 }
 

@@ -149,7 +149,7 @@ std::string targets_in_words(const Dataset& data, const Reading& reading) {
   if (data.task == TaskKind::kRegression)
     return fmt::format("Target in \"{}\": from {:.6g} to {:.6g}", reading.label, least, greatest);
   if (data.task == TaskKind::kSurvival)
-    return fmt::format("Survival: {} events in \"{}\", with times up to {:.6g} in \"{}\"", sum_of(1), reading.event,
+    return fmt::format(R"(Survival: {} events in "{}", with times up to {:.6g} in "{}")", sum_of(1), reading.event,
                        greatest, reading.time);
   Names labels;
   for (const std::string& name : data.class_names)

@@ -5,9 +5,30 @@
 #include "core/text.h"
 #include "data/fitting/preprocessing.h"
 #include "export/one_network.h"
+#include "federation/client/performance_sums.h"
 #include "medley/run.h"
 
 namespace medley {
+namespace {
+
+// A run chooses them only for its method's own predictor. For another, all clients' validation rows do so now.
+Numbers thresholds_for(const std::string& name, const Experiment& experiment, const RunFolder& folder) {
+  const std::optional<Performance> performance = find_performance(folder.path());
+  const std::unique_ptr<Analysis> analysis = analysis_of(experiment);
+  if (!analysis || !performance || performance->thresholds().empty()) return {};
+  const Manifest last = last_checkpoint(experiment, folder);
+  Numbers total(analysis->sizes().first_sums);
+  for (int client = 0; client < experiment.setup.clients; ++client) {
+    const Trained trained = trained_predictors(experiment, folder, last, client);
+    const int stage = experiment.schedule.stage(client, last.round, experiment.schedule.passes() - 1);
+    for (const auto& [field, sums] : answer_performance(experiment, client, stage, trained.predictors, name, {}))
+      std::ranges::transform(total, sums.values<double>(), total.begin(), std::plus{});
+  }
+  const Numbers settings = analysis->settings(total);
+  return Performance{.rows = analysis->rows(total, settings, false)}.thresholds();
+}
+
+}  // namespace
 
 int find_client(const DataSummary& data_summary, const std::string& word) {
   Names names;
@@ -76,7 +97,10 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
 Exported export_from_run(const Experiment& experiment, const RunFolder& folder, int client,
                          const std::string& predictor, Moment moment, const Warn& warn) {
   const Trained trained = trained_predictors(experiment, folder, client, moment, warn);
-  return exported_from(experiment, client, trained.round, trained.predictors, folder.path(), predictor);
+  Exported exported = exported_from(experiment, client, trained.round, trained.predictors, folder.path(), predictor);
+  if (exported.thresholds.empty() && moment == Moment::kLast)
+    exported.thresholds = thresholds_for(exported.origin.at("predictor"), experiment, folder);
+  return exported;
 }
 
 }  // namespace medley

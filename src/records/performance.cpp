@@ -26,7 +26,8 @@ static void fields(Fields& f, PerformanceRow& row) {
 }
 
 static void fields(Fields& f, Performance& all) {
-  f.required("task", all.task)("predictor", all.predictor)("round", all.round)("notes", all.notes)
+  f.required("task", all.task)("predictor", all.predictor)("round", all.round)("notes", all.notes)("caveats",
+                                                                                                   all.caveats)
       .required("rows", all.rows);
 }
 

@@ -28,10 +28,10 @@ std::string report::words_for_measure(const std::string& name) {
 }
 
 std::string report::in_words(const Interval& interval) {
-  // Three decimals below 1, and enough for two digits of a narrow interval's width.
+  // Three decimals up to 1, and enough for two digits of a narrow interval's width.
   const double width = interval.high.value_or(0) - interval.low.value_or(0);
   const auto digits_before = [](double value) { return static_cast<int>(std::floor(std::log10(value))) + 1; };
-  int decimals = std::abs(interval.value) >= 1 && std::isfinite(interval.value)
+  int decimals = std::abs(interval.value) > 1 && std::isfinite(interval.value)
                      ? std::max(3 - digits_before(std::abs(interval.value)), 0)
                      : 3;
   if (width > 0 && std::isfinite(width)) decimals = std::clamp(2 - digits_before(width), decimals, 9);

@@ -38,7 +38,7 @@ struct FollowUp {
 
 // Calls `visit` with each run of samples that end alike.
 template <class Iterator, class Visit>
-void for_each_tie(Iterator first, Iterator last, const Visit& visit) {
+void for_each_tie(Iterator first, const Iterator& last, const Visit& visit) {
   while (first != last) {
     const Iterator end = std::find_if(first, last, [&](const FollowUp& other) { return other.end != first->end; });
     visit(std::ranges::subrange(std::exchange(first, end), end));

@@ -37,7 +37,7 @@ Json json_of(const Reading& reading) {
                      {"dates", reading.dates},   {"date_format", reading.date_format},
                      {"where", reading.where},   {"subgroups", reading.subgroups}};
   for (const auto& [key, value] : further.items()) {
-    if (value != "" && !value.empty()) json[key] = value;
+    if (value != Json("") && !value.empty()) json[key] = value;
   }
   if (reading.pixel_range) json["pixel_range"] = {reading.pixel_range->low, reading.pixel_range->high};
   if (!reading.numeric) return json;

@@ -75,6 +75,7 @@ std::vector<Interaction> interactions_of(const InputFit& fit) {
     return input < fit.mean.size() && fit.deviation[input] > 0 ? fit.mean[input] / fit.deviation[input] : 0;
   };
   std::vector<Interaction> all;
+  all.reserve(fit.products.size());
   for (const auto& [a, b] : fit.products)
     all.push_back({fit.plain_inputs() + std::ssize(all), {a, b}, {offset_of(a), offset_of(b)}});
   return all;

@@ -13,9 +13,21 @@ namespace {
 
 constexpr std::string_view kLeak = "likely leak: ";
 
-std::string_view bytes_of(const Dataset& data, int64_t row) {
-  const size_t width = data.samples.bytes().size() / data.size();
-  return {reinterpret_cast<const char*>(data.samples.bytes().data()) + row * width, width};
+// A sample and its targets. Two patients with the same columns but different times or amounts are no copies.
+using RowBytes = std::pair<std::string_view, std::string_view>;
+
+struct HashOfRow {
+  size_t operator()(const RowBytes& row) const {
+    return std::hash<std::string_view>()(row.first) ^ std::hash<std::string_view>()(row.second);
+  }
+};
+
+RowBytes bytes_of(const Dataset& data, int64_t row) {
+  const auto part_of_row = [&](const Array& array) {
+    const size_t width = array.bytes().size() / data.size();
+    return std::string_view(reinterpret_cast<const char*>(array.bytes().data()) + row * width, width);
+  };
+  return {part_of_row(data.samples), part_of_row(data.targets)};
 }
 
 // The chance that two rows of a table are identical, if its columns were independent.
@@ -62,7 +74,7 @@ void check_duplicates(const Corpus& corpus, Split& split, bool drop, Names& warn
     int64_t held = 0;
     int64_t first = 0;
   };
-  std::unordered_map<std::string_view, Copies> copies(held.size());
+  std::unordered_map<RowBytes, Copies, HashOfRow> copies(held.size());
   for (const int64_t row : held) ++copies.try_emplace(bytes_of(data, row), 0, row).first->second.held;
 
   int64_t trained = 0;

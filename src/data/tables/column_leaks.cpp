@@ -66,7 +66,7 @@ size_t changes_of_label(Values& values) {
   std::ranges::sort(values.numbers);
   size_t changes = 0;
   for (size_t i = 1; i < values.numbers.size(); ++i)
-    changes += values.numbers[i].second != values.numbers[i - 1].second;
+    changes += values.numbers[i].second == values.numbers[i - 1].second ? 0 : 1;
   return changes;
 }
 

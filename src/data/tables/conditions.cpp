@@ -22,7 +22,8 @@ std::string unquoted(std::string_view text) {
 size_t find_unquoted(std::string_view text, std::string_view mark) {
   for (size_t at = 0; at < text.size(); ++at) {
     if (text.substr(at).starts_with(mark)) return at;
-    const bool opens = (text[at] == '"' || text[at] == '\'') && (at == 0 || std::isalnum(uint8_t(text[at - 1])) == 0);
+    const bool opens =
+        (text[at] == '"' || text[at] == '\'') && (at == 0 || std::isalnum(static_cast<uint8_t>(text[at - 1])) == 0);
     if (opens && text.find(text[at], at + 1) != std::string_view::npos) at = text.find(text[at], at + 1);
   }
   return std::string_view::npos;

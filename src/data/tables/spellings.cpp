@@ -20,7 +20,7 @@ std::string folded_by_first_rules(std::string_view text) {
   const icu::Normalizer2& folder = *icu::Normalizer2::getNFKCCasefoldInstance(status);
   icu::UnicodeString small;
   icu::FilteredNormalizer2(folder, known).normalize(icu::UnicodeString::fromUTF8(text), small, status);
-  for (UChar32 letter = u'à'; letter <= u'ÿ'; ++letter) {
+  for (char16_t letter = u'à'; letter <= u'ÿ'; ++letter) {
     if (icu::UnicodeString parts; folder.getDecomposition(letter, parts) != 0) small.findAndReplace(parts, letter);
   }
   return small.toUTF8String<std::string>();

@@ -183,7 +183,7 @@ Array windows_of(const Array& rows, std::vector<Tags>& tags, const Reading& read
   const int64_t channels = rows.shape()[1];
   const Shape shape{std::ssize(starts), channels, 1, reading.window};
   check_size(shape, DType::kFloat32, where);
-  Array windows(DType::kFloat64, shape);
+  const Array windows(DType::kFloat64, shape);
   const std::span<const double> values = rows.values<double>();
   auto out = windows.values<double>().begin();
   std::vector<Tags> kept;

@@ -117,7 +117,7 @@ Arrays ClientHost::evaluate(int client, int stage, const std::string& step, Arra
     const bool alike = cache != nullptr && experiment_.method.stateless && !on_gpu();
     answer = step == wire::kEvaluate
                  ? evaluate_client(experiment_, client, stage, predictors, alike ? &cache->inference() : nullptr)
-                 : answer_performance(experiment_, client, stage, predictors,
+                 : answer_performance(experiment_, client, stage, predictors, experiment_.protocol.predictors.front(),
                                       settings.empty() ? Sum() : settings.mapped().values<double>());
   });
   return answer;

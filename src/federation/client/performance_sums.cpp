@@ -41,8 +41,8 @@ Tensor all_scores(const Predictor& predictor, const View& data, int64_t outputs)
 }
 
 Arrays answer_performance(const Experiment& experiment, int client, int stage, const std::vector<Predictor>& predictors,
-                          Sum settings) {
-  const auto own = std::ranges::find(predictors, experiment.protocol.predictors.front(), &Predictor::name);
+                          const std::string& name, Sum settings) {
+  const auto own = std::ranges::find(predictors, name, &Predictor::name);
   if (own == predictors.end() || own->rule() == nullptr) return {};
   const auto scored = [&](const Predictor& predictor, size_t set) {
     const View data = experiment.rows_of(experiment.evaluation_sets[set], client, stage).data;
@@ -64,7 +64,9 @@ Performance performance_from(const Plan& plan, Sum total, Sum settings, int roun
   found.predictor = plan.protocol.predictors.front();
   found.round = round;
   if (plan.config().given(options::kSplitGroup))
-    found.notes.emplace_back("The intervals take samples to be independent, and those of one split.group may not be.");
+    found.caveats.emplace_back(
+        "The intervals of the measures take samples to be independent, so with split.group they may be far too "
+        "narrow.");
   return found;
 }
 

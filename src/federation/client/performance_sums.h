@@ -18,10 +18,10 @@ std::unique_ptr<Analysis> analysis_of(const Plan& plan);
 
 std::vector<Step> performance_steps(const Plan& plan);
 
-/// On the client's test rows, by the method's own predictor. Without `settings` it answers the first step. It is empty
+/// On the client's test rows, by the predictor of this name. Without `settings` it answers the first step. It is empty
 /// if that predictor is no Rule, or does not exist.
 Arrays answer_performance(const Experiment& experiment, int client, int stage, const std::vector<Predictor>& predictors,
-                          Sum settings);
+                          const std::string& name, Sum settings);
 
 /// A Rule's scores [samples, outputs] for all of `data`.
 Tensor all_scores(const Predictor& predictor, const View& data, int64_t outputs);

@@ -38,8 +38,8 @@ std::optional<Performance> measure_performance(const Plan& plan, Coordinator& co
     found.notes.push_back(fmt::format("The sums of {} came under masks, so their own figures stay with them.",
                                       report::count_of(total.masked, "site")));
   if (const int64_t missing = plan.setup.clients - total.clients; missing > 0)
-    found.notes.push_back(fmt::format("These figures lack the samples of {}, from which no sums came.",
-                                      report::count_of(missing, "site")));
+    found.caveats.push_back(fmt::format("These figures lack the samples of {}, from which no sums came.",
+                                        report::count_of(missing, "site")));
   return found;
 }
 

@@ -155,7 +155,10 @@ Names Npy::texts() const {
       all[i] = item < 8 ? fmt::to_string(static_cast<float>(number)) : fmt::to_string(number);
     }
   }
-  return all;
+  if (!column_major || shape.size() != 2) return all;
+  Names by_rows(all.size());
+  for (int64_t i = 0; i < std::ssize(all); ++i) by_rows[i % shape[0] * shape[1] + i / shape[0]] = std::move(all[i]);
+  return by_rows;
 }
 
 std::string read_npy_header(const ByteSource& read) {

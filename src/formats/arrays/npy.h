@@ -27,7 +27,7 @@ struct Npy {
   /// The numbers in row-major order, held to the range of a type of whole numbers. `axes` transposes them as NumPy
   /// does.
   Array numbers(DType dtype, std::vector<size_t> axes = {}) const;
-  /// Each value as text, in the order stored.
+  /// Each value of a vector or a matrix as text, row by row.
   Names texts() const;
 };
 

@@ -55,9 +55,9 @@ std::vector<int32_t> decode_jpeg2000(std::string_view bytes, const ImageHeader& 
   const bool has_header = opj_read_header(stream.get(), codec.get(), &opened) != 0;
   const std::unique_ptr<opj_image_t, decltype(&opj_image_destroy)> image(opened, opj_image_destroy);
   const auto fits = [&] {
-    return image->numcomps == expected.channels &&
+    return std::cmp_equal(image->numcomps, expected.channels) &&
            std::ranges::all_of(std::span(image->comps, image->numcomps), [&](const opj_image_comp_t& plane) {
-             return plane.w == expected.width && plane.h == expected.height;
+             return std::cmp_equal(plane.w, expected.width) && std::cmp_equal(plane.h, expected.height);
            });
   };
   require(has_header && fits() && opj_decode(codec.get(), stream.get(), image.get()) != 0 && fits());

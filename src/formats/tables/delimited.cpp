@@ -56,7 +56,8 @@ char row_end_in(std::string_view text, const Dialect& from) {
       at += line.size() + 1;
       lines += line.empty() ? 0 : 1;
       const size_t first = line.find(mark);
-      closed += first != std::string_view::npos && line.find_first_not_of(std::string{mark, ' '}, first) > line.size();
+      if (first != std::string_view::npos && line.find_first_not_of(std::string{mark, ' '}, first) > line.size())
+        ++closed;
     }
     if (2 * closed > lines && closed + 5 >= lines - lines / 10) return mark;
   }

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "core/threads/run_context.h"
+#include "formats/archive.h"
 #include "formats/tables/cells.h"
 #include "formats/tables/dates.h"
 
@@ -123,7 +124,8 @@ class StatisticalFile {
       const bool date = calendar.units_a_day > 0 && readstat_value_type_class(value) == READSTAT_TYPE_CLASS_NUMERIC;
       text = date ? iso_date(readstat_double_value(value) / calendar.units_a_day + calendar.first_day) : text_of(value);
     }
-    if ((bytes_ += std::ssize(text) + 1) > kMaxTableBytes)
+    bytes_ += std::ssize(text) + 1;
+    if (bytes_ > kMaxTableBytes)
       throw PastLimit("{} holds more than the limit of {}", table_.where, human_bytes(kMaxTableBytes));
     table_.columns[index].add(text);
   }
@@ -172,6 +174,9 @@ bool is_statistical_name(const std::string& name) { return kFileKinds.contains(f
 TableFile read_statistical(const std::filesystem::path& file) {
   if (!is_statistical_name(lower_case(file.filename().string())))
     throw InputError("{} is compressed, and files of Stata, SPSS and SAS must be unpacked first", file.string());
+  // A transport file does not say how many rows it has, but it is made of records of 80 bytes.
+  if (plain_name(file).ends_with(".xpt") && std::filesystem::file_size(file) % 80 != 0)
+    throw InputError("{} is damaged or cut off: it ends within a record", file.string());
   return StatisticalFile(file).read();
 }
 

@@ -75,8 +75,9 @@ RunState take_in(const ListedRun& listed, Comparison& comparison, Group& group, 
       group.info_seed = listed.seed;
     }
     if (run.finished()) {
+      comparison.classifies = run.classifies();
       if (Measure& measure = comparison.basis.measure;
-          run.summary.task != "classification" && std::string_view(measure.name) == kAccuracy.name)
+          !run.classifies() && std::string_view(measure.name) == kAccuracy.name)
         measure = measure_named(run.summary.scores.test.headline().first);
       Trial trial = trial_of(run, listed.seed, comparison.basis);
       for (const auto& [classes, count] : run.confusion()) arm.confusion[classes] += count;

@@ -101,6 +101,7 @@ struct Comparison {
   std::vector<Group> groups;
   std::vector<RunState> runs;
   std::vector<std::string> leaks;  ///< Those of the first run that has any.
+  bool classifies = true;          ///< If not, there is no accuracy and no majority guess.
 
   int64_t count(RunState::Kind kind) const;
   /// Whether no run is left to wait for.

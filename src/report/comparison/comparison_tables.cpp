@@ -100,7 +100,7 @@ Cells remarks(const Comparison& comparison) {
 Table results_table(const Comparison& comparison) {
   const Basis& basis = comparison.basis;
   std::vector<Measure> further;
-  if (!ranks_by_accuracy(basis)) further.push_back(kAccuracy);
+  if (!ranks_by_accuracy(basis) && comparison.classifies) further.push_back(kAccuracy);
   for (const Measure& other : kOtherSets) {
     if (any_arm_has(comparison, other) && std::string_view(other.name) != basis.measure.name) further.push_back(other);
   }
@@ -115,6 +115,7 @@ Table results_table(const Comparison& comparison) {
       for (const Measure& measure : further) cells.push_back(percent_cell(arm.figure(measure)));
       table.add(varied_values(group) + cells + cost_cells(arm));
     }
+    if (!comparison.classifies) continue;
     table.add(varied_values(group) + Cells{kGuess, seeds_of(group.fullest())} +
               Cells(ranks_by_accuracy(basis) ? 0 : 2) + Cells{percent_cell(group.majority_guess())});
   }
@@ -148,7 +149,8 @@ Table results_data(const Comparison& comparison) {
       for (const Measure& measure : further) cells.push_back(plain_mean(arm.figure(measure)));
       table.add(cells);
     }
-    table.add(varied_values(group) + Cells{kGuess} + plain_score(Basis(), group.majority_guess()));
+    if (comparison.classifies)
+      table.add(varied_values(group) + Cells{kGuess} + plain_score(Basis(), group.majority_guess()));
   }
   return table;
 }

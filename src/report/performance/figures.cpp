@@ -18,7 +18,7 @@ constexpr double kLetterWidth = 6.4;
 class Ruler {
  public:
   Ruler(std::pair<double, double> values, std::pair<double, double> places, bool logarithmic = false)
-      : low_(values.first), high_(values.second), places_(places), logarithmic_(logarithmic) {
+      : low_(values.first), high_(values.second), places_(std::move(places)), logarithmic_(logarithmic) {
     if (high_ - low_ > 1e-12 * std::abs(high_)) return;
     const double room = std::max(0.1 * std::abs(high_), logarithmic ? 0 : 1e-3);
     low_ -= room;
@@ -41,7 +41,10 @@ class Ruler {
         all.push_back(std::exp2(power));
       return all;
     }
-    const double step = round_step_above((high_ - low_) / 6);
+    // Each label needs room for its digits.
+    const double label = 10 + kLetterWidth * (std::abs(std::log10(std::max(high_, -low_))) + 3);
+    const double step =
+        round_step_above((high_ - low_) / std::min(6.0, std::abs(places_.second - places_.first) / label));
     for (int64_t i = std::llround(std::ceil(low_ / step - 1e-9)); static_cast<double>(i) * step <= high_ + 1e-9 * step;
          ++i)
       all.push_back(static_cast<double>(i) * step);

@@ -24,10 +24,10 @@ PerformanceRows rows_in_scope(const Performance& performance, std::string_view s
 Table long_table(const PerformanceRows& rows) {
   Table table({"name", "output", ">samples", ">events", "measure", ">value", ">low", ">high"});
   for (const PerformanceRow& row : rows) {
+    const std::string events = row.events ? std::to_string(*row.events) : "";
     for (const auto& [measure, interval] : row.measures) {
-      table.add({row.name.empty() ? row.scope : row.name, row.output, std::to_string(row.samples),
-                 row.events ? std::to_string(*row.events) : "", measure, full_cell(interval.value),
-                 full_cell(interval.low), full_cell(interval.high)});
+      table.add({row.name.empty() ? row.scope : row.name, row.output, std::to_string(row.samples), events, measure,
+                 full_cell(interval.value), full_cell(interval.low), full_cell(interval.high)});
     }
   }
   return table;
@@ -85,6 +85,14 @@ Table overall_table(const PerformanceRows& overall) {
   return table;
 }
 
+std::string overall_caption(const Performance& performance, size_t outputs) {
+  if (performance.thresholds().empty() || performance.round == 0) return "";
+  return fmt::format(
+      "This AUC ranks the samples of all sites together, so their different prevalences count too. Sensitivity and "
+      "specificity are at the threshold.{}",
+      outputs > 1 ? " The file has each label's threshold, predictive values and Brier score." : "");
+}
+
 void add_breakdown(const Performance& performance, const std::string& scope, Exhibits& all) {
   const PerformanceRows overall = rows_in_scope(performance, PerformanceRow::kAll);
   const PerformanceRows rows = rows_in_scope(performance, scope);
@@ -125,9 +133,7 @@ Exhibits measure_exhibits(const Performance& performance) {
   if (overall.empty()) return {};
   Exhibits all{{.name = "measures",
                 .title = overall.size() == 1 ? "Measures for " + overall[0].output : "Measures for each label",
-                .caption = overall.size() == 1
-                               ? ""
-                               : "The file has each label's threshold, predictive values and Brier score too.",
+                .caption = overall_caption(performance, overall.size()),
                 .numbers = long_table(overall),
                 .shown = overall_table(overall),
                 .wide = overall.size() > 1}};
@@ -185,8 +191,10 @@ std::string describe_performance(const Performance& performance) {
   for (const report::Exhibit& exhibit : report::measure_exhibits(performance)) {
     // A run has a table of its clients already.
     if (exhibit.shown && (exhibit.name != "sites" || performance.round == 0))
-      text += fmt::format("\n{}\n{}", printable(exhibit.title), exhibit.shown->text());
+      text += fmt::format("\n{}\n{}{}", printable(exhibit.title), exhibit.shown->text(),
+                          exhibit.caption.empty() ? "" : exhibit.caption + '\n');
   }
+  for (const std::string& caveat : performance.caveats) text += caveat + '\n';
   return text;
 }
 

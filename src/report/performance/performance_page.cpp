@@ -23,7 +23,7 @@ Html published_card(const Exhibit& exhibit, const fs::path& folder) {
   if (!exhibit.figure.empty()) save(".svg", exhibit.figure.markup + '\n');
   save(".csv", as_csv(exhibit.numbers));
   Html table = exhibit.shown ? as_html(*exhibit.shown) : Html();
-  if (exhibit.wide && !exhibit.figure.empty() && exhibit.shown && exhibit.shown->rows().size() > 12)
+  if (exhibit.wide && exhibit.shown && exhibit.shown->rows().size() > (exhibit.figure.empty() ? 30 : 12))
     table = folded("As a table", table);
   return html("<figure><h3>{}</h3>{}{}<figcaption>{}{}</figcaption></figure>\n", exhibit.title, exhibit.figure, table,
               exhibit.caption, links);
@@ -55,7 +55,7 @@ std::vector<Section> publish_exhibits(const fs::path& folder, const std::optiona
 
 Names chief_findings(const Performance& performance) {
   const auto is_overall = [](const PerformanceRow& row) { return row.scope == PerformanceRow::kAll; };
-  if (std::ranges::count_if(performance.rows, is_overall) != 1) return {};
+  if (std::ranges::count_if(performance.rows, is_overall) != 1) return performance.caveats;
   const PerformanceRow& row = *std::ranges::find_if(performance.rows, is_overall);
   const std::map<std::string, Interval> measures(row.measures.begin(), row.measures.end());
   const auto listed = [&](std::initializer_list<const char*> names) {
@@ -69,12 +69,13 @@ Names chief_findings(const Performance& performance) {
   Names sentences;
   if (const std::string chief = listed({"accuracy", "auc", "c_index", "rmse", "r2", "calibration_slope"});
       !chief.empty()) {
-    sentences.push_back(fmt::format("For {} in {}{}: {}.", row.output, count_of(row.samples, "test sample"),
+    sentences.push_back(fmt::format("For \"{}\", in {}{}: {}.", row.output, count_of(row.samples, "test sample"),
                                     row.events ? " with " + count_of(*row.events, "event") : "", chief));
   }
   if (measures.contains("threshold"))
     sentences.push_back(fmt::format("At a threshold of {:.3f}: {}.", measures.at("threshold").value,
                                     listed({"sensitivity", "specificity"})));
+  std::ranges::copy(performance.caveats, std::back_inserter(sentences));
   return sentences;
 }
 

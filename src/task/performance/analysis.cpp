@@ -28,7 +28,7 @@ Scored Scored::by(const Tensor& scores, const View& data, const Target& target) 
   Scored all{.scores = scores.to(at::kCPU, at::kDouble)};
   if (data.task() == TaskKind::kClassification) {
     const int64_t positive = target.positive.value_or(1);
-    Tensor others = all.scores.clone();
+    const Tensor others = all.scores.clone();
     others.select(1, positive).fill_(-std::numeric_limits<double>::infinity());
     // A class that is never predicted has a score of −∞, and its log odds are still a prediction.
     all.scores = (all.scores.narrow(1, positive, 1) - others.logsumexp(1, true)).clamp(-1e3, 1e3);

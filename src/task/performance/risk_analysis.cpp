@@ -1,6 +1,7 @@
 // Outcomes that are yes or no: a positive class, or each of several labels.
 #include <cmath>
 
+#include "medley/text.h"
 #include "task/performance/risk_histogram.h"
 
 namespace medley {
@@ -64,12 +65,12 @@ class RiskAnalysis : public Analysis {
                     "those of the binned risks; the Brier score and the counts at a threshold are exact.",
                     2 * RiskHistogram::kReach / RiskHistogram::kBins, std::ceil(error * 1e4) / 1e4)};
     if (!thresholds_.empty()) {
-      all.emplace_back("The threshold is the one that came with the model.");
+      all.emplace_back("The threshold came with the model, from its validation data, or is 0.5 if it had none.");
       return all;
     }
     if (validated > 0) {
       all.push_back(fmt::format("The threshold gave the largest sensitivity plus specificity on {} validation samples.",
-                                validated));
+                                with_commas(std::llround(validated))));
     }
     if (!unchosen.empty()) {
       all.push_back(fmt::format("For {} there was no validation data with both outcomes, so the threshold is 0.5.",

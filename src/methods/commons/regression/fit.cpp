@@ -23,7 +23,7 @@ class Newton {
   void advance(const Message& total, int64_t model, int64_t output) {
     const auto part = [&](const char* field) { return total[field][model][output]; };
     const Tensor ridges = ridges_.defined() ? ridges_ : parameters_.new_zeros(parameters_.sizes());
-    const double loss = (part("loss") + ridges.dot(parameters_.square()) / 2).item<double>();
+    const auto loss = (part("loss") + ridges.dot(parameters_.square()) / 2).item<double>();
     if (loss > loss_ + 1e-4) {
       parameters_.lerp_(accepted_, 0.5);
       return;

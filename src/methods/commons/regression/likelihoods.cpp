@@ -30,7 +30,7 @@ std::optional<double> own_intercept(TaskKind task, const Tensor& scores, const T
   double intercept = -scores.mean().item<double>();
   for (int i = 0; i < kMostSteps; ++i) {
     const RowTerms terms = row_terms(task, scores + intercept, y);
-    const double step = (terms.slopes.sum() / terms.weights.sum().clamp_min(1e-300)).item<double>();
+    const auto step = (terms.slopes.sum() / terms.weights.sum().clamp_min(1e-300)).item<double>();
     intercept -= std::copysign(std::log1p(std::abs(step)), step);  // A step of this length always lowers the loss.
     if (std::abs(step) < 1e-10) break;
   }
