@@ -128,6 +128,17 @@ def test_identical_rows_are_found(study):
     assert line_with(study.check("t.csv"), "likely leak", "identical", "t.csv:")
 
 
+def test_rows_that_are_alike_because_their_signs_go_together_are_no_leak(study):
+    random = np.random.default_rng(0)
+    severe = random.uniform(size=2000) < 0.5
+    signs = {f"sign{n}": (severe ^ (random.uniform(size=2000) < 0.03)).astype(int) for n in range(16)}
+    columns = signs | {"age": random.integers(20, 90, 2000), "pulse": random.integers(50, 120, 2000)}
+    study.table("t.csv", **columns, label=study.coins(2000))
+    assert not line_with(study.check("t.csv"), "identical")
+    study.table("twice.csv", **{name: np.tile(column, 2) for name, column in columns.items()}, label=study.coins(4000))
+    assert line_with(study.check("twice.csv"), "likely leak", "identical")
+
+
 def test_rows_that_change_sides_are_counted(study):
     for side, patients in (("train", range(40)), ("test", range(30, 50))):
         for site in "ab":

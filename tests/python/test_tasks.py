@@ -236,6 +236,9 @@ def test_a_real_site_is_left_out_only_if_its_policy_allows_it(study):
     assert line_with(said, "may_send_unmasked", "leaves this site out")
     consortium.allow_evaluation(1)
     summary = consortium.run()
-    sizes = [(client["train_samples"] + client["validation_samples"], client["test_samples"]) for client in summary["clients"]]
+    sizes = [
+        (client["train_samples"] + client["validation_samples"], client["test_samples"])
+        for client in summary["clients"]
+    ]
     assert sizes == [(200, 0), (0, 200), (200, 0)]
     assert summary["measures"]["c_index"] > 0.65

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 
 #include "core/text.h"
@@ -30,22 +31,40 @@ RowBytes bytes_of(const Dataset& data, int64_t row) {
   return {part_of_row(data.samples), part_of_row(data.targets)};
 }
 
-// The chance that two rows of a table are identical, if its columns were independent.
+// The share of the pairs of every `step`th row whose keys are equal.
+template <class Key>
+double share_of_equal_pairs(int64_t size, int64_t step, const Key& key_of) {
+  std::unordered_map<uint64_t, double> counts;
+  double rows = 0;
+  double pairs = 0;
+  for (int64_t row = 0; row < size; row += step, ++rows) pairs += counts[key_of(row)]++;
+  return pairs / (rows * (rows - 1) / 2);
+}
+
+// The chance that two rows of a table are identical without being copies. The product of the columns' chances is too
+// small where columns go together, so it is also judged by the pairs that differ in the most varied column alone.
 double chance_of_match(const Dataset& data) {
   constexpr int64_t kMostLookedAt = 5000;
-  constexpr double kNegligible = 1e-20;
   if (data.modality != Modality::kTable || data.samples.dtype() != DType::kFloat64) return 0;
   const int64_t width = data.sample_shape()[0];
-  double chance = 1;
-  for (int64_t column = 0; column < width && chance > kNegligible; ++column) {
-    std::unordered_map<uint64_t, double> counts;
-    double rows = 0;
-    double pairs = 0;
-    for (int64_t row = 0; row < data.size(); row += data.size() / kMostLookedAt + 1, ++rows)
-      pairs += counts[std::bit_cast<uint64_t>(data.samples.values<double>()[row * width + column])]++;
-    chance *= pairs / (rows * (rows - 1) / 2);
+  const std::span<const double> values = data.samples.values<double>();
+  Numbers chances(width);
+  for (int64_t column = 0; column < width; ++column) {
+    chances[column] = share_of_equal_pairs(data.size(), data.size() / kMostLookedAt + 1,
+                                           [&](int64_t row) { return std::bit_cast<uint64_t>(values[row * width + column]); });
   }
-  return chance;
+  const int64_t varied = std::ranges::min_element(chances) - chances.begin();
+  if (chances[varied] == 1) return 1;
+  const double all_equal = share_of_equal_pairs(data.size(), 1, [&](int64_t row) {
+    return std::hash<std::string_view>()(bytes_of(data, row).first);
+  });
+  const double others_equal = share_of_equal_pairs(data.size(), 1, [&](int64_t row) {
+    std::string others(bytes_of(data, row).first);
+    return std::hash<std::string>()(others.erase(varied * sizeof(double), sizeof(double)));
+  });
+  const double near_misses = others_equal - all_equal;
+  return std::max(std::accumulate(chances.begin(), chances.end(), 1.0, std::multiplies()),
+                  near_misses * chances[varied] / (1 - chances[varied]));
 }
 
 }  // namespace
