@@ -3,6 +3,7 @@
 
 #include "federation/checkpoint/checkpoints.h"
 #include "federation/server/coordinator.h"
+#include "federation/server/metrics.h"
 #include "support/federation.h"
 
 namespace medley {
@@ -201,7 +202,7 @@ TEST_F(Runtime, AccuracyIsWeightedBySamples) {
   });
   Coordinator round(experiment, clients, 1);
   round.evaluate({0, 1}, {});
-  EXPECT_DOUBLE_EQ(*round.record().evaluation->accuracy(), 0.6);
+  EXPECT_DOUBLE_EQ(*scores_of(round.record().evaluation->total, experiment).test.accuracy, 0.6);
 }
 
 TEST_F(Runtime, APartOfTheClientsIsDrawnAnewEachRound) {
