@@ -14,6 +14,7 @@
 #include "formats/arrays/npy.h"
 #include "formats/arrays/safetensors.h"
 #include "formats/images/decode.h"
+#include "data/reading_options.h"
 
 namespace medley {
 namespace {
@@ -39,7 +40,7 @@ Bundle values_in(const fs::path& file) {
 }
 
 Bundle inputs_in(const std::string& path, const Names& settings) {
-  std::vector<Declaration> declared;
+  std::vector<Declaration> declared{options::kSubgroups};
   for (const Declaration* option : options::of_data()) declared.push_back(*option);
   Config config(declared);
   config.set(options::kDataPath, path);
