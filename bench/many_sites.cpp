@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "federation/plan/options.h"
-#include "sites/site.h"
+#include "sites/site/site.h"
 
 int main(int argc, char** argv) {
   using namespace medley;

@@ -128,6 +128,7 @@ struct Field {
 
   /// "float32[≤10, 512]".
   std::string describe() const;
+  Shape largest_shape() const;
   int64_t most_scalars() const;
 };
 

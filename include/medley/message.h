@@ -88,6 +88,9 @@ struct Protocol {
   std::vector<std::string> baselines;
   /// What the uploads reveal, in plain words, if an operator must know it before joining.
   std::string disclosure;
+  /// The predictor that is the same for all clients, and that a client has before its first step, if there is one.
+  /// `medley export --common` takes it.
+  std::string common_predictor;
 };
 
 /// Visits what a party must remember between steps. One `state()` function, such as `s("head", head_)("seen", seen_)`,

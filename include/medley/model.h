@@ -62,6 +62,7 @@ struct Phase {
   Stream stream{0, 0, 0, ""};
   /// Nothing reads the weights either until the pass is destroyed, so fused updates need not reach them before then.
   bool unwatched = false;
+  int64_t earlier_forwards = 0;  ///< For a pass that goes on from another with the same `stream`.
 
   /// Whether each of a graph's parameters gets a gradient.
   std::vector<bool> learning(const Graph& graph) const;

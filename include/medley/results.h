@@ -160,8 +160,11 @@ struct RunSummary {
   std::vector<std::array<int64_t, 3>> confusion;  ///< The true class, the predicted one, and the test samples.
   std::vector<ReliabilityBin> reliability;
   Figure majority_accuracy;
-  int64_t test_samples =
-      0;  ///< Over all clients, even those that keep their own scores. 0 in an earlier release's run.
+  /// Over all clients, even those that keep their own scores. 0 in an earlier release's run.
+  int64_t test_samples = 0;
+  /// Over all clients, if some keep their own numbers to themselves and so have 0 below. Otherwise these are 0.
+  int64_t train_samples = 0;
+  int64_t validation_samples = 0;
   std::optional<BestRound> best_round;
   bool stopped_early = false;
   std::string digest;  ///< The hash of every party's final state.

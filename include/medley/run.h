@@ -130,22 +130,25 @@ void report_run(const fs::path& folder);
 ComparisonResult report_comparison(const fs::path& folder, const Ranking& ranking = {}, const RunOptions& options = {});
 
 struct ExportRequest {
-  std::string client;     ///< Its name or its number.
-  std::string predictor;  ///< By default the method's own.
-  bool best = false;      ///< The round that was best on validation data, and not the last.
-  Arrays arrays;          ///< Those of the Study, if it had any.
+  std::string client;        ///< Its name or its number. A real site's folder needs none.
+  std::string predictor;     ///< By default the method's own.
+  bool best = false;         ///< The round that was best on validation data, and not the last.
+  Arrays arrays;             ///< Those of the Study, if it had any.
+  bool common = false;       ///< The model that all clients share, in place of one client's.
+  std::optional<int> round;  ///< That of one of the checkpoints that are kept.
 };
 
 /// What an exported model was taken from.
 struct ModelOrigin {
-  std::string client;
+  std::string client;  ///< Empty for the common model.
   int round = 0;
   std::string method;
   std::string model;
   std::string predictor;
 };
 
-/// Writes one client's predictor into the new folder `out`. docs/export.md describes its files.
+/// Writes a predictor from the folder of a run, a server or a site into the new folder `out`. docs/export.md describes
+/// its files.
 ModelOrigin export_model(const fs::path& folder, const ExportRequest& request, const fs::path& out,
                          const RunOptions& options = {});
 
@@ -167,12 +170,16 @@ struct Predictions {
 /// Applies an exported model to a file, a folder or arrays, with or without labels.
 Predictions predict(const fs::path& model, const fs::path& data, const RunOptions& options = {});
 Predictions predict(const fs::path& model, const Arrays& arrays, const RunOptions& options = {});
+/// The same for tables whose names, codes or units a `mapping` turns into the model's. See docs/dictionary.md.
+Predictions predict_mapped(const fs::path& model, const fs::path& data, const fs::path& mapping,
+                           const RunOptions& options = {});
 
 struct EvaluationRequest {
   fs::path data;
   Arrays arrays;               ///< In place of `data`.
   std::optional<Names> where;  ///< In place of the `data.where` that the model was trained under.
   fs::path out;                ///< A new folder for a report, with its figures and tables. It may be left empty.
+  fs::path mapping;            ///< As for predict_mapped().
 };
 
 /// Scores an exported model on labelled data, such as that of another hospital.

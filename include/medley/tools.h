@@ -21,6 +21,9 @@ void init(const InitRequest& request, const fs::path& config, std::FILE* out, co
 /// Shows the split, the models, every message, and what a run will need. It trains nothing.
 void check(const Study& study, std::FILE* out, const RunOptions& options = {});
 
+/// Shows the cohort table for each client and overall, and writes it into the new `folder` as table1.csv and a page.
+void describe(const Study& study, const fs::path& folder, std::FILE* out, const RunOptions& options = {});
+
 Names known_data_sets();
 /// Finds or downloads one of them, and returns its folder. `mirror` may name another source.
 fs::path get_data(const std::string& name, const std::string& mirror = "", const RunOptions& options = {});

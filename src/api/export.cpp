@@ -4,21 +4,50 @@
 #include "data/reading.h"
 #include "export/application.h"
 #include "export/from_run.h"
-#include "records/performance.h"
 #include "report/performance/performance_page.h"
 #include "report/table_formats.h"
+#include "sites/server/common_model.h"
+#include "sites/site/saved_predictors.h"
 
 namespace medley {
+
+namespace {
+
+Exported exported_as_asked(const fs::path& folder, const ExportRequest& request, ApiCall& call) {
+  if (request.common && (!request.client.empty() || !request.predictor.empty()))
+    throw InputError(
+        "--common takes the one model that all clients share, so it goes without --client and --predictor");
+  if (request.best && request.round) throw InputError("give --best or --round, and not both");
+  if (sites::SavedPredictors::are_in(folder)) {
+    if (request.best || !request.client.empty())
+      throw InputError("{} is a site's folder, so it goes without --client, and only its server knows the best round",
+                       folder.string());
+    return sites::SavedPredictors(folder).exported(request, call.methods());
+  }
+  const Moment moment{request.best, request.round};
+  const Warn warn = std::bind_front(&Observer::warning, &call.observer());
+  if (holds_run(folder) && read_run_info(folder).served) {
+    if (request.common) return sites::export_served(folder, moment, call.methods(), warn);
+    throw InputError(
+        "{} is a server's run, and the clients' models are at their sites. --common takes the one that they share",
+        folder.string());
+  }
+  const RunFolder opened = RunFolder::open(folder);
+  if (!request.common && request.client.empty())
+    throw InputError("say whose model to export: --client ID, or --common");
+  const Experiment experiment = opened.load_experiment(call.methods(), std::nullopt, request.arrays);
+  if (request.common) return export_common(experiment, opened, moment, warn);
+  return export_from_run(experiment, opened, find_client(experiment.data_summary, request.client), request.predictor,
+                         moment, warn);
+}
+
+}  // namespace
 
 ModelOrigin export_model(const fs::path& folder, const ExportRequest& request, const fs::path& out,
                          const RunOptions& options) {
   ApiCall call(options);
   require_free_for_export(out);  // before the data, which may take long
-  const RunFolder opened = RunFolder::open(folder);
-  const Experiment experiment = opened.load_experiment(call.methods(), std::nullopt, request.arrays);
-  const Exported exported = export_from_run(experiment, opened, find_client(experiment.data_summary, request.client),
-                                            request.predictor, request.best ? Moment::kBest : Moment::kLast,
-                                            [&](const std::string& text) { call.observer().warning(text); });
+  const Exported exported = exported_as_asked(folder, request, call);
   write_export(exported, out);
   const Json& origin = exported.origin;
   return {origin.at("client_name"), origin.at("round"), origin.at("method"), origin.at("model"),
@@ -26,14 +55,19 @@ ModelOrigin export_model(const fs::path& folder, const ExportRequest& request, c
 }
 
 Predictions predict(const fs::path& model, const fs::path& data, const RunOptions& options) {
+  return predict_mapped(model, data, {}, options);
+}
+
+Predictions predict_mapped(const fs::path& model, const fs::path& data, const fs::path& mapping,
+                           const RunOptions& options) {
   ApiCall call(options);
-  return Application(model, data, {}, {}, call.observer()).predictions();
+  return Application(model, {.path = data, .mapping = mapping}, call.observer()).predictions();
 }
 
 Predictions predict(const fs::path& model, const Arrays& arrays, const RunOptions& options) {
   if (arrays.empty()) throw InputError("there are no arrays to predict on");
   ApiCall call(options);
-  return Application(model, kInMemory, arrays, {}, call.observer()).predictions();
+  return Application(model, {kInMemory, arrays}, call.observer()).predictions();
 }
 
 ModelEvaluation evaluate(const fs::path& model, const EvaluationRequest& request, const RunOptions& options) {
@@ -41,19 +75,17 @@ ModelEvaluation evaluate(const fs::path& model, const EvaluationRequest& request
   const fs::path& out = request.out;
   if (!out.empty()) require_free_for_export(out);
   const fs::path data = request.arrays.empty() ? request.data : kInMemory;
-  ModelEvaluation found = Application(model, data, request.arrays, request.where, call.observer()).evaluation();
+  const Application application(model, {data, request.arrays, request.where, request.mapping}, call.observer());
+  ModelEvaluation found = application.evaluation(application.scored());
   if (out.empty()) return found;
   std::error_code error;
   fs::create_directories(out, error);
   if (error) throw InputError("cannot create {}: {}", out.string(), error.message());
-  write_atomically(out / "evaluation.json", found.json());
-  if (!found.performance) {
+  write_evaluation(found, out,
+                   fmt::format("{} on {}", (model / "").parent_path().filename().string(),
+                               (data / "").parent_path().filename().string()));
+  if (!found.performance)
     call.observer().note("there are no curves, since the model has several classes and no data.positive");
-    return found;
-  }
-  write_performance(*found.performance, out);
-  write_performance_page(out, fmt::format("{} on {}", (model / "").parent_path().filename().string(),
-                                          (data / "").parent_path().filename().string()));
   return found;
 }
 

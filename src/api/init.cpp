@@ -4,6 +4,7 @@
 #include "api/call.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "data/dictionary/dictionary.h"
 #include "data/download/catalogue.h"
 #include "data/download/download.h"
 #include "data/first_config.h"
@@ -45,6 +46,15 @@ std::pair<fs::path, std::string> locate(const std::string& data, const fs::path&
   return {*installed, known->name};
 }
 
+// Beside the config, under a name that is free or has this very text.
+fs::path place_for_dictionary(const fs::path& config, const std::string& text) {
+  for (int number = 1;; ++number) {
+    fs::path file = config.parent_path() / fmt::format("{}.dictionary{}.toml", config.stem().string(),
+                                                       number == 1 ? "" : fmt::format("-{}", number));
+    if (!fs::exists(file) || (fs::is_regular_file(file) && hash_file(file) == Hasher().add(text).finish())) return file;
+  }
+}
+
 // Some leaks show only once the data has been split, as the new config says.
 void try_split(Corpus& corpus, const std::string& toml, const Methods& methods) {
   Config config(all_options(methods));
@@ -75,16 +85,20 @@ void init(const InitRequest& request, const fs::path& config, std::FILE* out, co
   const auto [path, name] = locate(data, fs::weakly_canonical(fs::absolute(file)).parent_path());
   Reading reading = Reading::from(given);
   reading.purpose = Purpose::kFirstLook;
+  reading.drafts_dictionary = !given.given(medley::options::kDictionary);
   reading.task_is_open =
       !given.given(medley::options::kTask) && reading.classifies() && !given.given(medley::options::kPositive);
   Corpus corpus = load_data(path, reading);
-  const FirstConfig first = first_config_for(corpus, name, given);
+  const std::string drafted = corpus.preparation->drafted ? corpus.preparation->drafted->text() : "";
+  const fs::path dictionary = drafted.empty() ? fs::path() : place_for_dictionary(config, drafted);
+  const FirstConfig first = first_config_for(corpus, name, dictionary.filename(), given);
   try_split(corpus, first.config, call.methods());
   write_new(file, first.config);
+  if (!drafted.empty() && !fs::exists(dictionary)) write_new(dictionary, drafted);
   for (const std::string& finding : first.findings) fmt::print(out, "{}\n", printable(abridged(finding)));
   for (const std::string& warning : corpus.warnings) fmt::print(out, "Warning: {}\n", printable(abridged(warning)));
-  fmt::print(out, "\nWrote {0}. Check its guesses, then: medley run {1}\n", printable(file),
-             printable(shell_word(file)));
+  fmt::print(out, "\nWrote {}{}. Check the guesses, then: medley run {}\n", printable(file),
+             drafted.empty() ? "" : " and " + printable(dictionary.string()), printable(shell_word(file)));
 }
 
 Names known_data_sets() { return known_data_names(); }

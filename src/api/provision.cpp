@@ -1,81 +1,51 @@
 // What the keeper of a federation's certificates does.
 #include "api/call.h"
 #include "core/text.h"
-#include "data/download/catalogue.h"
 #include "data/options.h"
 #include "data/reading_options.h"
-#include "data/sources/source.h"
-#include "data/split/partition.h"
-#include "federation/plan/experiment.h"
+#include "export/exported.h"
 #include "federation/plan/options.h"
+#include "federation/plan/site_options.h"
+#include "formats/tables/cells.h"
 #include "medley/sites.h"
-#include "privacy/options.h"
 #include "report/wording.h"
 #include "sites/agreement.h"
+#include "sites/kit_config.h"
+#include "sites/proposal.h"
 #include "transport/identity/authority.h"
 #include "transport/identity/policy.h"
 
 namespace medley {
 namespace {
 
-bool has_data(const Config& config) {
-  std::error_code unreadable;
-  const KnownData* known = find_known_data(config[options::kDataPath]);
-  return fs::exists(config.path_of(options::kDataPath), unreadable) || (known != nullptr && find_installed(*known));
-}
-
-// The config that goes into the kits. It has only the keys that were given, since other defaults depend on a site's
-// data. If the data is here, the config is tried on it, and says how it was read, so that all sites read theirs alike.
-void settle_kit_config(Config& config, ApiCall& call) {
-  const Methods& methods = call.methods();
-  for (const Declaration& option : all_options(methods)) {
-    if (option.key != options::kDataPath.key && option.key != options::kPublicPath.key &&
-        !option.key.ends_with(".generator"))
-      continue;
-    const Option<std::string> named(option.key, std::nullopt, "");
-    std::error_code unreadable;
-    if (config.given(named) && fs::exists(config.path_of(named), unreadable))
-      config.set(named, config.path_of(named).string());
-  }
-  config.set_default(options::kRules, kNewestRules);
-  if (config.given(options::kGroup) || config.given(options::kModelList)) configured_blueprints(config);
-  if (has_data(config)) {
-    Corpus corpus = load_configured_data(config);
-    Config trial = config;
-    Split split = partition(corpus, trial, trial[options::kSeed], trial[options::kBatch], corpus.warnings);
-    const Experiment tried = prepare(std::move(trial), methods, std::move(corpus), std::move(split));
-    call.warn_of(tried.corpus.warnings);
-    config.set(options::kClients, int64_t{tried.setup.clients});
-    if (config.given(options::kWeights)) config.set(options::kWeights, tried.config()[options::kWeights]);
-  } else if (!config.given(options::kClients)) {
-    config.refuse(options::kDataPath, "the data is not here, so say how many sites there are, in split.clients");
-  } else {
-    call.observer().note("The config's data is not here, so the config was not tried on it. Each site needs --data.");
-  }
-}
-
-// Exact sums tell much about a site's rows, so they are masked where that can be done and the config is silent.
-bool mask_if_exact(Config& config, const Methods& methods) {
-  constexpr int64_t kFewest = 3;
-  if (!method_of(config, methods).exact_sums || config.given(options::kSecureSum) ||
-      part_of(config[options::kClients], config[options::kParticipation]) < kFewest)
-    return false;
-  config.set(options::kSecureSum, true);
-  return true;
-}
-
-std::set<int> keyless_sites(const Names& names, int sites) {
+std::set<int> keyless_sites(const Names& wanted, const Provisioning& what) {
   std::set<int> keyless;
-  for (const std::string& name : names) {
+  for (const std::string& name : wanted) {
     const size_t before = keyless.size();
-    for (int site = 0; site < sites; ++site) {
-      if (name == "all" || name == Kit::name_of(site)) keyless.insert(site);
+    for (int site = 0; site < what.sites; ++site) {
+      if (name == "all" || folded(name) == folded(Kit::name_of(site, what.names))) keyless.insert(site);
     }
     if (keyless.size() > before) continue;
-    throw InputError("--own-key {}: name each site once, from site-0 to {}, or write all", name,
-                     Kit::name_of(sites - 1));
+    throw InputError("--own-key {}: name each site once, from {} to {}, or write all", name,
+                     Kit::name_of(0, what.names), Kit::name_of(what.sites - 1, what.names));
   }
   return keyless;
+}
+
+void tell_of_masks(const sites::KitConfig& settled, std::FILE* out) {
+  if (settled.masked_by_default)
+    fmt::print(out,
+               "The sites' sums will be masked. privacy.secure_aggregation = false would send them as they are.\n");
+}
+
+// Only files that `medley export` wrote, and that make a whole model.
+void add_model(const fs::path& model, std::map<std::string, std::string>& files) {
+  constexpr int64_t kMaxBytes = int64_t{16} << 30U;
+  read_export(model);
+  for (const fs::path& file : fs::directory_iterator(fs::is_directory(model) ? model : model.parent_path())) {
+    if (fs::is_regular_file(file))
+      files[fs::path(sites::Proposal::kModel) / file.filename()] = read_file(file, kMaxBytes);
+  }
 }
 
 void tell_of_certificate(const fs::path& path, const std::string& party, std::FILE* out) {
@@ -99,25 +69,20 @@ void provision(const Study& study, const KitRequest& request, const fs::path& ki
   if (signs) what.own_authority.key = read_secret(request.authority_key);
   if (own) pki::Trust{what.own_authority.certificates}.check(request.authority.string());
 
-  Config config = call.config_of(study);
-  settle_kit_config(config, call);
-  const bool masked = mask_if_exact(config, call.methods());
-  what.config = sites::given_settings(config);
-  if (config[options::kClients] > Kit::kMostSites) {
-    config.refuse(options::kClients, fmt::format("a federation has at most {} sites", with_commas(Kit::kMostSites)));
-  }
-  what.sites = static_cast<int>(config[options::kClients]);
-  sites::require_fit_for_sites(config, what.sites);
-  what.keyless = keyless_sites(request.own_keys, what.sites);
-  what.policy = Policy::first_draft(config[options::kMethod]);
+  const auto settled =
+      sites::KitConfig::of(call.config_of(study), sites::StudyKind::kTraining, call.methods(), call.observer());
+  what.config = sites::given_settings(settled.config);
+  what.dictionary = settled.dictionary;
+  what.sites = settled.sites;
+  what.names = settled.config[options::kSiteNames];
+  what.keyless = keyless_sites(request.own_keys, what);
+  what.policy = Policy::first_draft({settled.config[options::kMethod]});
   Authority::provision(kits, what);
 
-  const auto kit = [&](int party) { return printable(shell_word((kits / Kit::name_of(party)).string())); };
+  const auto kit = [&](int party) { return printable(shell_word((kits / Kit::name_of(party, what.names)).string())); };
   fmt::print(out, "Made kits for a server at {} and {}. Give each party its own folder alone.\n", what.address.text(),
              report::count_of(what.sites, "site"));
-  if (masked)
-    fmt::print(out,
-               "The sites' sums will be masked. privacy.secure_aggregation = false would send them as they are.\n");
+  tell_of_masks(settled, out);
   if (own && !signs) {
     fmt::print(out, "Have your authority sign each kit's {}, and save its answer there as {}.\n", Kit::kRequest,
                Kit::kCertificate);
@@ -126,6 +91,55 @@ void provision(const Study& study, const KitRequest& request, const fs::path& ki
   }
   if (!what.keyless.empty()) fmt::print(out, "A site with its own key begins with: medley certificate request KIT\n");
   fmt::print(out, "\n  medley serve {}\n  medley join {} --data PATH\n", kit(Kit::kServerParty), kit(0));
+}
+
+void admit_site(const fs::path& kits, const std::string& name, bool own_key, int days, std::FILE* out) {
+  const Kit kit = Authority::admit(kits, name, Policy::first_draft({}), own_key, pki::Period::of_days(days));
+  fmt::print(out, "Made {}. Give it to {} alone, and name that site in sites.names when you propose a study.\n",
+             printable(kit.folder.string()), printable(name));
+  if (own_key) fmt::print(out, "The site begins with: medley certificate request KIT\n");
+  if (fs::exists(kit.folder / Kit::kRequest))
+    fmt::print(out, "Have your authority sign its {}, and save the answer there as {}.\n", Kit::kRequest,
+               Kit::kCertificate);
+}
+
+fs::path propose(const fs::path& kit, const StudyProposal& proposal, std::FILE* out, const RunOptions& options) {
+  using sites::StudyKind;
+  ApiCall call(options);
+  const Kit server = Kit::open(kit);
+  if (server.party != Kit::kServerParty)
+    throw InputError("{} is the kit of {}. A study is proposed with the server's", kit.string(), server.name());
+  if (proposal.describe && !proposal.model.empty())
+    throw InputError("a study describes or evaluates, and does not do both");
+  sites::Proposal study{.folder = sites::Proposal::place_in(server, proposal.name),
+                        .federation = server.federation,
+                        .name = proposal.name};
+  if (proposal.describe) study.kind = StudyKind::kDescription;
+  if (!proposal.model.empty()) study.kind = StudyKind::kEvaluation;
+
+  const bool as_first = proposal.study.config.empty();
+  Config config = call.config_of({as_first ? kit / Kit::kConfig : proposal.study.config, proposal.study.settings});
+  config.set_default(options::kSiteNames, server.all_names());
+  if (config[options::kSiteNames].empty()) config.refuse(options::kSiteNames, "a study needs a site");
+  const auto settled = sites::KitConfig::of(std::move(config), study.kind, call.methods(), call.observer());
+  study.sites = settled.config[options::kSiteNames];
+  std::map<std::string, std::string> files{{Kit::kConfig, sites::given_settings(settled.config)}};
+  if (!settled.dictionary.empty()) files[Kit::kDictionary] = settled.dictionary;
+  if (study.kind == StudyKind::kEvaluation) add_model(proposal.model, files);
+  study.write(files);
+
+  const std::string folder = printable(shell_word(study.folder.string()));
+  fmt::print(out, "Made the study {} for {}. Send each the folder {}.\nIts SHA-256 is {}.\n", printable(study.name),
+             printable(report::list_of(study.sites)), folder, sites::Proposal::open(study.folder).sha256);
+  tell_of_masks(settled, out);
+  const Names first = server.all_names();
+  for (const std::string& name : study.sites) {
+    if (std::ranges::count(first, name) == 0)
+      fmt::print(out, "{} had no part in the first study, so it needs a kit from `medley admit`.\n", printable(name));
+  }
+  fmt::print(out, "\n  medley approve KIT {} --data PATH\n  medley serve {} --study {}\n", folder,
+             printable(shell_word(kit.string())), printable(shell_word(study.name)));
+  return study.folder;
 }
 
 void request_certificate(const fs::path& kit, std::FILE* out) {

@@ -7,14 +7,16 @@
 #include "core/text.h"
 #include "data/options.h"
 #include "data/reading.h"
+#include "data/reading_options.h"
 #include "federation/plan/options.h"
-#include "federation/wire/wire.h"
-#include "report/run/run_text.h"
+#include "federation/plan/site_options.h"
 #include "report/table.h"
-#include "sites/attendance.h"
+#include "sites/agreement.h"
 #include "sites/folder.h"
-#include "sites/server.h"
-#include "sites/site.h"
+#include "sites/server/attendance.h"
+#include "sites/server/server.h"
+#include "sites/server/short_studies.h"
+#include "sites/site/site.h"
 #include "transport/proxy.h"
 #include "transport/spoke.h"
 
@@ -32,8 +34,20 @@ Kit kit_for(const Party& party, bool server) {
 }
 
 fs::path folder_of(const Party& party, const Kit& kit) {
-  return party.folder.empty() ? kit.folder / "run" : party.folder;
+  if (!party.folder.empty()) return party.folder;
+  return kit.study.empty() ? kit.folder / "run" : kit.folder / "runs" / kit.study;
 }
+
+// The one that `--study` names, or else the kit's first.
+sites::Proposal study_of(const Party& party, const Kit& kit) {
+  if (!party.study.empty()) return sites::Proposal::approved_in(kit, party.study);
+  if (!fs::exists(kit.folder / Kit::kConfig) && kit.sites == 1 && !kit.names.empty())
+    throw InputError("{} was admitted after the first study, so name one that it has approved, with --study",
+                     kit.name());
+  return {.folder = kit.folder};
+}
+
+Kit party_of(const sites::Proposal& study, const Kit& kit) { return study.name.empty() ? kit : study.seen_from(kit); }
 
 Route route_for(const Party& party, const Kit& kit) {
   const Address server = party.address.empty() ? kit.address : Address::parse(party.address);
@@ -46,15 +60,41 @@ Config stored_config_in(const fs::path& file, const Names& settings, const Metho
   return config;
 }
 
-sites::Joining joining_of(const Party& site, const Methods& methods) {
-  const Kit kit = kit_for(site, false);
+Config config_for(const Kit& kit, const sites::Proposal& study, const Names& settings, const Methods& methods) {
+  Config config = stored_config_in(study.folder / Kit::kConfig, settings, methods);
+  if (config[options::kSiteNames] != kit.names)
+    config.refuse(options::kSiteNames, "the sites keep the names that the study began with");
+  return config;
+}
+
+sites::Joining joining_of(const Party& site, const Kit& own, const sites::Proposal& study, const Methods& methods) {
+  const Kit kit = party_of(study, own);
   Names settings = site.settings;
   if (site.data) settings.push_back(options::kDataPath.key + '=' + to_toml(*site.data));
+  if (!site.mapping.empty()) settings.push_back(options::kColumnMapping.key + '=' + to_toml(site.mapping.string()));
+  if (const fs::path usual = kit.folder / Kit::kMapping; site.data && fs::exists(usual))
+    settings.insert(settings.begin(), options::kColumnMapping.key + '=' + to_toml(usual.string()));
   return {.kit = kit,
-          .config = stored_config_in(kit.folder / Kit::kConfig, settings, methods),
+          .config = config_for(kit, study, settings, methods),
           .rehearsal = !site.data,
           .route = route_for(site, kit),
-          .out = folder_of(site, kit)};
+          .out = folder_of(site, kit),
+          .kind = study.kind,
+          .model = study.folder / sites::Proposal::kModel};
+}
+
+sites::Joining joining_of(const Party& site, const Methods& methods) {
+  const Kit kit = kit_for(site, false);
+  return joining_of(site, kit, study_of(site, kit), methods);
+}
+
+std::string remark_on(const Json& site) {
+  const std::string waiting = site.contains("step") ? fmt::format("{} for {}", site.at("step").get<std::string>(),
+                                                                  human_duration(site.at("seconds")))
+                                                    : "";
+  if (!site.contains("why"))
+    return site.value("late", false) ? "late: at " + waiting : (waiting.empty() ? "" : "at " + waiting);
+  return (site.value("late", false) ? "late: " : "") + site.at("why").get<std::string>();
 }
 
 // Whoever reads the logs must find the last word among them.
@@ -70,55 +110,6 @@ auto logging_failure(const Party& party, const Work& work) {
   }
 }
 
-void print_disclosures(const sites::SiteData& site_data, const Experiment& experiment, int site, const Policy& policy,
-                       std::FILE* out) {
-  Table table({"step", "field", "holds", "type", ">at most"});
-  const auto add = [&](const std::string& step, const Schema& schema) {
-    for (const Field& field : schema) {
-      table.add({step, field.name, std::string(name_of(field.content)), field.describe(),
-                 human_bytes(field.most_scalars() * bytes_per_value(field.dtype))});
-    }
-  };
-  add(sites::kSurvey, site_data.survey_schema());
-  const bool noise = sites::protection_in(experiment.config()).noise;
-  for (const sites::Disclosure& message : sites::disclosures(experiment, site)) {
-    if (!noise || message.step != wire::kEvaluate) add(message.step, message.schema);
-  }
-  const DataSummary& data_summary = experiment.data_summary;
-  fmt::print(out, "\nWhat would leave this site\nOnce, on joining:\n");
-  fmt::print(out, "  the names of its classes: {}\n",
-             printable(fmt::to_string(fmt::join(data_summary.class_names, ", "))));
-  const sites::Layout layout = site_data.layout();
-  if (!layout.columns.empty()) fmt::print(out, "  the names of its {} columns\n", layout.columns.size());
-  if (layout.pixel_range)
-    fmt::print(out, "  the range of its pixels: {} to {}\n", layout.pixel_range->low, layout.pixel_range->high);
-  fmt::print(out, "  the kind and shape of its samples: {}\n", fmt::join(data_summary.type.shape, "×"));
-  fmt::print(out, "  the layers of its network, {}, without weights\n",
-             printable(experiment.setup.network_of(site).name()));
-  if (noise) {
-    fmt::print(out, "After each round: a keyed hash of its saved state\n");
-    fmt::print(out,
-               "Under noise, its scores, losses and numbers of samples stay here. It answers evaluation with zeros\n");
-  } else {
-    fmt::print(out, "  its numbers of samples: {} for training and {} for validation\n",
-               with_commas(data_summary.clients[site].train_samples),
-               with_commas(data_summary.clients[site].validation_samples));
-    fmt::print(out, "After each round: the SHA-256 of its saved state, and its number of training samples\n");
-  }
-  if (wire::may_mask_evaluation(experiment.config())) {
-    fmt::print(out, "{}\n",
-               policy.releases_evaluation()
-                   ? "Its own scores and curves, since the policy has may_send_unmasked"
-                   : "Its own scores and curves stay here: the steps of evaluation are answered only under masks");
-  }
-  fmt::print(out, "If it sits a step out: the reason, such as too few samples\n");
-  fmt::print(out, "When a step asks for it, with sizes as they are if no site has more classes or samples:\n{}",
-             table.text());
-  if (!experiment.protocol.disclosure.empty()) fmt::print(out, "{}.\n", experiment.protocol.disclosure);
-  if (policy.least_samples() > 1)
-    fmt::print(out, "Prototypes of fewer than {} samples are held back.\n", policy.least_samples());
-}
-
 }  // namespace
 
 void verify_ledger(const fs::path& folder, std::FILE* out) {
@@ -131,14 +122,21 @@ void verify_ledger(const fs::path& folder, std::FILE* out) {
 
 RunResult serve(const Party& server, const RunOptions& options) {
   return logging_failure(server, [&](sites::Console& console) -> RunResult {
-    const ApiCall call(options);
-    const Kit kit = kit_for(server, true);
+    ApiCall call(options);
+    const Kit own = kit_for(server, true);
+    const sites::Proposal study = study_of(server, own);
+    const Kit kit = party_of(study, own);
     Address listen = kit.address;
     if (!listen.is_loopback()) listen.host = "::";  // every address of this machine, of IPv4 too
     if (!server.address.empty()) listen = Address::parse(server.address);
-    const sites::Serving serving{kit, stored_config_in(kit.folder / Kit::kConfig, server.settings, call.methods()),
-                                 listen, folder_of(server, kit)};
-    return {serving.out, sites::serve(serving, call.methods(), console)};
+    const sites::Serving serving{kit, config_for(kit, study, server.settings, call.methods()), listen,
+                                 folder_of(server, kit)};
+    if (study.kind == sites::StudyKind::kTraining) return {serving.out, sites::serve(serving, call.methods(), console)};
+    console.watch_expiry(kit, kit.credentials());
+    call.observer().note(study.kind == sites::StudyKind::kDescription
+                             ? sites::serve_description(serving, console)
+                             : sites::serve_evaluation(serving, study.folder / sites::Proposal::kModel, console));
+    return {serving.out};
   });
 }
 
@@ -147,6 +145,7 @@ SiteResult join(const Party& site, const RunOptions& options) {
     const ApiCall call(options);
     const sites::Joining joining = joining_of(site, call.methods());
     const Json result = sites::join(joining, call.methods(), console);
+    if (joining.kind != sites::StudyKind::kTraining) return {.folder = joining.out, .name = joining.kit.name()};
     const fs::path model = joining.out / sites::kModelFolder;
     return {.folder = joining.out,
             .name = joining.kit.name(),
@@ -157,33 +156,36 @@ SiteResult join(const Party& site, const RunOptions& options) {
   });
 }
 
-// It tells the server nothing but who is asking. What needs no server comes first, so that it can be read without one.
 void check_site(const Party& site, std::FILE* out, const RunOptions& options) {
   ApiCall call(options);
-  const Methods& methods = call.methods();
-  const sites::Joining joining = joining_of(site, methods);
+  const sites::Joining joining = joining_of(site, call.methods());
   const Kit& kit = joining.kit;
   fmt::print(out, "Certificate: {}, valid until {:%FT%TZ}\n", printable(kit.subject_of(kit.party).name),
              kit.credentials().expires);
   std::fflush(out);
-  const Policy policy(kit.folder / Kit::kPolicy);
-  sites::SiteData site_data(joining.config, methods, kit, joining.rehearsal);
-  const Experiment experiment = site_data.experiment(site_data.presumed_agreement());
-  fmt::print(out, "Data: {}{}\nMethod: {}\n", printable(joining.config[options::kDataPath]),
-             joining.rehearsal ? " (a rehearsal on this site's share)" : "", experiment.method.name);
-  for (const std::string& note : experiment.corpus.preparation->notes) call.observer().note("note: " + note);
-  call.warn_of(site_data.take_warnings());
-  print_disclosures(site_data, experiment, kit.party, policy, out);
-  std::fflush(out);
+  sites::check(joining, call.methods(), true, call.observer(), out);
+}
 
-  site_data.require_allowed(policy);
-  for (const sites::Disclosure& message : sites::disclosures(experiment, kit.party))
-    policy.check_schema(message.step, message.schema);
-  fmt::print(out, "\nPolicy: {} allows all of this\n", printable((kit.folder / Kit::kPolicy).string()));
+bool approve(const Party& site, const fs::path& proposal, const std::function<bool()>& confirm, std::FILE* out,
+             const RunOptions& options) {
+  constexpr int64_t kMaxConfigBytes = int64_t{1} << 20U;
+  constexpr std::array kPurposes{"trains a model", "only describes the sites' data", "only evaluates a finished model"};
+  ApiCall call(options);
+  const Kit kit = kit_for(site, false);
+  const sites::Proposal study = sites::Proposal::open(proposal);
+  const sites::Joining joining = joining_of(site, kit, study, call.methods());
+  fmt::print(out, "{}\n",
+             printable(fmt::format("The study {} {}, with {}.\nIts SHA-256 is {}, and its settings are:\n\n{}",
+                                   study.name, kPurposes[static_cast<size_t>(study.kind)], first_few(study.sites, 30),
+                                   study.sha256, read_file(proposal / Kit::kConfig, kMaxConfigBytes))));
   std::fflush(out);
-  const Json status = ask_status(kit, joining.route, kSecondsForAStatus);
-  sites::require_settings(joining.config, methods, status.at("settings"), "the server");
-  fmt::print(out, "Server: {} is trusted, accepts this site, and has the same settings\n", joining.route.server.text());
+  sites::check(joining, call.methods(), false, call.observer(), out);
+  if (!confirm()) return false;
+  study.approve_in(kit);
+  fmt::print(out, "Approved. Take part with: medley join {} --study {} --data {}\n",
+             printable(shell_word(site.kit.string())), printable(shell_word(study.name)),
+             site.data ? printable(shell_word(*site.data)) : "PATH");
+  return true;
 }
 
 void show_status(const Party& party, bool as_json, std::FILE* out, const RunOptions& options) {
@@ -191,18 +193,22 @@ void show_status(const Party& party, bool as_json, std::FILE* out, const RunOpti
   const Kit kit = Kit::open(party.kit);
   const Route route = route_for(party, kit);
   Json status = ask_status(kit, route, kSecondsForAStatus);
-  status.erase("settings");
+  for (const char* for_checks : {"settings", "expected", "public_sha256"}) status.erase(for_checks);
   const bool serving = is_serving(kit.credentials(), route, kSecondsForAStatus);
   status["health"] = serving ? "SERVING" : "NOT_SERVING";
   if (as_json) {
     fmt::print(out, "{}", json_text(status));
   } else {
     const auto text = [](const Json& value) { return printable(value.get<std::string>()); };
-    Table table({"site", "state"});
-    for (const Json& site : status.at("sites")) table.add({text(site.at("name")), text(site.at("state"))});
+    Table table({"site", "state", "remark"});
+    for (const Json& site : status.at("sites"))
+      table.add({text(site.at("name")), text(site.at("state")), printable(remark_on(site))});
+    const int rounds = status.at("rounds");
     fmt::print(
-        out, "{} at {}: {}, round {} of {}{}; health {}\n{}", text(status.at("method")), route.server.text(),
-        text(status.at("state")), status.at("round").get<int>(), status.at("rounds").get<int>(),
+        out, "{}{} at {}: {}{}{}; health {}\n{}",
+        status.contains("study") ? "The study " + text(status.at("study")) + ", " : "", text(status.at("method")),
+        route.server.text(), text(status.at("state")),
+        rounds == 0 ? "" : fmt::format(", round {} of {}", status.at("round").get<int>(), rounds),
         status.contains("accuracy") ? fmt::format(", accuracy {:.2f}%", 100 * status.at("accuracy").get<double>()) : "",
         text(status.at("health")), table.text());
   }

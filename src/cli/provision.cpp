@@ -17,6 +17,18 @@ void provision_command(const Arguments& arguments, const RunOptions& options) {
   provision(study_in(arguments), request, arguments.text("--out"), stdout, options);
 }
 
+void admit_command(const Arguments& arguments, const RunOptions& /*options*/) {
+  admit_site(arguments.text("DIR"), arguments.text("NAME"), arguments.has("--own-key"), days_in(arguments), stdout);
+}
+
+void propose_command(const Arguments& arguments, const RunOptions& options) {
+  const StudyProposal proposal{.name = arguments.text("NAME"),
+                               .study = {arguments.text("CONFIG"), arguments.all("--set")},
+                               .describe = arguments.has("--describe"),
+                               .model = arguments.text("--evaluate")};
+  propose(arguments.text("KIT"), proposal, stdout, options);
+}
+
 void request_command(const Arguments& arguments, const RunOptions& /*options*/) {
   request_certificate(arguments.text("KIT"), stdout);
 }
@@ -38,7 +50,7 @@ void revoke_command(const Arguments& arguments, const RunOptions& /*options*/) {
 
 Commands provision_commands() {
   const Flag folder{.name = "DIR", .help = "The folder that `medley provision` made", .required = true};
-  const Flag party{.name = "PARTY", .help = "server, or a site such as site-0", .required = true};
+  const Flag party{.name = "PARTY", .help = "server, or a site's name", .required = true};
   const Flag days{.name = "--days",
                   .help = "How long a certificate is valid; by default 365",
                   .value = "N",
@@ -54,6 +66,22 @@ Commands provision_commands() {
             {"--authority", "Your own authority's certificates, up to the root, in PEM form", "FILE"},
             {"--authority-key", "Its key. Without it, each kit gets a request for it to sign", "FILE"}},
            provision_command},
+          {"admit",
+           "Make a kit for a further site, which can join later studies",
+           {folder,
+            {.name = "NAME", .help = "The new site's", .required = true},
+            {"--own-key", "The site makes its own key"},
+            days},
+           admit_command},
+          {"propose",
+           "Make a further study for the sites to approve",
+           {{.name = "KIT", .help = "The server's folder from `medley provision`", .required = true},
+            {.name = "NAME", .help = "The study's", .required = true},
+            {.name = "CONFIG", .help = "A TOML file; by default that of the first study"},
+            set_flag(),
+            {"--describe", "Only make the cohort table"},
+            {"--evaluate", "Only evaluate this exported model", "MODEL"}},
+           propose_command},
           {"certificate request",
            "Make a key that stays in this kit, and a request for its certificate",
            {{.name = "KIT", .help = "The party's folder", .required = true}},

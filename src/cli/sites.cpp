@@ -1,6 +1,8 @@
 // The commands of those who run a federation's server and sites.
 #include <unistd.h>
 
+#include <iostream>
+
 #include "cli/commands.h"
 #include "cli/terminal.h"
 
@@ -14,7 +16,9 @@ Party party_in(const Arguments& arguments) {
           .address = arguments.text(arguments.has("--listen") ? "--listen" : "--address"),
           .proxy = arguments.text("--proxy"),
           .data = arguments.has("--data") ? std::optional(arguments.text("--data")) : std::nullopt,
-          .json_logs = arguments.has("--json-logs")};
+          .json_logs = arguments.has("--json-logs"),
+          .study = arguments.text("--study"),
+          .mapping = arguments.text("--mapping")};
 }
 
 // JSON logs have the reason for a failure already, and main() would add the same as plain text.
@@ -28,18 +32,39 @@ Result take_part(Result (*as)(const Party&, const RunOptions&), const Party& par
 
 void serve_command(const Arguments& arguments, const RunOptions& options) {
   const RunResult result = take_part(serve, party_in(arguments), options);
-  print_run(result, options);
+  if (result.summary.rounds > 0) {
+    print_run(result, options);
+  } else {
+    print_path("Results", result.folder);
+  }
   verify_ledger(result.folder, stdout);
 }
 
 void join_command(const Arguments& arguments, const RunOptions& options) {
   if (arguments.has("--check")) return check_site(party_in(arguments), stdout, options);
   const SiteResult result = take_part(join, party_in(arguments), options);
-  fmt::print("The federation finished after {} rounds, with the digest {}\n", result.rounds, printable(result.digest));
+  if (result.digest.empty())
+    fmt::print("The study has finished\n");
+  else
+    fmt::print("The federation finished after {} rounds, with the digest {}\n", result.rounds,
+               printable(result.digest));
   if (result.accuracy) fmt::print("Accuracy at {}: {:.2f}%\n", result.name, 100 * *result.accuracy);
   if (fs::exists(result.folder / kReportFile)) print_path("Its own figures", result.folder / kReportFile);
   if (!result.model.empty()) print_path("Its model, for `medley predict`", result.model);
   verify_ledger(result.folder, stdout);
+}
+
+void approve_command(const Arguments& arguments, const RunOptions& options) {
+  const auto confirm = [&] {
+    if (arguments.has("--yes") || isatty(STDIN_FILENO) == 0) return arguments.has("--yes");
+    fmt::print("Approve this study? [y/N] ");
+    std::fflush(stdout);
+    std::string answer;
+    std::getline(std::cin, answer);
+    return answer == "y" || answer == "Y" || answer == "yes";
+  };
+  if (!approve(party_in(arguments), arguments.text("STUDY"), confirm, stdout, options))
+    throw InputError("nothing was approved. Answer y on a terminal, or give --yes");
 }
 
 void status_command(const Arguments& arguments, const RunOptions& options) {
@@ -58,16 +83,22 @@ void replay_command(const Arguments& arguments, const RunOptions& options) {
 
 Commands sites_commands() {
   const Flag kit{.name = "KIT", .help = "This party's folder from `medley provision`", .required = true};
-  const Flag out{"--out", "Where this party keeps its state, and goes on from; by default KIT/run", "DIR"};
+  const Flag out{"--out", "Where this party keeps its state, and goes on from; by default KIT/run, or KIT/runs/STUDY",
+                 "DIR"};
   const Flag json_logs{"--json-logs", "Log as lines of JSON"};
   const Flag address{"--address", "Dial this in place of the kit's address; the certificate must have its name",
                      "HOST:PORT"};
   const Flag proxy{
       "--proxy", "An HTTP proxy; by default that of https_proxy or HTTPS_PROXY, unless no_proxy says otherwise", "URL"};
+  const Flag study{"--study", "A later study, by its name; by default the kit's first", "NAME"};
+  const Flag data{"--data", "The site's own data. Without it, a rehearsal on its share of the config's split", "PATH"};
+  const Flag mapping{"--mapping", "Turns its names, codes and units into the dictionary's; by default KIT/mapping.toml",
+                     "FILE"};
   const Commands running{
       {"serve",
        "Run the server of a federation of real sites",
        {kit,
+        study,
         {"--listen", "By default the kit's port, on all of this machine's addresses", "HOST:PORT"},
         out,
         set_flag(),
@@ -77,7 +108,9 @@ Commands sites_commands() {
       {"join",
        "Take part in a federation as a site",
        {kit,
-        {"--data", "The site's own data. Without it, a rehearsal on its share of the config's split", "PATH"},
+        study,
+        data,
+        mapping,
         out,
         {"--check", "Test the certificates, the data and the connection, and show what would leave the site"},
         set_flag(),
@@ -86,6 +119,15 @@ Commands sites_commands() {
         json_logs,
         device_flag()},
        join_command},
+      {"approve",
+       "Show what a proposed study would take from this site, and approve it",
+       {kit,
+        {.name = "STUDY", .help = "The folder that `medley propose` made", .required = true},
+        data,
+        mapping,
+        set_flag(),
+        {"--yes", "Approve without being asked"}},
+       approve_command},
       {"status",
        "Ask a federation's server how it stands",
        {kit, address, proxy, {"--json", "Print JSON"}},

@@ -8,6 +8,11 @@ void check_command(const Arguments& arguments, const RunOptions& options) {
   check(study_in(arguments), stdout, options);
 }
 
+void describe_command(const Arguments& arguments, const RunOptions& options) {
+  describe(study_in(arguments), arguments.text("--out"), stdout, options);
+  print_path("Report", fs::path(arguments.text("--out")) / kReportFile);
+}
+
 void init_command(const Arguments& arguments, const RunOptions& options) {
   InitRequest request{.data = arguments.text("--from")};
   const Names labels = arguments.all("--label");
@@ -47,7 +52,13 @@ Commands check_commands() {
   return {{"check",
            "Show the split, the models, every message, and what a run will need",
            {config_flag(), set_flag(), workers_flag(), device_flag()},
-           check_command}};
+           check_command},
+          {"describe",
+           "Make the cohort table (Table 1) for each site and overall",
+           {config_flag(),
+            {.name = "--out", .help = "A new folder for table1.csv and its page", .value = "DIR", .required = true},
+            set_flag()},
+           describe_command}};
 }
 
 Commands data_commands() {

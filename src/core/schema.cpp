@@ -36,10 +36,23 @@ std::string Field::describe() const {
   return fmt::format("{}[{}]", name_of(dtype), fmt::join(sides, ", "));
 }
 
+Shape Field::largest_shape() const {
+  Shape largest(shape.size());
+  std::ranges::transform(shape, largest.begin(), &Extent::size);
+  return largest;
+}
+
 int64_t Field::most_scalars() const {
   int64_t count = 1;
   for (const Extent& extent : shape) count *= extent.size;
   return count;
+}
+
+Arrays zeros_for(const Schema& schema) {
+  Arrays arrays;
+  for (const Field& field : schema)
+    std::ranges::fill((arrays[field.name] = Array(field.dtype, field.largest_shape())).bytes(), std::byte{0});
+  return arrays;
 }
 
 Schema schema_for(Schema schema, std::string_view architecture) {

@@ -9,6 +9,9 @@
 
 namespace medley {
 
+/// A message with every field at its largest.
+Arrays zeros_for(const Schema& schema);
+
 /// The part of a schema that a client of this architecture sees.
 Schema schema_for(Schema schema, std::string_view architecture);
 

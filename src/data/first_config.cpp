@@ -298,9 +298,11 @@ Page first_lines() {
 
 }  // namespace
 
-FirstConfig first_config_for(const Corpus& corpus, const std::string& path, const Config& given) {
+FirstConfig first_config_for(const Corpus& corpus, const std::string& path, const std::string& dictionary,
+                             const Config& given) {
   Page page = first_lines();
   write_data(corpus, path, page);
+  if (!dictionary.empty()) page.set("dictionary", dictionary, "what each column must hold");
   write_split(corpus, page);
   write_training(corpus.data->modality, page);
   page.take(given);

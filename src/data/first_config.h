@@ -13,9 +13,10 @@ struct FirstConfig {
   std::string config;
 };
 
-/// For a corpus that was read for a first look. `path` is what the config calls the data. What is `given` goes into it
-/// too.
-FirstConfig first_config_for(const Corpus& corpus, const std::string& path, const Config& given);
+/// For a corpus that was read for a first look. `path` and `dictionary` are what the config calls the data and its
+/// dictionary, if any. What is `given` goes into it too.
+FirstConfig first_config_for(const Corpus& corpus, const std::string& path, const std::string& dictionary,
+                             const Config& given);
 
 /// For no data in particular.
 std::string blank_config();

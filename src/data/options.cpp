@@ -39,6 +39,8 @@ Declarations of_data() {
           &kCategorical,
           &kText,
           &kIgnore,
+          &kDictionary,
+          &kColumnMapping,
           &kOptional,
           &kDates,
           &kDateFormat,

@@ -3,9 +3,13 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <set>
 
+#include "data/dictionary/dictionary.h"
 #include "data/options.h"
 #include "data/reading_options.h"
+#include "data/tables/conditions.h"
+#include "formats/tables/cells.h"
 #include "medley/config.h"
 
 namespace medley {
@@ -75,6 +79,21 @@ std::vector<std::pair<std::string, const char*>> Reading::target_columns() const
   return all;
 }
 
+Names Reading::used_columns() const {
+  Names named{group, side, images};
+  for (const auto& [name, key] : target_columns()) named.push_back(name);
+  for (const std::optional<Names>* inputs : {&numeric, &categorical, &text})
+    std::ranges::copy(inputs->value_or(Names()), std::back_inserter(named));
+  for (const auto& [conditions, key] : {std::pair(&where, "data.where"), {&subgroups, "evaluate.subgroups"}}) {
+    for (const std::string& each : *conditions)
+      std::ranges::copy(Condition::compares(each) ? Condition(each, key).columns() : Names{each},
+                        std::back_inserter(named));
+  }
+  std::set<std::string> seen{""};
+  std::erase_if(named, [&](const std::string& name) { return !seen.insert(folded(name)).second; });
+  return named;
+}
+
 Names Reading::output_names() const {
   if (!classes.empty()) return classes;  // those of an exported model
   return task == TaskKind::kMultilabel ? labels : Names{task == TaskKind::kSurvival ? event : label};
@@ -135,6 +154,10 @@ Reading Reading::from(const Config& config) {
                   .channels = config[kChannels],
                   .pixel_range = pixel_range_in(config),
                   .cache = config[kCache]};
+  if (!config[kDictionary].empty())
+    reading.dictionary = std::make_shared<Dictionary>(Dictionary::read(config.path_of(kDictionary)));
+  if (!config[kColumnMapping].empty())
+    reading.mapping = std::make_shared<ColumnMapping>(ColumnMapping::read(config.path_of(kColumnMapping)));
   if (config.given(kKind))
     reading.kind = static_cast<Modality>(std::ranges::find(kKindNames, config[kKind]) - kKindNames.begin());
   return reading;
@@ -142,6 +165,8 @@ Reading Reading::from(const Config& config) {
 
 void Reading::pin(Config& config) const {
   config.set(kRules, rules);
+  if (dictionary) config.set(kDictionary, config.path_of(kDictionary).string());
+  if (mapping) config.set(kColumnMapping, config.path_of(kColumnMapping).string());
   if (kind) config.set(kKind, kKindNames[static_cast<size_t>(*kind)]);
   if (!label.empty()) config.set(kLabel, label);
   if (!subgroups.empty()) config.set(kSubgroups, subgroups);
@@ -158,6 +183,10 @@ void Reading::pin(Config& config) const {
 }
 
 bool has_second_rules(const Config& config) { return !config.given(kRules) || config[kRules] > 1; }
+
+bool scales_at_each_client(const Config& config) {
+  return config[kScaling] == Scope::kClient || (config[kScaling] == Scope::kShared && !config[kSendsSurvey]);
+}
 
 bool has_robust_errors(const Config& config) { return config.given(kSplitGroup) && has_second_rules(config); }
 

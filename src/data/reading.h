@@ -14,6 +14,8 @@
 namespace medley {
 
 class Config;
+struct Dictionary;
+struct ColumnMapping;
 
 enum class Purpose : uint8_t {
   kTraining,
@@ -70,6 +72,10 @@ struct Reading {
   std::string date_format;
   Names where;
   bool where_is_binding = false;  ///< New data must have its columns.
+  std::shared_ptr<const Dictionary> dictionary;
+  std::shared_ptr<const ColumnMapping> mapping;
+  bool at_site = false;            ///< The data is a real site's own, so the dictionary binds.
+  bool drafts_dictionary = false;  ///< For Preparation::drafted.
   Names subgroups;
   Names reference;
   Names interactions;
@@ -88,6 +94,8 @@ struct Reading {
   bool classifies() const { return task == TaskKind::kClassification; }
   /// The columns of what is to be predicted, each with the key that names it.
   std::vector<std::pair<std::string, const char*>> target_columns() const;
+  /// Those that its keys name, but for the client's and the id's.
+  Names used_columns() const;
   /// Of a task other than classification: what each output of a network is about.
   Names output_names() const;
 
@@ -101,6 +109,8 @@ TaskKind task_in(const Config& config);
 
 /// Runs and kits under the first rules send what they always did: no sums for curves, robust errors or masked scores.
 bool has_second_rules(const Config& config);
+/// Whether each client standardises by its own rows, as it does without a survey unless it is told not to scale.
+bool scales_at_each_client(const Config& config);
 /// Whether standard errors allow for the clusters of `split.group`.
 bool has_robust_errors(const Config& config);
 
@@ -142,6 +152,12 @@ struct Place {
   std::string name() const;
 };
 
+/// The rows that one filter left out.
+struct Removal {
+  std::string filter;
+  std::map<std::string, int64_t> by_client;  ///< Under the key of the client's name, which is empty if rows have none.
+};
+
 /// What a corpus knows of its way from the files to the networks.
 struct Preparation {
   Reading reading;
@@ -152,7 +168,10 @@ struct Preparation {
   std::vector<InputFit> fits;  ///< Once fitted: one for all, or one for each client.
   /// For each categorical column of a table, the name of each of its hashes. No other party is told them.
   std::vector<std::map<double, std::string>> levels;
-  Names notes;  ///< How the files were taken where that needs no warning. `init` and `check` show them.
+  std::shared_ptr<const Dictionary> drafted;  ///< Of a table, if asked for: the reading's own, completed from the data.
+  std::vector<Removal>
+      removals;  ///< One for each of `data.where`, and then perhaps one with no filter, for rows without a target.
+  Names notes;   ///< How the files were taken where that needs no warning. `init` and `check` show them.
   std::shared_ptr<const std::vector<Place>> places;  ///< Of each row. Null for the formats of benchmarks.
   Names ids;  ///< Of unlabelled data: each row's value in the column of `data.id`, if it has that column.
   /// Of unlabelled data: each row's class, or −1. Empty if the data set's own labels are the classes.

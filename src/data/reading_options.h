@@ -57,6 +57,13 @@ inline const Option<std::string> kSheet{"data.sheet", std::nullopt, "The sheet o
 inline const Option<Names> kWhere{
     "data.where", std::nullopt,
     R"(Conditions that a table's row must all meet to be used, as in `["age >= 18", "ward = A, B"]`.)"};
+inline const Option<std::string> kDictionary{
+    "data.dictionary", std::nullopt,
+    "A [file](dictionary.md) of each column's type, unit, range and categories. A real site's data must keep to it, "
+    "and other data gets warnings."};
+inline const Option<std::string> kColumnMapping{
+    "data.mapping", std::nullopt,
+    "A [file](dictionary.md#a-sites-mapping) that turns the data's own names, codes and units into the dictionary's."};
 inline const Option<Names> kOptional{
     "data.optional", std::nullopt,
     "Columns that a file or a site may lack. All of its rows then count as missing there."};

@@ -11,18 +11,19 @@
 
 namespace medley {
 
-Application::Application(const fs::path& model, const fs::path& data, const Arrays& arrays,
-                         const std::optional<Names>& where, Observer& observer)
-    : exported_(read_export(model)),
-      data_(read_new_data(exported_.preprocessing, data, arrays, where)),
-      observer_(observer) {
+Target target_of(const Exported& exported) {
+  return {exported.classes, exported.positive, target_of(exported.preprocessing).scale};
+}
+
+Application::Application(const fs::path& model, const DataToScore& data, Observer& observer)
+    : exported_(read_export(model)), data_(read_new_data(exported_.preprocessing, data)), observer_(observer) {
   set_operator_threads(1);  // so that the figures do not depend on the number of cores
   if (data_.data->sample_shape() != exported_.model.graph().nodes().front().shape)
     throw InputError("{} is damaged: its preprocessing does not make the samples that its network takes",
                      model.string());
   if (data_.data->targets.count() > 0 && data_.data->task == TaskKind::kMultilabel &&
       data_.data->targets.shape()[1] != std::ssize(exported_.classes))
-    throw InputError("{} has {} labels, and the model has {}", data.string(), data_.data->targets.shape()[1],
+    throw InputError("{} has {} labels, and the model has {}", data.path.string(), data_.data->targets.shape()[1],
                      exported_.classes.size());
   for (const std::string& warning : data_.warnings) observer.warning(warning);
   warn_of_new_categories();
@@ -74,7 +75,7 @@ Predictions Application::predictions() const {
           .predicted = classifies ? joined<int64_t>({best_class(scores)}) : Rows(),
           .labels = classifies ? data_.truth : Rows(),
           .columns = task.prediction_columns(exported_.classes),
-          .values = to_array(task.predictions(scores, target()))};
+          .values = to_array(task.predictions(scores, target_of(exported_)))};
 }
 
 Rows Application::rows_to_evaluate() const {
@@ -102,7 +103,7 @@ Rows Application::rows_to_evaluate() const {
   return rows;
 }
 
-ModelEvaluation Application::evaluation() const {
+ScoredRows Application::scored() const {
   const auto labelled = std::make_shared<Dataset>(*data_.data);
   const bool classifies = labelled->task == TaskKind::kClassification;
   if (classifies) labelled->labels = data_.truth;
@@ -111,18 +112,24 @@ ModelEvaluation Application::evaluation() const {
   if (const auto unscored = best_class(scores).eq(kNoClass).sum().item<int64_t>(); unscored > 0)
     observer_.warning(fmt::format("{} of the samples have no prediction, because their scores are not finite",
                                   with_commas(unscored)));
-  const Task& task = task_for(labelled->task);
-  const std::unique_ptr<Scorer> scorer = task.scorer(data, scores.size(1));
+  const std::unique_ptr<Scorer> scorer = task_for(labelled->task).scorer(data, scores.size(1));
   scorer->add(best_class(scores), scores);
+  return {data, scores, scorer->finish(),
+          classifies ? best_class(scores).eq(tensor_of(data.labels())).sum().item<int64_t>() : 0};
+}
+
+ModelEvaluation Application::evaluation(const ScoredRows& rows) const {
+  const auto& [data, scores, statistics, right] = rows;
+  const Task& task = task_for(data.task());
   ModelEvaluation found{.task = std::string(task.name()),
                         .samples = data.size(),
-                        .scores = {.measures = task.measures(scorer->finish(), target())}};
-  if (classifies)
-    found.scores.accuracy = best_class(scores).eq(tensor_of(data.labels())).to(at::kDouble).mean().item<double>();
+                        .scores = {.measures = task.measures(statistics, target_of(exported_))}};
+  if (data.task() == TaskKind::kClassification)
+    found.scores.accuracy = static_cast<double>(right) / static_cast<double>(data.size());
 
-  const std::unique_ptr<Analysis> analysis = analysis_for(labelled->task, target(), exported_.thresholds);
+  const std::unique_ptr<Analysis> analysis = analysis_for(data.task(), target_of(exported_), exported_.thresholds);
   if (!analysis) return found;
-  const Scored test = Scored::by(scores, data, target());
+  const Scored test = Scored::by(scores, data, target_of(exported_));
   const Scored none{test.scores.narrow(0, 0, 0), test.targets.narrow(0, 0, 0)};
   const Numbers settings = analysis->settings(analysis->first_sums(test, none));
   Performance& performance = found.performance.emplace(analysis->performance(

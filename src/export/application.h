@@ -8,19 +8,29 @@
 
 namespace medley {
 
+/// What a model made of the rows that have their targets and are within `data.where`.
+struct ScoredRows {
+  View data;
+  Tensor scores;
+  Statistics statistics;
+  int64_t right = 0;  ///< Of classes.
+};
+
+/// What an exported model predicts.
+Target target_of(const Exported& exported);
+
 class Application {
  public:
-  /// Reads the model, and `arrays` or else the files at `data`. `where` replaces the model's `data.where`.
-  Application(const fs::path& model, const fs::path& data, const Arrays& arrays, const std::optional<Names>& where,
-              Observer& observer);
+  Application(const fs::path& model, const DataToScore& data, Observer& observer);
 
+  const Exported& model() const { return exported_; }
   Predictions predictions() const;
-  /// On the rows that have their targets and are within `data.where`. Throws InputError if there are none.
-  ModelEvaluation evaluation() const;
+  /// Throws InputError if there is no row to score.
+  ScoredRows scored() const;
+  ModelEvaluation evaluation(const ScoredRows& rows) const;
 
  private:
   Tensor scores_of(const View& data) const;
-  Target target() const { return {exported_.classes, exported_.positive, data_.data->target_scale}; }
   Rows rows_to_evaluate() const;
   void warn_of_new_categories() const;
 

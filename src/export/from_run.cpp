@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "data/fitting/preprocessing.h"
+#include "data/reading_options.h"
 #include "export/one_network.h"
 #include "federation/client/performance_sums.h"
 #include "medley/run.h"
@@ -47,10 +48,11 @@ int find_client(const DataSummary& data_summary, const std::string& word) {
                    names.empty() ? "" : ", or a name; " + suggest(word, names));
 }
 
-Exported exported_from(const Experiment& experiment, int client, int round, const std::vector<Predictor>& predictors,
-                       const fs::path& results, const std::string& predictor) {
-  const std::string& method = experiment.method.name;
-  const Names& declared = experiment.protocol.predictors;
+Exported exported_from(const Plan& plan, Json preprocessing, int client, int round,
+                       const std::vector<Predictor>& predictors, const fs::path& results,
+                       const std::string& predictor) {
+  const std::string& method = plan.method.name;
+  const Names& declared = plan.protocol.predictors;
   const std::string name = predictor.empty() ? declared.front() : lower_case(predictor);
   if (std::ranges::find(declared, name) == declared.end()) {
     throw InputError("{} has no predictor \"{}\"; {}", method, predictor, suggest(name, declared));
@@ -73,12 +75,11 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
     }
   }
 
-  Json preprocessing = preprocessing_of(experiment.corpus, client);
   auto classes = preprocessing.at("classes").get<Names>();
-  while (std::ssize(classes) < experiment.setup.classes) classes.push_back(std::to_string(classes.size()));
+  while (std::ssize(classes) < plan.setup.classes) classes.push_back(std::to_string(classes.size()));
   const std::optional<Performance> performance = find_performance(results);
   const bool measured = performance && performance->predictor == name && performance->round == round;
-  const std::string& own_name = experiment.data_summary.clients[client].name;
+  const std::string& own_name = plan.data_summary.clients[client].name;
   return {.origin = {{"medley", version()},
                      {"method", method},
                      {"predictor", name},
@@ -90,16 +91,46 @@ Exported exported_from(const Experiment& experiment, int client, int round, cons
           .preprocessing = std::move(preprocessing),
           .model = model,
           .rule = fixed ? Rule() : *rule,
-          .positive = experiment.positive,
+          .positive = plan.positive,
           .thresholds = measured ? performance->thresholds() : Numbers()};
 }
 
 Exported export_from_run(const Experiment& experiment, const RunFolder& folder, int client,
-                         const std::string& predictor, Moment moment, const Warn& warn) {
+                         const std::string& predictor, const Moment& moment, const Warn& warn) {
   const Trained trained = trained_predictors(experiment, folder, client, moment, warn);
-  Exported exported = exported_from(experiment, client, trained.round, trained.predictors, folder.path(), predictor);
-  if (exported.thresholds.empty() && moment == Moment::kLast)
+  Exported exported = exported_from(experiment, preprocessing_of(experiment.corpus, client), client, trained.round,
+                                    trained.predictors, folder.path(), predictor);
+  if (exported.thresholds.empty() && moment.is_last())
     exported.thresholds = thresholds_for(exported.origin.at("predictor"), experiment, folder);
+  return exported;
+}
+
+Exported export_common(const Plan& plan, const Corpus& corpus, const RunFolder& folder, const Moment& moment,
+                       const Warn& warn) {
+  const std::string& name = plan.protocol.common_predictor;
+  if (name.empty()) {
+    throw InputError(
+        "this run of {} has no model that all clients share, as commons, fedavg and fedprox have. Export a client's",
+        plan.method.name);
+  }
+  const bool scaled = plan.setup.type.modality == Modality::kTable || plan.setup.type.modality == Modality::kSensor;
+  if (scaled && scales_at_each_client(plan.config()))
+    plan.config().refuse(options::kScaling,
+                         "each client scales its columns in its own way, so no one model takes new rows");
+  const Trained trained = untrained_predictors(plan, folder, checkpoint_at(moment, plan, folder, warn));
+  if (std::ranges::count(trained.predictors, name, &Predictor::name) == 0)
+    throw InputError("the common model is not fitted after round {}", trained.round);
+  Exported exported =
+      exported_from(plan, preprocessing_of(corpus, 0), 0, trained.round, trained.predictors, folder.path(), name);
+  exported.origin["client"] = nullptr;
+  exported.origin["client_name"] = "";
+  return exported;
+}
+
+Exported export_common(const Experiment& experiment, const RunFolder& folder, const Moment& moment, const Warn& warn) {
+  Exported exported = export_common(experiment, experiment.corpus, folder, moment, warn);
+  if (exported.thresholds.empty() && moment.is_last())
+    exported.thresholds = thresholds_for(experiment.protocol.common_predictor, experiment, folder);
   return exported;
 }
 

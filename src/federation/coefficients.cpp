@@ -56,13 +56,13 @@ std::vector<Regressor> regressors_of(const Preparation& preparation, int64_t inp
   return all;
 }
 
-std::optional<std::string> why_none(const Experiment& experiment, const Message& last) {
-  if (experiment.config()[options::kScaling] == Scope::kClient)
+std::optional<std::string> why_none(const Plan& plan, const Message& last) {
+  if (scales_at_each_client(plan.config()))
     return "each site scales its columns in its own way, so a coefficient has no unit. See data.scaling";
-  if (last[experiment.classifies() ? "logistic" : kFitted].item<bool>()) return std::nullopt;
+  if (last[plan.classifies() ? "logistic" : kFitted].item<bool>()) return std::nullopt;
   return fmt::format(
       "the pooled {}regression is not fitted. It needs an answer from every site in it, and one stage of data",
-      experiment.classifies() ? "logistic " : "");
+      plan.classifies() ? "logistic " : "");
 }
 
 // The rows of the estimates that are listed, and what turns each into a change in the outcome.
@@ -72,34 +72,34 @@ struct Outcomes {
   std::string meaning;
 };
 
-Outcomes outcomes_of(const Experiment& experiment, const Message& last) {
-  const Names& names = experiment.data_summary.class_names;
-  if (experiment.classifies()) {
+Outcomes outcomes_of(const Plan& plan, const Message& last) {
+  const Names& names = plan.data_summary.class_names;
+  if (plan.classifies()) {
     const Array held = to_array(last["counts"].sum(0).nonzero());
     const std::span<const int64_t> classes = held.values<int64_t>();
-    const bool reversed = classes.size() == 2 && experiment.positive == classes[0];
+    const bool reversed = classes.size() == 2 && plan.positive == classes[0];
     return {.rows = {classes.begin() + 1, classes.end()},
             .unit = reversed ? -1.0 : 1.0,
             .meaning = fmt::format("the log odds of {} against {}",
                                    classes.size() == 2 ? names.at(classes[reversed ? 0 : 1]) : "each class",
                                    names.at(classes[reversed ? 1 : 0]))};
   }
-  Outcomes outcomes{.unit = experiment.data_summary.target_scale.deviation, .meaning = "the log odds of each label"};
+  Outcomes outcomes{.unit = plan.data_summary.target_scale.deviation, .meaning = "the log odds of each label"};
   for (int64_t row = 0; row < std::ssize(names); ++row) outcomes.rows.push_back(row);
-  if (experiment.setup.task == TaskKind::kRegression) outcomes.meaning = "the changes in " + names.front();
-  if (experiment.setup.task == TaskKind::kSurvival) outcomes.meaning = "the log hazard ratios of " + names.front();
+  if (plan.setup.task == TaskKind::kRegression) outcomes.meaning = "the changes in " + names.front();
+  if (plan.setup.task == TaskKind::kSurvival) outcomes.meaning = "the log hazard ratios of " + names.front();
   return outcomes;
 }
 
-Names notes_on(const Experiment& experiment, const Outcomes& outcomes) {
-  const bool cox = experiment.setup.task == TaskKind::kSurvival;
+Names notes_on(const Plan& plan, const Outcomes& outcomes) {
+  const bool cox = plan.setup.task == TaskKind::kSurvival;
   Names notes{fmt::format(
       "The coefficients are {}, for one unit of each column. The fit has no penalty, uses the training and validation "
       "rows, and gives each site {}.",
       outcomes.meaning, cox ? "a baseline hazard of its own, with Efron's ties" : "an intercept of its own")};
-  if (has_robust_errors(experiment.config()))
+  if (has_robust_errors(plan.config()))
     notes.push_back(fmt::format("The standard errors are robust to the clusters of {} within each site.",
-                                experiment.config()[options::kSplitGroup]));
+                                plan.config()[options::kSplitGroup]));
   return notes;
 }
 
@@ -132,25 +132,25 @@ bool has_coefficients(const Plan& plan) {
   return std::ranges::count(plan.protocol.for_evaluation, kCoefficients, &Field::name) > 0;
 }
 
-void write_coefficients(const Experiment& experiment, const Message& last, const fs::path& folder, Observer& observer) {
-  if (!has_coefficients(experiment)) return;
+void write_coefficients(const Plan& plan, const Corpus& corpus, const Message& last, const fs::path& folder,
+                        Observer& observer) {
+  if (!has_coefficients(plan)) return;
   fs::remove(folder / kFile);
-  if (const auto why = why_none(experiment, last))
-    return observer.warning(fmt::format("there is no {}: {}", kFile, *why));
+  if (const auto why = why_none(plan, last)) return observer.warning(fmt::format("there is no {}: {}", kFile, *why));
 
   const Tensor estimates = last[kCoefficients][0].cpu();
   const Tensor errors = last[kCoefficients][1].cpu();
   const std::vector<Regressor> regressors =
-      regressors_of(experiment.corpus.preparation ? *experiment.corpus.preparation : Preparation(), estimates.size(1));
-  const Outcomes outcomes = outcomes_of(experiment, last);
+      regressors_of(corpus.preparation ? *corpus.preparation : Preparation(), estimates.size(1));
+  const Outcomes outcomes = outcomes_of(plan, last);
   const double freedom = last.fields().contains(kFreedom) ? last[kFreedom].item<double>() : 0;
   const double reach = freedom >= 1 ? student_95(static_cast<int>(std::min(freedom, 1e9))) : kNormal95;
-  Coefficients all{.task = std::string(experiment.task().name()), .notes = notes_on(experiment, outcomes)};
+  Coefficients all{.task = std::string(plan.task().name()), .notes = notes_on(plan, outcomes)};
   Names aliased;
   Names unbounded;
   for (const int64_t outcome : outcomes.rows) {
     const std::string suffix =
-        outcomes.rows.size() > 1 ? fmt::format(" [{}]", experiment.data_summary.class_names.at(outcome)) : "";
+        outcomes.rows.size() > 1 ? fmt::format(" [{}]", plan.data_summary.class_names.at(outcome)) : "";
     for (int64_t input = 0; input < estimates.size(1); ++input) {
       const auto& [name, unit, reference] = regressors.at(input);
       if (reference) continue;
@@ -178,7 +178,7 @@ void write_coefficients(const Experiment& experiment, const Message& last, const
   warn_of(aliased, none, "each is constant within sites, or follows from the columns before it");
   warn_of(unbounded, none,
           fmt::format("each separates the {} or nearly repeats other columns, so the data does not bound it",
-                      experiment.classifies() ? "classes" : "outcomes"));
+                      plan.classifies() ? "classes" : "outcomes"));
   warn_of(without_proportional_hazards(all), "the hazards are not proportional",
           "each ratio changes with time, so its estimate is an average over the follow-up");
   write_atomically(folder / kFile, csv_of(all));

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "data/options.h"
 #include "data/reading.h"
+#include "data/reading_options.h"
 #include "data/sources/source.h"
 #include "data/split/leaks.h"
 #include "data/split/partition.h"
@@ -71,7 +72,8 @@ bool is_left_by_failed_start(const fs::path& entry) {
 bool may_change_on_resume(const std::string& key) {
   return key == options::kRounds.key || key == options::kDataPath.key || key == options::kPublicPath.key ||
          key == options::kCheckpointSeconds.key || key == options::kMemory.key || key.starts_with("evaluate.") ||
-         key.starts_with("sites.") || key.ends_with(".generator");
+         key == options::kDictionary.key || key == options::kColumnMapping.key || key.starts_with("sites.") ||
+         key.ends_with(".generator");
 }
 
 }  // namespace

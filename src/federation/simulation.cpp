@@ -39,7 +39,7 @@ RunSummary simulate(const Experiment& experiment, const RunFolder& folder, const
           ? clients_on_ranks(*options.world, experiment, folder, options)
           : std::make_unique<LocalClients>(experiment, folder.checkpoints(), budget_for(experiment, options));
   return drive(experiment, folder, *pool, observer, [&](const Message& last, RunSummary& summary) {
-    write_coefficients(experiment, last, folder.path(), observer);
+    write_coefficients(experiment, experiment.corpus, last, folder.path(), observer);
     if (experiment.setup.task == TaskKind::kSurvival && experiment.data_summary.own_tests)
       summary.scores.test.measures.emplace_back("pooled_c_index", pooled_c_index(experiment, folder));
   });

@@ -8,23 +8,6 @@
 namespace medley {
 namespace {
 
-Manifest checkpoint_at(Moment moment, const Plan& plan, const RunFolder& folder, const Warn& warn) {
-  const std::string path = folder.path();
-  Checkpoints checkpoints(folder.checkpoints());
-  std::optional<Manifest> found = checkpoints.recover(warn);
-  if (!found) throw InputError("{} has no checkpoint yet. Go on with: medley resume {}", path, shell_word(path));
-  if (moment == Moment::kLast) return *found;
-
-  BestRoundWatch best(plan);
-  for (const RoundMetrics& line : folder.read_metrics(found->metrics_bytes)) best.observe(line);
-  const std::optional<int> round = best.round();
-  if (!round)
-    throw InputError("{} has no best round, which is chosen on validation data. See split.validation_fraction", path);
-  found = checkpoints.of_round(*round);
-  if (!found) throw InputError("{} has not kept its best round, {}. See evaluate.keep_best", path, *round);
-  return *found;
-}
-
 std::unique_ptr<Server> restored_server(const Plan& plan, const RunFolder& folder, const Manifest& manifest) {
   std::unique_ptr<Server> server = plan.method.server(plan.setup);
   State state = State::restoring(read_state(folder.checkpoints(), manifest.parties[0]));
@@ -53,22 +36,10 @@ class Listener : public Transport {
   const Graph& network_;
 };
 
-}  // namespace
-
-Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment, const Warn& warn) {
-  return trained_predictors(plan, folder, checkpoint_at(moment, plan, folder, warn), client);
-}
-
-Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client) {
-  const SavedState& own = manifest.parties.at(client + 1);
-  if (own.file.empty() && !own.sha256.empty()) throw InputError("client {} keeps its model at its own site", client);
-
-  const std::unique_ptr<Server> server = restored_server(plan, folder, manifest);
-  Trained trained{.round = manifest.round,
-                  .member = own.file.empty()
-                                ? ClientState::fresh(plan, client)
-                                : ClientState::restored(plan, client, read_state(folder.checkpoints(), own))};
-  Tensors down = server->for_evaluation().fields();
+Trained with_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client,
+                        ClientState member) {
+  Trained trained{.round = manifest.round, .member = std::move(member)};
+  Tensors down = restored_server(plan, folder, manifest)->for_evaluation().fields();
   for (const Field& field : plan.protocol.for_evaluation) {
     if (!field.architecture.empty() && field.architecture != plan.setup.network_of(client).name())
       down.erase(field.name);
@@ -77,9 +48,50 @@ Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Mani
   return trained;
 }
 
-Manifest last_checkpoint(const Plan& plan, const RunFolder& folder) {
-  return checkpoint_at(Moment::kLast, plan, folder, {});
+}  // namespace
+
+Manifest checkpoint_at(const Moment& moment, const Plan& plan, const RunFolder& folder, const Warn& warn) {
+  const std::string path = folder.path();
+  Checkpoints checkpoints(folder.checkpoints());
+  std::optional<Manifest> found = checkpoints.recover(warn);
+  if (!found) throw InputError("{} has no checkpoint yet. Go on with: medley resume {}", path, shell_word(path));
+  if (moment.is_last()) return *found;
+  if (moment.round) {
+    const int last = found->round;
+    found = checkpoints.of_round(*moment.round);
+    if (!found)
+      throw InputError("{} has no checkpoint of round {}. Its last is of round {}", path, *moment.round, last);
+    return *found;
+  }
+
+  BestRoundWatch best(plan);
+  for (const RoundMetrics& line : folder.read_metrics(found->metrics_bytes)) best.observe(line);
+  const std::optional<int> round = best.round();
+  if (!round)
+    throw InputError("{} has no best round, which is chosen on validation data. See split.validation_fraction", path);
+  found = checkpoints.of_round(*round);
+  if (!found) throw InputError("{} has not kept its best round, {}. See evaluate.keep_best", path, *round);
+  return *found;
 }
+
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, const Moment& moment,
+                           const Warn& warn) {
+  return trained_predictors(plan, folder, checkpoint_at(moment, plan, folder, warn), client);
+}
+
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client) {
+  const SavedState& own = manifest.parties.at(client + 1);
+  if (own.file.empty() && !own.sha256.empty()) throw InputError("client {} keeps its model at its own site", client);
+  return with_predictors(plan, folder, manifest, client,
+                         own.file.empty() ? ClientState::fresh(plan, client)
+                                          : ClientState::restored(plan, client, read_state(folder.checkpoints(), own)));
+}
+
+Trained untrained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest) {
+  return with_predictors(plan, folder, manifest, 0, ClientState::fresh(plan, 0));
+}
+
+Manifest last_checkpoint(const Plan& plan, const RunFolder& folder) { return checkpoint_at({}, plan, folder, {}); }
 
 Message last_for_evaluation(const Plan& plan, const RunFolder& folder) {
   return restored_server(plan, folder, last_checkpoint(plan, folder))->for_evaluation();

@@ -14,14 +14,25 @@ struct Trained {
   std::vector<Predictor> predictors;
 };
 
-enum class Moment : uint8_t { kLast, kBest };
+/// Which of a run's checkpoints is meant. By default the last.
+struct Moment {
+  bool best = false;
+  std::optional<int> round;
 
-/// Throws InputError if the folder has no such checkpoint, or the client keeps its state elsewhere. With `warn`, a
-/// damaged checkpoint is passed over.
-Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, Moment moment = Moment::kLast,
+  bool is_last() const { return !best && !round; }
+};
+
+/// Throws InputError if the folder has no such checkpoint. With `warn`, a damaged one is passed over.
+Manifest checkpoint_at(const Moment& moment, const Plan& plan, const RunFolder& folder, const Warn& warn);
+
+/// Throws InputError as that does, or if the client keeps its state elsewhere.
+Trained trained_predictors(const Plan& plan, const RunFolder& folder, int client, const Moment& moment = {},
                            const Warn& warn = {});
 /// The same from one of the folder's checkpoints.
 Trained trained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest, int client);
+
+/// Those that a client would have before its first step, given the server's state in a checkpoint.
+Trained untrained_predictors(const Plan& plan, const RunFolder& folder, const Manifest& manifest);
 
 /// Throws InputError if there is none.
 Manifest last_checkpoint(const Plan& plan, const RunFolder& folder);

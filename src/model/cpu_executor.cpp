@@ -37,6 +37,7 @@ class CpuPass : public Pass {
         training_(phase.training),
         unwatched_(phase.unwatched),
         stream_(phase.stream),
+        earlier_forwards_(phase.earlier_forwards),
         gradients_(room_for_gradients(model, phase)),
         plan_(model.graph(), slots_of(model, gradients_, phase),
               phase.training ? phase.first : model.graph().last() + 1, this_run().precision == Precision::kBfloat16) {}
@@ -48,7 +49,7 @@ class CpuPass : public Pass {
                      inputs.sizes().vec());
     }
     const int64_t n = inputs.size(0);
-    plan_.forward(data_of(inputs.contiguous()), n, stream_.fork(forwards_++));
+    plan_.forward(data_of(inputs.contiguous()), n, stream_.fork(earlier_forwards_ + forwards_++));
     last_ = {.features = leaf(plan_.features(), n, graph.features()), .logits = leaf(plan_.logits(), n, graph.last())};
     return last_;
   }
@@ -73,6 +74,7 @@ class CpuPass : public Pass {
   bool training_;
   bool unwatched_;
   Stream stream_;
+  int64_t earlier_forwards_;
   int64_t forwards_ = 0;
   std::vector<Tensor> gradients_;
   kernels::Plan plan_;

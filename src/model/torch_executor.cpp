@@ -17,7 +17,7 @@ class TorchPass : public Pass {
 
   Output forward(const Tensor& inputs) override {
     Phase step = phase_;
-    step.stream = phase_.stream.fork(forwards_++);
+    step.stream = phase_.stream.fork(phase_.earlier_forwards + forwards_++);
     return run_layers(model_.graph(), weights_, inputs, step,
                       phase_.fused_rate ? Derivatives::kSparse : Derivatives::kFirst);
   }

@@ -13,6 +13,8 @@ Entropy::Entropy() {
   randombytes_buf(key_.data(), key_.size());
 }
 
+Entropy::Entropy(const std::array<uint8_t, 32>& key) : Entropy() { key_ = key; }
+
 Entropy::Entropy(const Config& config, Stream stream) : Entropy() {
   if (!config[options::kSeededNoise]) return;
   for (uint8_t& byte : key_) byte = static_cast<uint8_t>(stream.bits());

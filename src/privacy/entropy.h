@@ -14,6 +14,7 @@ namespace medley::privacy {
 class Entropy {
  public:
   Entropy();
+  explicit Entropy(const std::array<uint8_t, 32>& key);
   /// Keyed by the stream instead, if the config asks for a simulation that repeats.
   Entropy(const Config& config, Stream stream);
 

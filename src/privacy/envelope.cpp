@@ -11,12 +11,6 @@ constexpr double kShareOfMarks = 0.25;
 
 bool is_bounded(const Field& field) { return std::ranges::any_of(field.shape, &Extent::bounded); }
 
-Shape largest_shape(const Field& field) {
-  Shape shape(field.shape.size());
-  std::ranges::transform(field.shape, shape.begin(), &Extent::size);
-  return shape;
-}
-
 bool was_sent_down(const Field& field, const Schema& down) {
   const auto sent = std::ranges::find(down, field.name, &Field::name);
   return field.content == Content::kWeights && sent != down.end() && sent->describe() == field.describe();
@@ -43,7 +37,7 @@ Envelope::Envelope(const Step& step, int64_t classes, double clip) {
     Part part{.field = field,
               .role = role_of(field, step),
               .name = "noisy/" + field.name,
-              .shape = largest_shape(field),
+              .shape = field.largest_shape(),
               .by_class = is_bounded(field) && !labels_.empty()};
     // Predictions have a row for each public sample, and weights are sent whole.
     const bool public_rows = is_bounded(field) && !part.by_class && field.content == Content::kPredictions;

@@ -42,6 +42,28 @@ std::vector<int64_t> peers_in(const Message& down, int self, int64_t fewest) {
   return peers;
 }
 
+// `self` is −1 if the fields of the client's architecture are to stay with it.
+FixedPointVector encoded(const MaskedStep& step, const Schema& fields, Tensors values, int self, int64_t terms) {
+  const std::string architecture = self < 0 || step.architectures.empty() ? "" : step.architecture_of(self);
+  if (!step.architectures.empty()) {
+    const double weight = step.weight.empty() ? 1 : values.at(step.weight).item<double>();
+    Numbers weights;
+    for (const std::string& name : step.ever_summed()) weights.push_back(name == architecture ? weight : 0);
+    values[kByArchitecture] = tensor_of(weights);
+  }
+  FixedPointVector words;
+  for (const Field& field : fields) {
+    if (!field.architecture.empty() && field.architecture != architecture) {
+      words.append_zeros(step.format_of(field), field.most_scalars());
+      continue;
+    }
+    // No sum may wrap around, and the server cannot see which upload would make it.
+    const Array own = to_array(values.at(field.name).to(at::kDouble));
+    require(own.count() == field.most_scalars() && words.append(step.format_of(field), own.values<double>(), terms));
+  }
+  return words;
+}
+
 }  // namespace
 
 Message Masker::guarded(const std::function<Message()>& answer) {
@@ -53,21 +75,29 @@ Message Masker::guarded(const std::function<Message()>& answer) {
   }
 }
 
-Message Masker::handle(const std::string& step, const Message& down, int self, Entropy& entropy) {
+Message Masker::handle(const MaskedStep& step, const std::string& stage, const Message& down, int self,
+                       Entropy entropy) {
+  if (down.fields().contains(kMaskSeed)) entropy = Entropy(unpack<Key>(down[kMaskSeed]).at(0));
   return guarded([&] {
-    if (step.ends_with(kKeysStep)) return publish_keys(entropy);
-    return step.ends_with(kSharesStep) ? deal_shares(down, self, entropy) : reveal(down, self);
+    if (stage.ends_with(kKeysStep)) return publish_keys(entropy);
+    return stage.ends_with(kSharesStep) ? deal_shares(step, down, self, entropy) : reveal(step, down, self);
   });
 }
 
-Message Masker::mask(const Tensors& values, const Message& down, int self) {
-  return guarded([&] { return upload(values, down, self); });
+Message Masker::mask(const MaskedStep& step, const Tensors& values, const Message& down, int self) {
+  return guarded([&] { return upload(step, values, down, self); });
+}
+
+bool Masker::sums_own_architecture(const MaskedStep& step, const Message& down, int self) {
+  return step.architectures.empty() ||
+         step.summed_among(unpack<int64_t>(down[kPeers])).contains(step.architecture_of(self));
 }
 
 Message Masker::without_shares(const Message& down) {
   Tensors fields = down.fields();
   fields.erase(kPeers);
   fields.erase(kBoxes);
+  fields.erase(kMaskSeed);
   return Message(fields);
 }
 
@@ -81,13 +111,13 @@ Message Masker::publish_keys(Entropy& entropy) {
   return {{kKeys, pack<PublicKeys>({keys})}};
 }
 
-Message Masker::deal_shares(const Message& down, int self, Entropy& entropy) {
+Message Masker::deal_shares(const MaskedStep& step, const Message& down, int self, Entropy& entropy) {
   const Tensor packed = take(secrets_, kFresh);
   const Secrets own = unpack<Secrets>(packed).front();
-  const std::vector<int64_t> peers = peers_in(down, self, threshold_);
-  require(peers.back() < clients_);
+  const std::vector<int64_t> peers = peers_in(down, self, step.threshold);
+  require(peers.back() < step.clients);
   const std::vector<PublicKeys> keys = unpack<PublicKeys>(down[kKeys]);
-  const int64_t threshold = needed(threshold_, peers.size());
+  const int64_t threshold = needed(step.threshold, peers.size());
   const std::vector<Scalar> for_masks = split_secret(own.for_masks, peers, threshold, entropy);
   const std::vector<Scalar> own_mask = split_secret(own.own_mask, peers, threshold, entropy);
 
@@ -102,21 +132,16 @@ Message Masker::deal_shares(const Message& down, int self, Entropy& entropy) {
   return {{kBoxes, pack(boxes)}};
 }
 
-Message Masker::upload(const Tensors& values, const Message& down, int self) {
+Message Masker::upload(const MaskedStep& step, const Tensors& values, const Message& down, int self) {
   const Secrets own = unpack<Secrets>(take(secrets_, kDealt)).front();
   const std::vector<int64_t> began = unpack<int64_t>(secrets_.at(kKnownPeers));
   const std::vector<PublicKeys> keys = unpack<PublicKeys>(take(secrets_, kKnownKeys));
-  const std::vector<int64_t> dealers = peers_in(down, self, needed(threshold_, began.size()));
+  const std::vector<int64_t> dealers = peers_in(down, self, needed(step.threshold, began.size()));
   require(!values.empty() && std::ranges::includes(began, dealers));
 
-  // No sum may wrap around, and the server cannot see which upload would make it.
-  const double largest = 0x1p62 / static_cast<double>(dealers.size());
-  std::vector<uint64_t> words;
-  for (const auto& [name, field] : values) {
-    const Tensor units = (field / kFixedPointUnit).trunc();
-    require((units.abs() < largest).all().item<bool>());
-    std::ranges::copy(unpack<uint64_t>(units.to(at::kLong)), std::back_inserter(words));
-  }
+  const Schema fields = step.travelling();
+  FixedPointVector words =
+      encoded(step, fields, values, sums_own_architecture(step, down, self) ? self : -1, std::ssize(dealers));
 
   apply_own_mask(words, own.own_mask, true);
   const std::vector<Box> boxes = unpack<Box>(down[kBoxes]);
@@ -131,19 +156,23 @@ Message Masker::upload(const Tensors& values, const Message& down, int self) {
   secrets_[kHeld] = pack(held);
 
   Tensors masked;
-  auto next = words.begin();
-  for (const auto& [name, field] : values) {
-    masked[kMasked + name] = tensor_of(std::vector<int64_t>(next, next + field.numel())).view(field.sizes());
-    next += field.numel();
+  for (size_t i = 0; i < fields.size(); ++i) {
+    Shape shape = fields[i].largest_shape();
+    if (const int64_t width = step.format_of(fields[i]).words; width > 1) shape.push_back(width);
+    const std::span<const uint64_t> own_words = words.words_of(i);
+    masked[kMasked + fields[i].name] = tensor_of(std::vector<int64_t>(own_words.begin(), own_words.end())).view(shape);
   }
   return Message(masked);
 }
 
 // Of each dealer, the share of one secret and never of both.
-Message Masker::reveal(const Message& down, int self) {
+Message Masker::reveal(const MaskedStep& step, const Message& down, int self) {
   const std::vector<SecretShares> held = unpack<SecretShares>(take(secrets_, kHeld));
-  const std::vector<int64_t> survivors = peers_in(down, self, needed(threshold_, secrets_.at(kKnownPeers).size(0)));
+  const std::vector<int64_t> survivors = peers_in(down, self, needed(step.threshold, secrets_.at(kKnownPeers).size(0)));
   require(std::ranges::includes(held, survivors, {}, &SecretShares::dealer));
+  std::vector<int64_t> dealers(held.size());
+  std::ranges::transform(held, dealers.begin(), &SecretShares::dealer);
+  require(step.without_exposed(survivors, dealers) == survivors);
   forget();
   std::vector<Scalar> shares(held.size());
   std::ranges::transform(held, shares.begin(), [&](const SecretShares& holding) {

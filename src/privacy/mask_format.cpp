@@ -12,11 +12,11 @@ Key hashed(std::string_view purpose, const Key& secret) {
   return hash;
 }
 
-void apply_mask(std::span<uint64_t> values, const Key& seed, bool add) {
-  if (values.empty()) return;
+void apply_mask(FixedPointVector& values, const Key& seed, bool add) {
+  if (values.size() == 0) return;
   std::vector<uint64_t> mask(values.size());
-  randombytes_buf_deterministic(mask.data(), values.size_bytes(), seed.data());
-  for (size_t i = 0; i < values.size(); ++i) values[i] += add ? mask[i] : -mask[i];
+  randombytes_buf_deterministic(mask.data(), std::span(mask).size_bytes(), seed.data());
+  values.add(mask, add);
 }
 
 }  // namespace
@@ -29,11 +29,11 @@ Key public_key_of(const Scalar& for_masks) {
 
 Key hash_of(const Scalar& own_mask) { return hashed("medley commitment", own_mask); }
 
-void apply_own_mask(std::span<uint64_t> values, const Scalar& seed, bool add) {
+void apply_own_mask(FixedPointVector& values, const Scalar& seed, bool add) {
   apply_mask(values, hashed("medley own mask", seed), add);
 }
 
-void apply_pair_mask(std::span<uint64_t> values, const Scalar& secret, const Key& other, bool add) {
+void apply_pair_mask(FixedPointVector& values, const Scalar& secret, const Key& other, bool add) {
   Key shared{};
   if (crypto_scalarmult_ristretto255(shared.data(), secret.data(), other.data()) != 0)
     throw RunError("a peer's key is not one");

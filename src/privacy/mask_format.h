@@ -8,6 +8,7 @@
 
 #include "medley/errors.h"
 #include "model/tensor.h"
+#include "privacy/fixed_point.h"
 #include "privacy/sharing.h"
 
 namespace medley::privacy::masking {
@@ -22,6 +23,8 @@ inline constexpr const char* kKeys = "masking/keys";
 inline constexpr const char* kPeers = "masking/peers";
 inline constexpr const char* kBoxes = "masking/boxes";
 inline constexpr const char* kShares = "masking/shares";
+/// For each architecture that is summed, the weight of the uploads in its fields.
+inline constexpr const char* kByArchitecture = "masking/architectures";
 
 using Key = std::array<uint8_t, 32>;
 
@@ -69,9 +72,9 @@ inline int64_t needed(int64_t threshold, size_t began) {
 Key public_key_of(const Scalar& for_masks);
 Key hash_of(const Scalar& own_mask);
 
-/// Adds or subtracts the mask that a seed expands to, modulo 2⁶⁴.
-void apply_own_mask(std::span<uint64_t> values, const Scalar& seed, bool add);
+/// Adds or subtracts the mask that a seed expands to.
+void apply_own_mask(FixedPointVector& values, const Scalar& seed, bool add);
 /// The same for the mask of a pair, from either one's secret and the other's key. Throws RunError if that is no key.
-void apply_pair_mask(std::span<uint64_t> values, const Scalar& secret, const Key& other, bool add);
+void apply_pair_mask(FixedPointVector& values, const Scalar& secret, const Key& other, bool add);
 
 }  // namespace medley::privacy::masking

@@ -6,33 +6,20 @@ namespace {
 
 using namespace masking;
 
-template <class Row>
-Field rows_of(const char* name, Extent rows) {
-  return {name, Content::kMetrics, DType::kUint8, {rows, sizeof(Row)}};
-}
-
 std::vector<int64_t> senders_of(const std::vector<Reply>& replies) {
   std::vector<int64_t> clients(replies.size());
   std::ranges::transform(replies, clients.begin(), &Reply::client);
   return clients;
 }
 
-// The sum cannot be finished.
-class Abandoned : public RunError {
- public:
-  using RunError::RunError;
-};
-
 // One sum. Each stage is with those who answered the one before.
 class MaskedSum {
  public:
-  MaskedSum(Round& round, std::string step, const Schema& fields) : round_(round), step_(std::move(step)) {
-    for (const Field& field : fields) fields_.emplace(field.name, field);
-  }
+  MaskedSum(const Gather& gather, const MaskedStep& step) : gather_(gather), step_(step), fields_(step.travelling()) {}
 
-  Sums run(const Cohort& cohort, const Down& down, int64_t threshold) {
-    const std::vector<Reply> published = round_.gather(step_ + kKeysStep, cohort, Message{});
-    needed_ = needed(threshold, published.size());
+  Sums run(const Cohort& cohort, const Down& down) {
+    const std::vector<Reply> published = gather_(step_.name + kKeysStep, cohort, Message{});
+    needed_ = needed(step_.threshold, published.size());
     go_on_with(published);
     const std::vector<int64_t> began = senders_of(published);
     std::vector<PublicKeys> keys;
@@ -46,7 +33,7 @@ class MaskedSum {
     std::vector<std::vector<Box>> boxes(dealt.size());
     std::ranges::transform(dealt, boxes.begin(), [](const Reply& reply) { return unpack<Box>(reply.message[kBoxes]); });
 
-    const std::vector<Reply> uploads = round_.gather(step_, present_, [&](int client) {
+    std::vector<Reply> uploads = gather_(step_.name, present_, [&](int client) {
       const size_t place = std::ranges::lower_bound(began, client) - began.begin();
       std::vector<Box> inbox(boxes.size());
       std::ranges::transform(boxes, inbox.begin(), [&](const std::vector<Box>& from) { return from[place]; });
@@ -54,17 +41,13 @@ class MaskedSum {
       fields.insert({{kPeers, tensor_of(dealers)}, {kBoxes, pack(inbox)}});
       return Message(fields);
     });
+    const std::vector<int64_t> survivors = step_.without_exposed(senders_of(uploads), dealers);
+    std::erase_if(uploads, [&](const Reply& reply) { return !std::ranges::binary_search(survivors, reply.client); });
     go_on_with(uploads);
-    const std::vector<int64_t> survivors = senders_of(uploads);
-    std::vector<uint64_t> total = added(uploads);
+    FixedPointVector total = added(uploads);
     unmask(total, dealers, survivors,
            gather(kUnmaskStep, Message{{kPeers, tensor_of(survivors)}}, kShares, dealers.size()));
     return decoded(total, static_cast<int>(survivors.size()));
-  }
-
-  // Nobody reveals anything to an empty list, and all forget their secrets.
-  void call_off(const Cohort& cohort) {
-    round_.gather(step_ + kUnmaskStep, cohort, Message{{kPeers, zeros({0}, DType::kInt64)}});
   }
 
  private:
@@ -76,27 +59,26 @@ class MaskedSum {
   }
 
   std::vector<Reply> gather(const char* ending, const Message& down, const char* field, size_t rows) {
-    std::vector<Reply> replies = round_.gather(step_ + ending, present_, down);
+    std::vector<Reply> replies = gather_(step_.name + ending, present_, down);
     std::erase_if(replies, [&](const Reply& reply) { return std::cmp_not_equal(reply.message[field].size(0), rows); });
     go_on_with(replies);
     return replies;
   }
 
-  std::vector<uint64_t> added(const std::vector<Reply>& uploads) const {
-    std::vector<uint64_t> total;
-    for (const auto& [name, field] : fields_) {
-      const size_t first = total.size();
-      total.resize(first + field.most_scalars());
-      for (const Reply& reply : uploads) {
-        const std::vector<uint64_t> words = unpack<uint64_t>(reply.message[kMasked + name]);
-        for (size_t i = 0; i < words.size(); ++i) total[first + i] += words[i];
-      }
+  FixedPointVector added(const std::vector<Reply>& uploads) const {
+    FixedPointVector total;
+    for (const Field& field : fields_) total.append_zeros(step_.format_of(field), field.most_scalars());
+    for (const Reply& reply : uploads) {
+      std::vector<uint64_t> words;
+      for (const Field& field : fields_)
+        std::ranges::copy(unpack<uint64_t>(reply.message[kMasked + field.name]), std::back_inserter(words));
+      total.add(words);
     }
     return total;
   }
 
   // Takes off the survivors' own masks, and the pair masks that those who dropped out did not cancel.
-  void unmask(std::vector<uint64_t>& total, const std::vector<int64_t>& dealers, const std::vector<int64_t>& survivors,
+  void unmask(FixedPointVector& total, const std::vector<int64_t>& dealers, const std::vector<int64_t>& survivors,
               std::vector<Reply> revealed) const {
     revealed.resize(needed_);
     const Combiner combine(senders_of(revealed));
@@ -121,25 +103,32 @@ class MaskedSum {
     }
   }
 
-  Sums decoded(const std::vector<uint64_t>& total, int clients) const {
-    Sums sums{.clients = clients};
+  Sums decoded(const FixedPointVector& total, int clients) const {
     Tensors values;
-    auto next = total.begin();
-    for (const auto& [name, field] : fields_) {
-      Shape shape(field.shape.size());
-      std::ranges::transform(field.shape, shape.begin(), &Extent::size);
-      values[name] =
-          tensor_of(std::vector<int64_t>(next, next + count_of(shape))).view(shape).to(at::kDouble) * kFixedPointUnit;
-      sums.weights[name] = clients;
-      next += count_of(shape);
+    for (size_t i = 0; i < fields_.size(); ++i)
+      values[fields_[i].name] = tensor_of(total.values_of(i)).view(fields_[i].largest_shape());
+    const auto by_architecture = values.extract(kByArchitecture);
+    const std::set<std::string> summed = step_.ever_summed();
+    Sums sums{.clients = clients};
+    for (const Field& field : fields_) {
+      if (field.name == kByArchitecture) continue;
+      double weight = step_.weight.empty() ? clients : values.at(step_.weight).item<double>();
+      if (!field.architecture.empty())
+        weight =
+            by_architecture.mapped()[std::distance(summed.begin(), summed.find(field.architecture))].item<double>();
+      if (weight == 0 && !field.architecture.empty()) {
+        values.erase(field.name);
+      } else {
+        sums.weights[field.name] = weight;
+      }
     }
     sums.total = Message(values);
     return sums;
   }
 
-  Round& round_;
-  std::string step_;
-  std::map<std::string, Field> fields_;  // in the order of a message's
+  const Gather& gather_;
+  const MaskedStep& step_;
+  Schema fields_;
   int64_t needed_ = 0;
   Cohort present_;
   std::map<int64_t, PublicKeys> keys_;
@@ -147,38 +136,17 @@ class MaskedSum {
 
 }  // namespace
 
-std::vector<Step> masked_steps(const Step& step, const Schema& fields, int clients) {
-  const Extent some = up_to(clients);
-  const Field peers = counts(kPeers, {some});
-  Step upload{.name = step.name, .down = step.down, .up = individual({}), .losses = step.losses};
-  upload.down.insert(upload.down.end(), {peers, rows_of<Box>(kBoxes, some)});
-  for (const Field& field : fields)
-    upload.up.schema.push_back({kMasked + field.name, field.content, DType::kInt64, field.shape});
-  return {{.name = step.name + kKeysStep, .up = individual({rows_of<PublicKeys>(kKeys, 1)})},
-          {.name = step.name + kSharesStep,
-           .down = {peers, rows_of<PublicKeys>(kKeys, some)},
-           .up = individual({rows_of<Box>(kBoxes, some)})},
-          upload,
-          {.name = step.name + kUnmaskStep, .down = {peers}, .up = individual({rows_of<Scalar>(kShares, some)})}};
+Sums masked_sum(const Gather& gather, const MaskedStep& step, const Cohort& cohort, const Down& down) {
+  return MaskedSum(gather, step).run(cohort, down);
 }
 
-std::string step_behind(const std::string& masked_step) {
-  for (const std::string_view ending : {kKeysStep, kSharesStep, kUnmaskStep}) {
-    if (masked_step.ends_with(ending)) return masked_step.substr(0, masked_step.size() - ending.size());
-  }
-  return masked_step;
-}
-
-Sums masked_sum(Round& round, const std::string& step, const Schema& fields, const Cohort& cohort, const Down& down,
-                int64_t threshold) {
-  MaskedSum sum(round, step, fields);
-  try {
-    return sum.run(cohort, down, threshold);
-  } catch (const Abandoned& why) {
-    round.warn(fmt::format("the masked sum of the step {} was given up: {}", step, why.what()));
-    sum.call_off(cohort);
-    return {};
-  }
+Sums masked_sum(Round& round, const MaskedStep& step, const Cohort& cohort, const Down& down) try {
+  return masked_sum(std::bind_front(&Round::gather, &round), step, cohort, down);
+} catch (const Abandoned& why) {
+  round.warn(fmt::format("the masked sum of the step {} was given up: {}", step.name, why.what()));
+  // Nobody reveals anything to an empty list, and all forget their secrets.
+  round.gather(step.name + kUnmaskStep, cohort, Message{{kPeers, zeros({0}, DType::kInt64)}});
+  return {};
 }
 
 }  // namespace medley::privacy

@@ -1,6 +1,8 @@
 #include "privacy/protection.h"
 
 #include "core/schema.h"
+#include "core/text.h"
+#include "data/reading.h"
 #include "medley/errors.h"
 #include "privacy/accountant.h"
 #include "privacy/envelope.h"
@@ -16,7 +18,7 @@ using namespace options;
 struct Covered {
   Step step;
   std::optional<Envelope> envelope;  // if there is noise
-  Schema fields;                     // before any masks
+  MaskedStep sum;                    // with the fields as they are before any masks
 };
 
 // The method's protocol under a config.
@@ -26,15 +28,17 @@ class Terms {
       : setup(given), config(given.config), protocol(method.protocol(given)) {
     std::vector<Step> steps;
     for (Step step : protocol.steps) {
-      Covered& covered = covered_[step.name] = {.step = step, .fields = step.up.schema};
+      Covered& covered = covered_[step.name] = {.step = step};
       if (has_noise(config)) step.losses.clear();  // They are withheld.
       if (step.up.kind != Upload::Kind::kNone) {
         require_fit(method, covered.step);
-        if (has_noise(config)) covered.fields = covered.envelope.emplace(step, setup.classes, config[kClip]).schema();
-        step.up = {.kind = step.up.kind, .schema = covered.fields};
+        if (has_noise(config))
+          step.up = {.kind = step.up.kind,
+                     .schema = covered.envelope.emplace(step, setup.classes, config[kClip]).schema()};
+        covered.sum = masked_step(step);
       }
       const bool masked = config[kSecureSum] && step.up.kind != Upload::Kind::kNone;
-      std::ranges::copy(masked ? masked_steps(step, covered.fields, setup.clients) : std::vector{step},
+      std::ranges::copy(masked ? covered.sum.steps(step.down, step.losses) : std::vector{step},
                         std::back_inserter(steps));
     }
     protocol.steps = std::move(steps);
@@ -65,14 +69,23 @@ class Terms {
               method.name, step.name));
     }
     if (!config[kSecureSum]) return;
-    for (const Schema* schema : {&step.down, &step.up.schema}) {
-      for (const Field& field : *schema) {
-        if (field.architecture.empty() && std::ranges::none_of(field.shape, &Extent::bounded)) continue;
-        config.refuse(option, fmt::format("\"{}\" of {} is not alike for all sites, so its sum may be one site's "
-                                          "alone. Give them one architecture",
-                                          field.name, method.name));
-      }
+    for (const Field& field : step.up.schema) {
+      if (std::ranges::none_of(field.shape, &Extent::bounded)) continue;
+      config.refuse(option,
+                    fmt::format("\"{}\" of {} has no fixed shape, which a masked sum needs", field.name, method.name));
     }
+  }
+
+  MaskedStep masked_step(const Step& step) const {
+    MaskedStep sum{.name = step.name,
+                   .fields = step.up.schema,
+                   .clients = setup.clients,
+                   .threshold = config[kThreshold],
+                   .width = has_second_rules(config) ? Width::kWide : Width::kNarrow,
+                   .weight = step.up.weight};
+    if (std::ranges::all_of(sum.fields, &std::string::empty, &Field::architecture)) return sum;
+    for (const auto& network : setup.networks) sum.architectures.push_back(network->name());
+    return sum;
   }
 
   std::map<std::string, Covered> covered_;
@@ -108,14 +121,9 @@ class ProtectedRound : public Round {
                      step);
     }
     for (const int client : cohort) ++asked_.at(client);
-    Sums sums = config[kSecureSum] ? masked_sum(real_, step, covered.fields, cohort, down, config[kThreshold])
-                                   : real_.sum(step, cohort, down);
-    if (sums.clients == 0) return sums;
-    if (!covered.envelope) {
-      const std::string& weight = covered.step.up.weight;
-      for (auto& [field, total] : sums.weights) total = weight.empty() ? total : sums.total[weight].item<double>();
-      return sums;
-    }
+    if (config[kSecureSum]) warn_of_rare_architectures(covered.sum);
+    Sums sums = config[kSecureSum] ? masked_sum(real_, covered.sum, cohort, down) : real_.sum(step, cohort, down);
+    if (sums.clients == 0 || !covered.envelope) return sums;
     if (config[kNoiseAtServer]) {
       Entropy entropy(config, real_.stream("privacy"));
       Tensors total = sums.total.fields();
@@ -139,6 +147,17 @@ class ProtectedRound : public Round {
   }
 
  private:
+  void warn_of_rare_architectures(const MaskedStep& sum) {
+    std::set<std::string> rare(
+        sum.architectures.begin(),
+        sum.architectures.begin() + std::min<int64_t>(sum.clients, std::ssize(sum.architectures)));
+    for (const std::string& summed : sum.ever_summed()) rare.erase(summed);
+    if (rare.empty()) return;
+    warn(fmt::format(
+        "fewer than {} sites have {}, so under masks each of them keeps its own weights and shares the rest",
+        kFewestToMask, first_few({rare.begin(), rare.end()})));
+  }
+
   Round& real_;
   const Terms& terms_;
   std::vector<int64_t>& asked_;
@@ -179,35 +198,55 @@ class ProtectedServer : public Server {
 class ProtectedClient : public Client {
  public:
   ProtectedClient(std::unique_ptr<Client> inner, std::shared_ptr<const Terms> terms)
-      : inner_(std::move(inner)),
-        terms_(std::move(terms)),
-        masker_(terms_->config[kThreshold], terms_->setup.clients) {}
+      : inner_(std::move(inner)), terms_(std::move(terms)) {}
 
   Message handle(const std::string& step, const Message& down, Context& context) override {
     const Config& config = terms_->config;
     const Covered& covered = (*terms_)[step_behind(step)];
     if (!context.can_train() && !covered.step.losses.empty()) return {};
-    if (covered.step.up.kind == Upload::Kind::kNone) return inner_->handle(step, down, context);
+    if (covered.step.up.kind == Upload::Kind::kNone) return inner_->handle(step, with_own_weights(down), context);
     Entropy entropy(config, context.stream("privacy"));
-    if (step != covered.step.name) return masker_.handle(step, down, context.client(), entropy);
+    if (step != covered.step.name) return masker_.handle(covered.sum, step, down, context.client(), entropy);
 
     const Message sent = Masker::without_shares(down);
-    Tensors values = covered_upload(covered, inner_->handle(step, sent, context), sent, context);
+    const Message up = inner_->handle(step, with_own_weights(sent), context);
+    Tensors values = covered_upload(covered, up, sent, context);
     if (has_noise(config) && !config[kNoiseAtServer]) add_noise(values, terms_->deviation(), entropy);
-    if (config[kSecureSum]) return masker_.mask(values, down, context.client());
+    if (config[kSecureSum]) {
+      keep_if_unsummed(covered, up, Masker::sums_own_architecture(covered.sum, down, context.client()));
+      return masker_.mask(covered.sum, values, down, context.client());
+    }
     for (auto& [name, value] : values) value = value.to(at::kFloat);
     return Message(values);
   }
 
   std::vector<Predictor> predictors(const Message& down, const Model& model) const override {
-    return inner_->predictors(down, model);
+    return inner_->predictors(with_own_weights(down), model);
   }
   void state(State& state) override {
     inner_->state(state);
     masker_.state(state);
+    state("privacy/kept", kept_);
   }
 
  private:
+  // A client that is too alone in its architecture to be hidden is an average of one: it gets back what it would send.
+  void keep_if_unsummed(const Covered& covered, const Message& up, bool summed) {
+    for (const Field& field : covered.step.up.schema) {
+      if (field.architecture.empty() || !up.fields().contains(field.name)) continue;
+      kept_.erase(field.name);
+      if (!summed) kept_[field.name] = up[field.name].detach().clone();
+    }
+  }
+
+  Message with_own_weights(const Message& down) const {
+    Tensors fields = down.fields();
+    for (const auto& [name, own] : kept_) {
+      if (fields.contains(name)) fields[name] = own;
+    }
+    return Message(fields);
+  }
+
   // In float64: sealed for noise, or else weighted as the server would have.
   static Tensors covered_upload(const Covered& covered, const Message& up, const Message& down,
                                 const Context& context) {
@@ -230,6 +269,7 @@ class ProtectedClient : public Client {
   std::unique_ptr<Client> inner_;
   std::shared_ptr<const Terms> terms_;
   Masker masker_;
+  Tensors kept_;
 };
 
 void resolve_noise(Config& config, int64_t rounds) {
@@ -270,9 +310,15 @@ void send_fedkd_whole(Config& config) {
 void resolve(Config& config, const Method& method, int64_t rounds, int cohort) {
   resolve_noise(config, rounds);
   if (has_noise(config) && method.name == "fedkd") send_fedkd_whole(config);
+  resolve_masks(config, cohort);
+}
+
+void resolve_masks(Config& config, int cohort) {
   if (!config[kSecureSum]) return;
-  if (cohort < 3)
-    config.refuse(kSecureSum, fmt::format("a round has {} sites, and among fewer than 3 a sum hides nothing", cohort));
+  if (cohort < kFewestToMask) {
+    config.refuse(kSecureSum, fmt::format("a round has {} sites, and among fewer than {} a sum hides nothing", cohort,
+                                          kFewestToMask));
+  }
   config.set_default(kThreshold, int64_t{2 * cohort / 3 + 1});
   if (config[kThreshold] > cohort) config.refuse(kThreshold, fmt::format("a round has only {} sites", cohort));
   if (2 * config[kThreshold] <= cohort) {

@@ -8,6 +8,8 @@ namespace medley::privacy {
 /// Settles the noise and the threshold for a run of `rounds` rounds with `cohort` clients in each, and refuses settings
 /// that cannot be kept.
 void resolve(Config& config, const Method& method, int64_t rounds, int cohort);
+/// The threshold alone.
+void resolve_masks(Config& config, int cohort);
 
 /// `method` with what the resolved config asks for around its uploads, or else itself.
 Method protect(Method method, const Config& config);

@@ -101,6 +101,8 @@ static void fields(Fields& f, RunSummary& summary) {
   f("confusion", summary.confusion)("reliability", summary.reliability)("majority_accuracy", summary.majority_accuracy);
   f("test_samples", summary.test_samples)("best_round", summary.best_round)("stopped_early", summary.stopped_early)(
       "digest", summary.digest);
+  f.when(summary.train_samples > 0, "train_samples", summary.train_samples);
+  f.when(summary.train_samples > 0, "validation_samples", summary.validation_samples);
   f("executor", summary.executor)("device", summary.device)("isa", summary.isa)("round_seconds", summary.round_seconds);
   fields(f, summary.traffic);
   f.required("clients", summary.clients).when(summary.privacy.has_value(), "privacy", summary.privacy);

@@ -1,19 +1,23 @@
 #include "sites/agreement.h"
 
+#include "data/dictionary/departures.h"
 #include "data/options.h"
 #include "data/reading_options.h"
 #include "data/scenario/scenario_options.h"
 #include "data/tables/conditions.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
+#include "formats/arrays/safetensors.h"
 #include "graph/file.h"
 #include "privacy/options.h"
+#include "privacy/protection.h"
 
 namespace medley::sites {
 namespace {
 
 constexpr int kAgreementFormat = 1;
 constexpr const char* kFacts = "facts";
+constexpr const char* kAgreementFile = "agreement.safetensors";
 constexpr std::string_view kArrayPrefix = "arrays/";
 constexpr int64_t kMostSamples = int64_t{1} << 32U;
 
@@ -53,6 +57,8 @@ Json summary_json(const DataSummary& data_summary) {
             {"corrupted_tests", data_summary.corrupted_tests},
             {"rarity", data_summary.rarity},
             {"samples", samples}};
+  if (const std::optional<ClientSummary>& all = data_summary.pooled)
+    json["pooled"] = {all->train_samples, all->validation_samples};
   if (data_summary.task == TaskKind::kClassification) return json;
   json["task"] = static_cast<int>(data_summary.task);
   json["target"] = {data_summary.target_scale.mean, data_summary.target_scale.deviation};
@@ -70,6 +76,10 @@ DataSummary summary_from(const Json& json, const Names& classes, int sites) {
   if (json.contains("task")) {
     data_summary.task = static_cast<TaskKind>(number_in(json.at("task"), static_cast<int>(TaskKind::kSurvival)));
     data_summary.target_scale = {json.at("target").at(0), json.at("target").at(1)};
+  }
+  if (json.contains("pooled")) {
+    data_summary.pooled = {.train_samples = number_in(json["pooled"].at(0), kMostSamples),
+                           .validation_samples = number_in(json["pooled"].at(1), kMostSamples)};
   }
   for (const Json& side : json.at("shape")) data_summary.type.shape.push_back(number_in(side, kMaxSampleValues));
   for (const Json& rank : json.at("rarity")) data_summary.rarity.push_back(number_in(rank, 2));
@@ -137,11 +147,12 @@ LinkLimits link_limits(const Config& config, int sites) {
           .message_bytes = config[options::kMaxMessageMib] * 1024 * 1024,
           .heartbeat_seconds = config[options::kHeartbeatSeconds],
           .connections = static_cast<int>(connections),
-          .requests_per_second = config[options::kRequestsPerSecond]};
+          .requests_per_second = config[options::kRequestsPerSecond],
+          .rules = has_second_rules(config) ? 2 : 1};
 }
 
-int quorum_of(const Config& config, int sites) {
-  if (!config.given(options::kQuorum)) return sites;
+int quorum_of(const Config& config, int sites, int turned_away) {
+  if (!config.given(options::kQuorum)) return sites - (has_second_rules(config) ? turned_away : 0);
   if (config[options::kQuorum] > sites) config.refuse(options::kQuorum, fmt::format("there are only {} sites", sites));
   return static_cast<int>(config[options::kQuorum]);
 }
@@ -154,8 +165,27 @@ Protection protection_in(const Config& config) {
           .masks = config[options::kSecureSum]};
 }
 
+bool masks_survey(const Config& config) {
+  return config[options::kSecureSum] && !protection_in(config).noise && has_second_rules(config);
+}
+
+int64_t mask_threshold(Config config, int sites) {
+  config.set(options::kSecureSum, true);
+  privacy::resolve_masks(config, cohort_of(sites, config));
+  return config[options::kThreshold];
+}
+
+privacy::MaskedStep masked_total_of(const Arrays& like, int sites, int64_t threshold) {
+  privacy::MaskedStep step{
+      .name = kMaskedTotal, .clients = sites, .threshold = threshold, .width = privacy::Width::kExact};
+  for (const auto& [name, array] : like)
+    step.fields.push_back({name, Content::kCounts, array.dtype(), {array.shape().begin(), array.shape().end()}});
+  return step;
+}
+
 void require_fit_for_sites(const Config& config, int sites) {
   quorum_of(config, sites);
+  if (config[options::kSecureSum]) mask_threshold(config, sites);
   if (!std::ranges::all_of(config[options::kSubgroups], Condition::compares))
     config.refuse(options::kSubgroups,
                   R"(sites may have different values, so name each, as in ["sex = F", "sex = M"])");
@@ -194,7 +224,7 @@ void require_settings(const Config& config, const Methods& methods, const std::s
 Names common_classes(const Names& own, const Names& others) {
   const auto [mine, theirs] = std::ranges::mismatch(own, others);
   if (mine != own.end() && theirs != others.end()) {
-    throw InputError(
+    throw DataDisagrees(
         "its class {} is \"{}\", where the federation's is \"{}\". List all the classes in data.classes, "
         "alike at every site",
         mine - own.begin(), *mine, *theirs);
@@ -206,14 +236,21 @@ Names common_classes(const Names& own, const Names& others) {
 Description Description::from(const Json& json, const Names& classes) {
   Description site{.data_summary = summary_from(json.at("data"), classes, 1)};
   site.network = network_from(json.at("network"), site.data_summary);
+  site.withholds_samples = json.contains(kHeldBack);
+  site.data_summary.pooled.reset();
   return site;
 }
 
-Json Description::json() const { return {{"data", summary_json(data_summary)}, {"network", graph_to_json(*network)}}; }
+Json Description::json() const {
+  Json facts{{"data", summary_json(data_summary)}, {"network", graph_to_json(*network)}};
+  if (withholds_samples) facts[kHeldBack] = true;
+  return facts;
+}
 
 void Description::require_type(const SampleType& others) const {
   if (data_summary.type == others) return;
-  throw InputError("its samples are {}, where the federation's are {}", describe(data_summary.type), describe(others));
+  throw DataDisagrees("its samples are {}, where the federation's are {}", describe(data_summary.type),
+                      describe(others));
 }
 
 Agreement Agreement::among(const std::vector<std::optional<Description>>& sites, Config config, Arrays survey) {
@@ -233,10 +270,11 @@ Agreement Agreement::among(const std::vector<std::optional<Description>>& sites,
   for (const std::optional<Description>& site : sites) {
     const int index = static_cast<int>(all.clients.size());
     all.clients.push_back(site ? site->data_summary.clients.front() : ClientSummary());
-    all.clients.back().name = Kit::name_of(index);
+    all.clients.back().name = Kit::name_of(index, config[options::kSiteNames]);
+    if (!site) agreement.late.push_back(index);
     agreement.networks.push_back(site ? site->network : dealt[index % dealt.size()]);
     if (agreement.networks.back()->nodes().back().shape != Shape{classes}) {
-      throw InputError("the network of {} does not predict {} classes", Kit::name_of(index), classes);
+      throw InputError("the network of {} does not predict {} classes", all.clients.back().name, classes);
     }
   }
   return agreement;
@@ -252,12 +290,29 @@ Agreement Agreement::from(const ControlMessage& memo, int sites) {
                       .data_summary = summary_from(json.at("data"), common_classes(json.at("classes"), {}), sites),
                       .public_sha256 = json.at("public_sha256")};
   if (json.contains("staged_rounds")) agreement.staged_rounds = json.at("staged_rounds").get<int64_t>();
+  for (const Json& site : json.value("late", Json::array()))
+    agreement.late.push_back(static_cast<int>(number_in(site, sites - 1)));
   Networks distinct;
   for (const Json& network : json.at("networks")) distinct.push_back(network_from(network, agreement.data_summary));
   for (int site = 0; site < sites; ++site) {
     agreement.networks.push_back(distinct[number_in(json.at("network_of").at(site), std::ssize(distinct) - 1)]);
   }
   return agreement;
+}
+
+Agreement Agreement::load(const fs::path& folder) {
+  constexpr int64_t kMaxBytes = int64_t{1} << 30U;
+  const std::string path = folder / kAgreementFile;
+  try {
+    const ControlMessage memo = ControlMessage::from(parse_safetensors(read_file(path, kMaxBytes), path).arrays);
+    return from(memo, static_cast<int>(memo.facts.at("network_of").size()));
+  } catch (const Json::exception& error) {
+    throw InputError("{} is damaged: {}", path, error.what());
+  }
+}
+
+void Agreement::save(const fs::path& folder) const {
+  write_atomically(folder / kAgreementFile, Safetensors({.arrays = memo().fields()}).joined());
 }
 
 ControlMessage Agreement::memo() const {
@@ -270,7 +325,7 @@ ControlMessage Agreement::memo() const {
     // Weights are exchanged among the networks of one name.
     if (found != distinct.end() && *found != network) {
       throw InputError("{} has a network called {} that differs from another site's of that name",
-                       Kit::name_of(static_cast<int>(site)), networks[site]->name());
+                       data_summary.clients[site].name, networks[site]->name());
     }
     network_of.push_back(found - distinct.begin());
     if (found == distinct.end()) distinct.push_back(network);
@@ -284,6 +339,7 @@ ControlMessage Agreement::memo() const {
              {"network_of", network_of},
              {"public_sha256", public_sha256}};
   facts.update(layout.json());
+  if (!late.empty()) facts["late"] = late;
   if (staged_rounds) facts["staged_rounds"] = *staged_rounds;
   return {.facts = std::move(facts), .arrays = survey};
 }
@@ -295,6 +351,7 @@ Agreement Agreement::for_sites() const {
     if (site.validation_samples > 0) any.validation_samples = 1;
   }
   Agreement told = *this;
+  told.late.clear();
   std::ranges::fill(told.data_summary.clients, any);
   return told;
 }

@@ -1,5 +1,7 @@
 #include "sites/folder.h"
 
+#include "federation/run_folder.h"
+
 namespace medley::sites {
 namespace {
 
@@ -41,6 +43,18 @@ std::pair<std::string, std::string> claim(const fs::path& path, OutputFile& lock
 }
 
 }  // namespace
+
+// The ledger begins before there is a plan to make a run folder of. Until then, the folder is a start that is not over.
+fs::path server_papers_in(const fs::path& run) {
+  if (!fs::exists(server_papers(run))) {
+    RunFolder::require_free(run);
+    std::error_code error;
+    fs::create_directories(run, error);
+    if (error) throw InputError("cannot create {}: {}. Choose a folder with --out", run.string(), error.message());
+    const OutputFile lock(run / ".lock", OutputFile::Mode::kAppend);
+  }
+  return server_papers(run);
+}
 
 PartyFolder::PartyFolder(const fs::path& path, const Kit& kit, Console& console)
     : path_(made(path)),

@@ -27,5 +27,7 @@ class PartyFolder {
 
 /// Where a server's run folder keeps that.
 inline fs::path server_papers(const fs::path& run) { return run / "sites"; }
+/// The same, in a folder that it makes if need be. Throws InputError if that holds something else.
+fs::path server_papers_in(const fs::path& run);
 
 }  // namespace medley::sites

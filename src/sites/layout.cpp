@@ -3,10 +3,41 @@
 #include <map>
 
 #include "core/text.h"
+#include "data/dictionary/departures.h"
 #include "formats/tables/cells.h"
 #include "medley/errors.h"
 
 namespace medley::sites {
+
+namespace {
+
+constexpr std::string_view kOfNumbers = "the numbers \"";
+constexpr std::string_view kOfCategories = "the categories \"";
+
+}  // namespace
+
+Layout Layout::of(const Reading& reading) {
+  Layout layout{.pixel_range = reading.pixel_range};
+  for (const std::string& name : reading.numeric.value_or(Names()))
+    layout.columns.push_back(fmt::format("{}{}\"", kOfNumbers, name));
+  for (const std::string& name : reading.categorical.value_or(Names()))
+    layout.columns.push_back(fmt::format("{}{}\"", kOfCategories, name));
+  return layout;
+}
+
+void Layout::apply_to(Reading& reading) const {
+  if (pixel_range) reading.pixel_range = pixel_range;
+  if (columns.empty()) return;
+  const auto names_after = [&](std::string_view start) {
+    Names names;
+    for (const std::string& column : columns) {
+      if (column.starts_with(start)) names.push_back(column.substr(start.size(), column.size() - start.size() - 1));
+    }
+    return names;
+  };
+  reading.numeric = names_after(kOfNumbers);
+  reading.categorical = names_after(kOfCategories);
+}
 
 Layout Layout::from(const Json& facts) {
   Layout layout{.columns = facts.at("columns")};
@@ -35,9 +66,9 @@ std::vector<size_t> Layout::places_of(const Layout& others) const {
   if (own.empty() && lacking.empty()) return places;
   Names further;
   for (const auto& [key, place] : own) further.push_back(columns[place]);
-  throw InputError(
-      "it has {} where the federation has {}. Name the columns alike at every site, in data.numeric and "
-      "data.categorical",
+  throw DataDisagrees(
+      "it has {} where the federation has {}. Give the study a dictionary, or name the columns alike at every "
+      "site, in data.numeric and data.categorical",
       further.empty() ? "no more columns" : first_few(further),
       lacking.empty() ? "no more columns" : first_few(lacking));
 }

@@ -97,8 +97,10 @@ Tensor total_of(const std::vector<Term>& terms) {
 }
 
 Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
-                      const std::function<std::vector<Term>(const Batch&)>& step) {
-  Stream augmentation = stream.fork("augment");
+                      const std::function<std::vector<Term>(const Batch&)>& step, TrainingPosition* position) {
+  TrainingPosition start;
+  TrainingPosition& at = position != nullptr ? *position : start;
+  Stream& augmentation = at.augmentation ? *at.augmentation : at.augmentation.emplace(stream.fork("augment"));
   std::vector<int64_t> order(data.size());
   std::iota(order.begin(), order.end(), 0);
 
@@ -107,6 +109,8 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
   LossSums sums;
   for (int64_t epoch = 0; epoch < settings.epochs && sums.finite(); ++epoch) {
     if (settings.shuffle) stream.shuffle(order);
+    if (epoch < at.epochs) continue;
+    ++at.epochs;
     std::span<const int64_t> rest = order;
     for (const int64_t size : batch_sizes(data.size(), settings.batch, settings.drop_last)) {
       check_stop();
@@ -122,18 +126,24 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
   return sums.means();
 }
 
-Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra) {
-  Trainer trainer(model, settings, stream);
+Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra,
+             TrainingPosition* position) {
+  const TrainingPosition from = position != nullptr ? *position : TrainingPosition();
+  Trainer trainer(model, settings, stream, {}, from.optimizer,
+                  from.epochs * std::ssize(batch_sizes(data.size(), settings.batch, settings.drop_last)));
   const bool plain = !extra && data.task() == TaskKind::kClassification && settings.objective == Objective::kPlain &&
                      !settings.balance_classes;
-  return for_each_batch(data, settings, stream, [&](const Batch& batch) -> std::vector<Term> {
+  const auto step = [&](const Batch& batch) -> std::vector<Term> {
     const Output output = trainer.forward(batch.inputs);
     if (plain && output.logits.requires_grad() && output.logits.is_leaf())
       return {{kCrossEntropy, step_without_autograd(trainer, output.logits, batch.labels)}};
     std::vector<Term> terms = terms_of(batch, output, settings, extra);
     if (const Tensor loss = total_of(terms); may_step_on(loss)) trainer.descend(loss);
     return terms;
-  });
+  };
+  Losses losses = for_each_batch(data, settings, stream, step, position);
+  if (position != nullptr) position->optimizer = trainer.memory();
+  return losses;
 }
 
 }  // namespace medley

@@ -16,13 +16,20 @@ std::optional<std::string> why_untrainable(const Graph& graph, int64_t samples);
 /// The weighted sum of one or more terms.
 Tensor total_of(const std::vector<Term>& terms);
 
+/// How far a training has come. With it, one that is stopped after an epoch goes on to the same bits.
+struct TrainingPosition {
+  int64_t epochs = 0;
+  std::optional<Stream> augmentation;
+  Tensors optimizer;
+};
+
 /// The one loop over epochs and batches. `step` trains on a batch from read_views(), and returns its terms. The loop
 /// stops early if one is no longer finite, which the result then shows. On a GPU it does not look until the end.
 Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
-                      const std::function<std::vector<Term>(const Batch&)>& step);
+                      const std::function<std::vector<Term>(const Batch&)>& step, TrainingPosition* position = nullptr);
 
-/// That loop for one model, with the objective plus `extra`.
-Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream,
-             const ExtraTerms& extra = {});
+/// That loop for one model, with the objective plus `extra`. Either begins at `position`, if given, and moves it on.
+Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra = {},
+             TrainingPosition* position = nullptr);
 
 }  // namespace medley

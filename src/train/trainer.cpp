@@ -4,10 +4,12 @@
 
 namespace medley {
 
-Trainer::Trainer(const Model& model, const TrainSettings& settings, const Stream& stream, std::optional<double> clip)
-    : model_(model), optimizer_(model, settings, memory_), clip_(clip) {
+Trainer::Trainer(const Model& model, const TrainSettings& settings, const Stream& stream, std::optional<double> clip,
+                 Tensors memory, int64_t steps)
+    : model_(model), memory_(std::move(memory)), optimizer_(model, settings, memory_), clip_(clip) {
   Phase phase = optimizer_.phase(stream);
   phase.unwatched = !settings.watched;
+  phase.earlier_forwards = steps;
   if (clip) phase.fused_rate.reset();
   pass_ = timed_begin(model, phase);
 }

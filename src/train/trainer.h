@@ -11,7 +11,9 @@ namespace medley {
 class Trainer {
  public:
   /// Dropout draws from a fork of `stream`. With `clip`, the norm of the whole gradient is held to that.
-  Trainer(const Model& model, const TrainSettings& settings, const Stream& stream, std::optional<double> clip = {});
+  /// To go on from an earlier one, give its memory() and the number of its steps.
+  Trainer(const Model& model, const TrainSettings& settings, const Stream& stream, std::optional<double> clip = {},
+          Tensors memory = {}, int64_t steps = 0);
   /// The same in a phase of the caller's, or with none for a network that autograd runs through Model::apply.
   Trainer(const Model& model, const TrainSettings& settings, const std::optional<Phase>& phase,
           std::optional<double> clip);
@@ -24,6 +26,8 @@ class Trainer {
   void descend(const Tensor& loss, const std::function<std::vector<Tensor>()>& more = {});
   /// The second half of that, once loss.backward() has run, as it does once for several networks under one loss.
   void descend();
+  /// That of the optimiser.
+  const Tensors& memory() const { return memory_; }
 
  private:
   void step(const std::vector<Tensor>& gradients);

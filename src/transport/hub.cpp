@@ -1,10 +1,12 @@
 #include "transport/hub.h"
 
+#include <cmath>
 #include <condition_variable>
 #include <set>
 #include <thread>
 
 #include "core/threads/run_context.h"
+#include "transport/presence.h"
 
 namespace medley {
 namespace {
@@ -39,6 +41,7 @@ class Hub::Switchboard {
         report_(std::move(report)),
         lines_(kit.sites),
         standings_(kit.sites),
+        presence_(kit.sites),
         allowances_(kit.sites + 1) {
     const Credentials credentials = kit.credentials();
     trust_ = credentials.trust;
@@ -100,14 +103,20 @@ class Hub::Switchboard {
     return session;
   }
 
+  std::string study_in_words() const { return kit_.study.empty() ? "the first study" : "the study " + kit_.study; }
+
   // From the certificate alone.
   bool identify(Session& session) {
     try {
       const pki::Identity identity = pki::verify(session.caller.certificates, trust_, "", "its certificate");
       const std::optional<int> party = kit_.party_certified_as(identity.name);
+      if (!party && identity.name.ends_with('.' + kit_.federation)) {
+        close(session, {.text = fmt::format("it is running {}, in which this site has no part", study_in_words())});
+        return false;
+      }
       if (!party) throw InputError("its certificate has the name \"{}\", which is no party's here", identity.name);
       session.party = *party;
-      session.name = Kit::name_of(*party);
+      session.name = Kit::name_of(*party, kit_.names);
       return true;
     } catch (const Error& error) {
       refuse(session, error.what());
@@ -125,7 +134,7 @@ class Hub::Switchboard {
   void refuse(Session& session, const std::string& why) {
     report_({true, "refused", session.name,
              fmt::format("refused {} at {}: {}", session.name, session.caller.address, why)});
-    detach(session);
+    if (detach(session)) presence_.left(session.party, "the server refused it: " + why);
     close(session, {.kind = Ending::Kind::kRefused, .text = why});
   }
 
@@ -140,6 +149,7 @@ class Hub::Switchboard {
   void close(Session& session, const Ending& ending) {
     if (std::exchange(session.closed, true)) return;
     if (detach(session) && !farewell_) {
+      presence_.lost(session.party, ending.text);
       report_({true, "lost", session.name, fmt::format("lost {}: {}", session.name, ending.text)});
     }
     session.pipe->close(ending);
@@ -169,7 +179,10 @@ class Hub::Switchboard {
       if (session.joined && frame.envelope.kind == Kind::kReply) return receive_reply(session, frame, lock);
       if (!frame.is_whole()) throw BadFrame("a frame came in parts that must come whole");
       if (!within_rate(session) || (session.joined && frame.envelope.kind == Kind::kHeartbeat)) return;
-      if (!session.joined && frame.envelope.kind == Kind::kStatus) return send_status(session);
+      if (!session.joined && frame.envelope.kind == Kind::kStatus) {
+        if (!frame.chunk.empty()) hear_of_leaving(session, parse_peer_json(frame.chunk, kLeastChunkBytes));
+        return send_status(session);
+      }
       if (session.joined || frame.envelope.kind != Kind::kHello) throw BadFrame("a frame came out of turn");
       greet(session, parse_peer_json(frame.chunk, kLeastChunkBytes));
     } catch (const BadFrame& error) {
@@ -184,8 +197,39 @@ class Hub::Switchboard {
     }
   }
 
+  void hear_of_leaving(const Session& session, const Json& notice) {
+    constexpr std::array kReasons{"its data disagrees with the study",
+                                  "its settings, its policy or its files keep it from joining",
+                                  "its operator stopped it", "it failed; its own log says why"};
+    const auto reason = notice.at("leaving").get<size_t>();
+    if (session.party == Kit::kServerParty || reason >= kReasons.size() || notice.at("study") != kit_.study) return;
+    const Session* joined = lines_[session.party].session;
+    if (joined != nullptr && notice.at("instance") != joined->instance) return;
+    if (standings_[session.party].turned_away) return;  // The server has said why.
+    standings_[session.party].turned_away = static_cast<Leaving>(reason) == Leaving::kDataDisagrees;
+    presence_.left(session.party, kReasons[reason]);
+    report_({true, "left", session.name, fmt::format("{} has left: {}", session.name, kReasons[reason])});
+    changed_.notify_all();
+  }
+
+  std::optional<std::string> why_unfit(const Json& hello) const {
+    if (hello.value("study_sha256", "") != kit_.study_sha256)
+      return fmt::format("the server has other files for {} than the site has approved", study_in_words());
+    const int64_t rules = hello.value("rules", 1);
+    if (rules == limits_.rules) return std::nullopt;
+    return fmt::format(
+        "the site works under data.rules = {}, and the server under {}. Upgrade medley, and the kit, at the {}", rules,
+        limits_.rules, rules < limits_.rules ? "site" : "server");
+  }
+
   void greet(Session& session, const Json& hello) {
     if (session.party == Kit::kServerParty) return refuse(session, "the server's certificate cannot join as a site");
+    // The site's own study may be the next.
+    if (hello.value("study", "") != kit_.study) return close(session, {.text = "it is running " + study_in_words()});
+    if (const auto why = why_unfit(hello)) {
+      presence_.left(session.party, *why);
+      return refuse(session, *why);
+    }
     session.instance = hello.at("instance");
     const uint64_t position = hello.at("epoch") == epoch_ ? hello.at("position").get<uint64_t>() : 0;
     Line& line = lines_[session.party];
@@ -199,6 +243,8 @@ class Hub::Switchboard {
     }
     line.session = &session;
     session.joined = standings_[session.party].connected = true;
+    standings_[session.party].turned_away = false;
+    presence_.came(session.party);
     const bool in_step = line.start <= position && position <= line.last();
     session.pipe->send(cut_json(Kind::kWelcome, {{"epoch", epoch_},
                                                  {"chunk_bytes", limits_.chunk_bytes},
@@ -237,6 +283,7 @@ class Hub::Switchboard {
     Line& line = lines_[site];
     line.answered = line.last();
     line.answer = std::move(answer);
+    presence_.answered(site);
     standings_[site].awaited = false;
     changed_.notify_all();
   }
@@ -271,10 +318,20 @@ class Hub::Switchboard {
   void send_status(Session& session) {
     Json status = status_;
     status["federation"] = kit_.federation;
+    if (!kit_.study.empty()) status.update({{"study", kit_.study}, {"study_sha256", kit_.study_sha256}});
     Json& sites = status["sites"] = Json::array();
+    const std::vector<bool> late = presence_.late();
     for (int site = 0; site < kit_.sites; ++site) {
       const char* connected = is_awaited(site) ? "working" : "ready";
-      sites.push_back({{"name", Kit::name_of(site)}, {"state", standings_[site].connected ? connected : "absent"}});
+      Json entry{{"name", Kit::name_of(site, kit_.names)},
+                 {"state", standings_[site].connected ? connected : "absent"},
+                 {"late", is_awaited(site) && late[site] && !standings_[site].turned_away}};
+      if (is_awaited(site)) {
+        entry["step"] = lines_[site].requests.back().label;
+        entry["seconds"] = std::round(presence_.seconds_awaited(site));
+      }
+      if (!standings_[site].connected) entry["why"] = presence_.why_absent(site);
+      sites.push_back(std::move(entry));
     }
     session.pipe->send(cut_json(Kind::kStatus, status));
     close(session, {.text = "that was the status"});
@@ -324,6 +381,7 @@ class Hub::Switchboard {
   std::set<Session*> sessions_;
   std::vector<Line> lines_;
   std::vector<Standing> standings_;
+  Presence presence_;
   std::vector<Allowance> allowances_;  // the server's, and then the sites'
   Json status_ = Json::object();
   std::optional<Ending> farewell_;
@@ -364,10 +422,11 @@ void Hub::mark(int site, std::vector<Parcel> prelude) {
 
 void Hub::post(int site, Parcel request) {
   if (const auto why = board_->limits_.why_too_large(request.bytes->size())) {
-    throw RunError("{} cannot be sent to {}: {}", request.label, Kit::name_of(site), *why);
+    throw RunError("{} cannot be sent to {}: {}", request.label, Kit::name_of(site, board_->kit_.names), *why);
   }
   const std::scoped_lock lock(board_->mutex_);
   Switchboard::Line& line = board_->lines_[site];
+  board_->presence_.asked(site, request.label);
   line.requests.push_back(std::move(request));
   line.answer.reset();
   board_->standings_[site].awaited = true;
@@ -393,6 +452,13 @@ std::optional<Hub::Answer> Hub::take(int site) {
 void Hub::dismiss(int site, const std::string& why) {
   const std::scoped_lock lock(board_->mutex_);
   if (Switchboard::Session* session = board_->lines_[site].session) board_->refuse(*session, why);
+  board_->presence_.left(site, "the server turned it away: " + why);
+  board_->standings_[site].turned_away = true;
+}
+
+std::string Hub::why_absent(int site) const {
+  const std::scoped_lock lock(board_->mutex_);
+  return board_->presence_.why_absent(site);
 }
 
 void Hub::stop(const std::string& why) { board_->end_all({.kind = Ending::Kind::kStopped, .text = why}); }

@@ -17,7 +17,8 @@ class Hub {
  public:
   struct Standing {
     bool connected = false;
-    bool awaited = false;  ///< Its last request has no answer yet.
+    bool awaited = false;      ///< Its last request has no answer yet.
+    bool turned_away = false;  ///< Its data disagrees with the study, and it has not come again.
   };
 
   struct Answer {
@@ -44,8 +45,10 @@ class Hub {
   /// The answer to a site's last request, if it has come.
   std::optional<Answer> take(int site);
 
-  /// Sends a site away for good, with the reason. It is free to come again.
+  /// Turns a site away, with the reason. It is free to come again.
   void dismiss(int site, const std::string& why);
+  /// Why a site is not connected, in words.
+  std::string why_absent(int site) const;
   /// Tells the sites that the federation has failed, so that they do not wait for the server to come back.
   void stop(const std::string& why);
   /// Sets what the status command shows, beside who is connected.

@@ -22,10 +22,14 @@ struct LinkLimits {
   double heartbeat_seconds = 30;  ///< A peer that is silent for so long is taken to be gone.
   int connections = 1024;
   double requests_per_second = 50;  ///< From one party, of all that the server did not ask for.
+  int64_t rules = 1;  ///< The version of what the parties send, which both sides must have. See `data.rules`.
 
   /// Why a message of this size cannot pass, naming the setting; or nothing if it can.
   std::optional<std::string> why_too_large(uint64_t bytes) const;
 };
+
+/// Why a site has ended early. It tells the server no more than this, since its own error may quote its data.
+enum class Leaving : uint8_t { kDataDisagrees, kCannotJoin, kStopped, kFailed };
 
 /// Something that an operator should know.
 struct Event {

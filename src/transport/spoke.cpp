@@ -53,6 +53,20 @@ class StatusReader : public Reader {
   Assembler assembler_;
 };
 
+Json status_in_answer_to(std::vector<Piece> question, const Kit& kit, const Route& route, double seconds) {
+  StatusReader reader;
+  const std::unique_ptr<Pipe> pipe = dial(kit.credentials(), route, reader);
+  pipe->send(std::move(question));
+  const LinkClock::time_point deadline = after(seconds);
+  std::unique_lock lock(reader.mutex);
+  while (!reader.status && !reader.ending && LinkClock::now() < deadline) {
+    check_stop();
+    reader.changed.wait_for(lock, kLinkTick);
+  }
+  if (reader.status) return *reader.status;
+  throw_for(reader.ending.value_or(Ending{.text = fmt::format("no answer came in {} s", seconds)}), kit, route);
+}
+
 }  // namespace
 
 Spoke::Spoke(Kit kit, Settings settings, Ledger& ledger, Report report)
@@ -116,7 +130,12 @@ Ending Spoke::converse(const std::stop_token& stop) {
   const std::unique_ptr<Pipe> pipe = dial(kit_.credentials(), settings_.route, *this);
   std::unique_lock lock(mutex_);
   pipe_ = pipe.get();
-  pipe->send(cut_json(Kind::kHello, {{"instance", settings_.instance}, {"epoch", epoch_}, {"position", position_}}));
+  pipe->send(cut_json(Kind::kHello, {{"instance", settings_.instance},
+                                     {"epoch", epoch_},
+                                     {"position", position_},
+                                     {"study", kit_.study},
+                                     {"study_sha256", kit_.study_sha256},
+                                     {"rules", settings_.limits.rules}}));
   while (!ending_) {
     changed_.wait_for(lock, stop, kLinkTick, [&] { return ending_.has_value(); });
     const double seconds = settings_.limits.heartbeat_seconds;
@@ -191,7 +210,7 @@ void Spoke::take_in(const Frame& frame) {
   ledger_.record(Ledger::Way::kReceived, "server", parcel);
   position_ = frame.envelope.number;
   inbox_bytes_ += std::ssize(*parcel.bytes);
-  inbox_.push_back({std::move(parcel), frame.envelope.kind == Kind::kRequest, position_, rewinds_});
+  inbox_.push_back({std::move(parcel), frame.envelope.kind == Kind::kRequest, position_, rewinds_, epoch_});
   changed_.notify_all();
 }
 
@@ -234,17 +253,18 @@ void Spoke::leave() {
 }
 
 Json ask_status(const Kit& kit, const Route& route, double seconds) {
-  StatusReader reader;
-  const std::unique_ptr<Pipe> pipe = dial(kit.credentials(), route, reader);
-  pipe->send(cut({.kind = Kind::kStatus}));
-  const LinkClock::time_point deadline = after(seconds);
-  std::unique_lock lock(reader.mutex);
-  while (!reader.status && !reader.ending && LinkClock::now() < deadline) {
-    check_stop();
-    reader.changed.wait_for(lock, kLinkTick);
-  }
-  if (reader.status) return *reader.status;
-  throw_for(reader.ending.value_or(Ending{.text = fmt::format("no answer came in {} s", seconds)}), kit, route);
+  return status_in_answer_to(cut({.kind = Kind::kStatus}), kit, route, seconds);
+}
+
+bool tell_of_leaving(const Kit& kit, const Route& route, const std::string& instance, Leaving reason) try {
+  constexpr double kSeconds = 5;
+  RunContext undisturbed;  // The site's own run may have been stopped.
+  const RunScope scope(undisturbed);
+  const Json notice{{"leaving", static_cast<int>(reason)}, {"study", kit.study}, {"instance", instance}};
+  status_in_answer_to(cut_json(Kind::kStatus, notice), kit, route, kSeconds);
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
 }  // namespace medley

@@ -28,6 +28,7 @@ class Spoke : Reader {
     bool wants_reply = false;
     uint64_t number = 0;
     uint64_t rewinds = 0;  ///< How many came before it.
+    std::string epoch;     ///< Names the server's process, within which numbers are not given twice.
   };
 
   /// Throws InputError if the kit's certificates are not good.
@@ -87,5 +88,7 @@ class Unreachable : public RunError {
 
 /// Asks a server how it stands, without joining. Throws as Spoke::next() does.
 Json ask_status(const Kit& kit, const Route& route, double seconds);
+/// Tells a server why this site is leaving, if it can be reached at once. Returns whether it was.
+bool tell_of_leaving(const Kit& kit, const Route& route, const std::string& instance, Leaving reason);
 
 }  // namespace medley

@@ -131,13 +131,13 @@ TEST_F(Folders, TheCacheIsKeptUntilAFileChanges) {
 TEST_F(Folders, NewImagesAreBroughtToTheModelsSize) {
   const test::Inputs trained(write({{"a/1.jpg", flat(1)}, {"b/2.jpg", flat(2)}}), {"data.mean=0", "data.std=2"});
   const Json stored = preprocessing_of(trained.corpus, 0);
-  const NewData one = read_new_data(stored, scratch.write("one.jpg", flat(255, 20, 30, 3)));
+  const NewData one = read_new_data(stored, {scratch.write("one.jpg", flat(255, 20, 30, 3))});
   EXPECT_THAT(test::inputs_of(one.data), testing::AllOf(testing::SizeIs(64), Each(0.5F)));
-  const NewData some = read_new_data(stored, write({{"b/1.jpg", flat(1)}, {"loose.jpg", flat(1)}}));
+  const NewData some = read_new_data(stored, {write({{"b/1.jpg", flat(1)}, {"loose.jpg", flat(1)}})});
   EXPECT_THAT(some.truth, ElementsAre(1, -1));
   EXPECT_THAT(some.rows, ElementsAre(mentions("b/1.jpg"), mentions("loose.jpg")));
   const fs::path array = scratch.write("x.npy", npy("|u1", {1, 4, 4}, std::vector<uint8_t>(16, 255)));
-  EXPECT_EQ(test::inputs_of(read_new_data(stored, array).data), test::inputs_of(one.data));
+  EXPECT_EQ(test::inputs_of(read_new_data(stored, {array}).data), test::inputs_of(one.data));
 }
 
 TEST_F(Folders, AnArraysShapeDecidesItsKind) {

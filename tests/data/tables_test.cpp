@@ -234,24 +234,24 @@ TEST_F(Tables, NewRowsAreReadAsTheTrainingRowsWere) {
   const Inputs trained = read(kClean);
   const Json stored = Json::parse(json_text(preprocessing_of(trained.corpus, 0)));
   const std::vector<float> all = inputs_of(trained.corpus.data);
-  const NewData same = read_new_data(stored, scratch / "t.csv");
+  const NewData same = read_new_data(stored, {scratch / "t.csv"});
   EXPECT_EQ(inputs_of(same.data), all);
   EXPECT_THAT(same.truth, ElementsAre(1, 0, 1, 0));
 
-  const NewData one = read_new_data(stored, scratch.write("new.csv", "Ward;note;dose;age\nnorth;hi;-0,25;47\n"));
+  const NewData one = read_new_data(stored, {scratch.write("new.csv", "Ward;note;dose;age\nnorth;hi;-0,25;47\n")});
   EXPECT_EQ(inputs_of(one.data), std::vector(all.begin() + 5, all.begin() + 10));
   EXPECT_THAT(one.truth, ElementsAre(-1));
   EXPECT_THAT(one.rows, ElementsAre(mentions("new.csv:2")));
-  EXPECT_THAT([&] { read_new_data(stored, scratch.write("few.csv", "age,ward\n1,a\n")); }, refuses("\"dose\""));
+  EXPECT_THAT([&] { read_new_data(stored, {scratch.write("few.csv", "age,ward\n1,a\n")}); }, refuses("\"dose\""));
 
   const Json bare = preprocessing_of(read(kClean.substr(kClean.find('\n') + 1)).corpus, 0);
-  EXPECT_EQ(inputs_of(read_new_data(bare, scratch.write("bare.csv", "47,-0.25,north\n")).data), inputs_of(one.data));
+  EXPECT_EQ(inputs_of(read_new_data(bare, {scratch.write("bare.csv", "47,-0.25,north\n")}).data), inputs_of(one.data));
 
   Json damaged = stored;
   damaged["fit"]["gaps"] = {7};
-  EXPECT_THAT([&] { read_new_data(damaged, scratch / "new.csv"); }, refuses("damaged"));
+  EXPECT_THAT([&] { read_new_data(damaged, {scratch / "new.csv"}); }, refuses("damaged"));
   damaged["format"] = 3;
-  EXPECT_THROW(read_new_data(damaged, scratch / "new.csv"), NewerFormat);
+  EXPECT_THROW(read_new_data(damaged, {scratch / "new.csv"}), NewerFormat);
 }
 
 RC_GTEST_PROP(Cells, ANumberReadsBackUnderEitherMark, (int32_t whole, uint8_t cents)) {

@@ -5,7 +5,7 @@
 #include "data/sources/source.h"
 #include "federation/extension.h"
 #include "federation/trained.h"
-#include "sites/attendance.h"
+#include "sites/server/attendance.h"
 #include "support/deployment.h"
 
 namespace medley {

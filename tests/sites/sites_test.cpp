@@ -1,9 +1,9 @@
 // A server and its sites as processes. Their traffic stays on the loopback address, or in namespaces made here.
 #include <future>
 
-#include "sites/attendance.h"
-#include "sites/server.h"
-#include "sites/site.h"
+#include "sites/server/attendance.h"
+#include "sites/server/server.h"
+#include "sites/site/site.h"
 #include "support/deployment.h"
 #include "support/summing.h"
 

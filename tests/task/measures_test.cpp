@@ -103,7 +103,7 @@ TEST_F(Measured, ARunStopsAPatienceAfterItsBestRoundAndStaysStopped) {
 
   const Finished at_best = federation.run(kPatient + Names{fmt::format("rounds={}", round)});
   const Experiment experiment = federation.prepare(kPatient);
-  const Trained kept = trained_predictors(experiment, RunFolder::open(stopped.folder), 0, Moment::kBest);
+  const Trained kept = trained_predictors(experiment, RunFolder::open(stopped.folder), 0, {.best = true});
   const Trained then = trained_predictors(experiment, RunFolder::open(at_best.folder), 0);
   EXPECT_EQ(kept.round, round);
   EXPECT_TRUE(kept.member.model.tensors()[0].equal(then.member.model.tensors()[0]));

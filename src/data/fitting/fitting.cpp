@@ -34,16 +34,6 @@ Layout layout_of(const Corpus& corpus) {
   return {.numbers = data.sample_shape()[0] - categories, .categories = categories, .modality = data.modality};
 }
 
-Arrays zeros_for(const Schema& schema) {
-  Arrays arrays;
-  for (const Field& field : schema) {
-    Shape shape;
-    for (const Extent& side : field.shape) shape.push_back(side.size);
-    std::ranges::fill((arrays[field.name] = Array(field.dtype, shape)).bytes(), std::byte{0});
-  }
-  return arrays;
-}
-
 void add_words(const Dataset& data, const Rows& rows, std::span<int64_t> counts) {
   const int64_t length = data.sample_shape()[0];
   for (const int64_t row : rows) {
@@ -212,11 +202,11 @@ Corpus fitted(Corpus corpus, const Split& split, const Arrays& total, const Conf
   if (layout.categories > 0)
     tell_of_merged_categories(corpus, shared, config[options::kMostCategories], preparation.notes);
   preparation.fits.assign(own_scale ? split.shares.size() : 1, shared);
-  const std::vector<int> holders = own_scale ? holders_of(split, raw.size(), config) : std::vector<int>(raw.size());
+  const std::vector<int> holders = own_scale ? holders_of(split, raw.size(), config) : std::vector<int>();
   for (size_t client = 0; client < split.shares.size() && own_scale; ++client)
     scale_by_rows(raw, split.shares[client].train, preparation.reading, preparation.fits[client]);
   corpus.data = std::make_shared<Dataset>(
-      encoded(raw, [&](int64_t row) -> const InputFit& { return preparation.fits[holders[row]]; }));
+      encoded(raw, [&](int64_t row) -> const InputFit& { return preparation.fits[own_scale ? holders[row] : 0]; }));
   if (corpus.public_data)
     corpus.public_data = std::make_shared<Dataset>(encoded_public(*corpus.public_data, shared, own_scale, config));
   corpus.preparation = std::make_shared<Preparation>(std::move(preparation));

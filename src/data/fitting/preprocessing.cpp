@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "data/dictionary/dictionary.h"
 #include "data/fitting/encoding.h"
 #include "data/reading_options.h"
 #include "data/sources/load.h"
@@ -39,6 +40,8 @@ Json json_of(const Reading& reading) {
   for (const auto& [key, value] : further.items()) {
     if (value != Json("") && !value.empty()) json[key] = value;
   }
+  if (reading.dictionary) json["dictionary"] = reading.dictionary->text();
+  if (reading.mapping) json["mapping"] = reading.mapping->toml;
   if (reading.pixel_range) json["pixel_range"] = {reading.pixel_range->low, reading.pixel_range->high};
   if (!reading.numeric) return json;
   json["table"] = {{"header", reading.header.value_or(true)},
@@ -74,6 +77,12 @@ void read_reading(const Json& json, Reading& reading) {
   reading.date_format = json.value("date_format", "");
   reading.where = json.value("where", Names());
   reading.subgroups = json.value("subgroups", Names());
+  if (json.contains("dictionary"))
+    reading.dictionary = std::make_shared<Dictionary>(
+        Dictionary::parse(json["dictionary"].get<std::string>(), "the model's dictionary"));
+  if (json.contains("mapping"))
+    reading.mapping = std::make_shared<ColumnMapping>(
+        ColumnMapping::parse(json["mapping"].get<std::string>(), "the model's mapping"));
   if (json.contains("pixel_range")) reading.pixel_range = {json["pixel_range"].at(0), json["pixel_range"].at(1)};
   if (!json.contains("table")) return;
   const Json& table = json.at("table");
@@ -235,11 +244,19 @@ Json preprocessing_of(const Corpus& corpus, int client) {
   return json;
 }
 
-NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays,
-                      const std::optional<Names>& where) {
+StoredTarget target_of(const Json& preprocessing) {
+  const Stored stored = stored_in(preprocessing);
+  return {stored.target_scale, stored.reading.subgroups};
+}
+
+NewData read_new_data(const Json& preprocessing, const DataToScore& given) {
+  const auto& [path, arrays, where, mapping, at_site] = given;
   Stored stored = stored_in(preprocessing);
+  if (!mapping.empty()) stored.reading.mapping = std::make_shared<ColumnMapping>(ColumnMapping::read(mapping));
+  if (at_site && mapping.empty()) stored.reading.mapping = nullptr;
+  stored.reading.at_site = at_site;
   if (where) stored.reading.where = *where;
-  stored.reading.where_is_binding = where.has_value();
+  stored.reading.where_is_binding = where.has_value() || at_site;
   const Corpus corpus = arrays.empty() ? load_data(path, stored.reading) : load_data(arrays, stored.reading);
   if (where && !corpus.preparation->reading.numeric && corpus.preparation->reading.images.empty())
     throw InputError("{} is no table, so --where has no columns to go by", path.string());

@@ -26,10 +26,23 @@ struct NewData {
   Names subgroups;
 };
 
-/// Reads a file or a folder, or `arrays` if there are any, labelled or not, under a stored preprocessing. Throws
-/// InputError if either is at fault. `where` replaces the stored `data.where`.
-NewData read_new_data(const Json& preprocessing, const std::filesystem::path& path, const Arrays& arrays = {},
-                      const std::optional<Names>& where = {});
+struct DataToScore {
+  fs::path path;               ///< A file or a folder, labelled or not.
+  Arrays arrays;               ///< In its place, if there are any.
+  std::optional<Names> where;  ///< In place of the stored `data.where`.
+  fs::path mapping;            ///< In place of the stored `data.mapping`.
+  bool at_site = false;        ///< The data is a real site's own, so the dictionary and `data.where` bind.
+};
+
+/// Reads data under a stored preprocessing. Throws InputError if either is at fault.
+NewData read_new_data(const Json& preprocessing, const DataToScore& given);
+
+struct StoredTarget {
+  TargetScale scale;
+  Names subgroups;
+};
+
+StoredTarget target_of(const Json& preprocessing);
 
 /// Throws InputError if it names none that there is.
 TaskKind task_of(const Json& preprocessing);

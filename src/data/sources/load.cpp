@@ -48,6 +48,8 @@ void refuse_keys(const fs::path& path, const Reading& reading, Format format) {
     refuse(!reading.sheet.empty(), kSheet);
     refuse(!reading.where.empty(), kWhere);
     refuse(!reading.optional.empty(), kOptional);
+    refuse(reading.mapping != nullptr, kColumnMapping);
+    refuse(reading.at_site && reading.dictionary, kDictionary);
     refuse(!reading.dates.empty(), kDates);
     refuse(!reading.subgroups.empty(), kSubgroups);
     refuse(!reading.reference.empty(), kReference);

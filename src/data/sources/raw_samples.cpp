@@ -94,6 +94,11 @@ void arrange_rows(RawSamples& records) {
   std::iota(rows.begin(), rows.end(), 0);
   const auto dropped = static_cast<int64_t>(std::erase_if(rows, [&](int64_t row) { return lacks(tags[row]); }));
   if (dropped > 0) {
+    Removal& removal = records.preparation.removals.emplace_back();
+    const Spellings spellings(records.preparation.reading);
+    for (const Tags& row : tags) {
+      if (lacks(row)) ++removal.by_client[spellings.label_key(row.client)];
+    }
     const std::string first = std::ranges::find_if(tags, lacks)->place.name();
     if (rows.empty()) throw InputError("{} has no {}, nor has any other row", first, what);
     records.warn(fmt::format("{} row{} without a {} {} not used, the first at {}{}", with_commas(dropped),

@@ -69,6 +69,8 @@ Corpus read_public(Config& config, Reading reading, const SampleType& type) {
   using namespace options;
   reading.purpose = Purpose::kUnlabelled;
   reading.images.clear();
+  reading.mapping = nullptr;
+  reading.at_site = false;
   reading.kind = type.modality == Modality::kImage ? std::nullopt : std::optional(type.modality);
   Corpus others = load_data(locate(config, kPublicPath), reading);
   config.set_default(kPublicMean, config[kMean]);
@@ -79,7 +81,7 @@ Corpus read_public(Config& config, Reading reading, const SampleType& type) {
 
 }  // namespace
 
-Corpus load_configured_data(Config& config, const Arrays& arrays) {
+Corpus load_configured_data(Config& config, const Arrays& arrays, DataUse use) {
   using namespace options;
   const bool in_memory = config[kDataPath] == kInMemory;
   if (in_memory == arrays.empty()) {
@@ -87,8 +89,10 @@ Corpus load_configured_data(Config& config, const Arrays& arrays) {
                   in_memory ? "the run began with arrays in memory, so only a program that has them can go on with it"
                             : "it names files, so no arrays can stand in for them");
   }
-  Corpus corpus = in_memory ? load_data(arrays, Reading::from(config))
-                            : load_data(locate(config, kDataPath), Reading::from(config));
+  Reading reading = Reading::from(config);
+  reading.drafts_dictionary = use == DataUse::kDrafting;
+  reading.at_site = use == DataUse::kAtSite;
+  Corpus corpus = in_memory ? load_data(arrays, reading) : load_data(locate(config, kDataPath), reading);
   corpus.preparation->reading.pin(config);
   if (corpus.preparation->raw && !config[kSendsSurvey]) do_without_survey(corpus, config);
   const int64_t channels = corpus.data->sample_shape().front();

@@ -180,11 +180,12 @@ Rows with_long_tail(const Dataset& data, const Rows& rows, const Config& config,
   return long_tail(rows_by_class(data, rows), config[options::kImbalance], Stream(seed, kServer, 0, "tail"));
 }
 
-void keep_natural_split(const Corpus& corpus, const Rows& rows, Config& config, int64_t seed, Split& split) {
+void keep_natural_split(const Corpus& corpus, const Rows& rows, Config& config, int64_t seed, int first_client,
+                        Split& split) {
   split.shares = natural_shares(corpus, rows, config);
   for (int client = 0; corpus.uncut && client < std::ssize(split.shares); ++client) {
     Share& share = split.shares[client];
-    share = with_test(*corpus.data, std::move(share.train), config, seed, client);
+    share = with_test(*corpus.data, std::move(share.train), config, seed, first_client + client);
   }
   const Rows kept = with_long_tail(*corpus.data, all_of(split, &Share::train), config, seed);
   for (Share& share : split.shares)
@@ -217,14 +218,14 @@ void warn_of_undealt_classes(const Dataset& data, const Rows& rows, const Split&
                                  fmt::join(left_out, ", ")));
 }
 
-Split split_rows(const Corpus& corpus, Config& config, int64_t seed, int64_t batch,
-                 std::vector<std::string>& warnings) {
+Split split_rows(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings,
+                 int first_client) {
   const Dataset& data = *corpus.data;
   set_defaults(corpus, config);
   Split split;
   const Rows rows = rows_to_deal(data, config, seed, split);
   if (config[options::kScheme] == Scheme::kNatural) {
-    keep_natural_split(corpus, rows, config, seed, split);
+    keep_natural_split(corpus, rows, config, seed, first_client, split);
   } else {
     const Rows thinned = with_long_tail(data, rows, config, seed);
     split_anew(data, thinned, config, seed, batch, split);
@@ -236,14 +237,15 @@ Split split_rows(const Corpus& corpus, Config& config, int64_t seed, int64_t bat
                  split);
   }
   for (int client = 0; client < std::ssize(split.shares); ++client) {
-    add_validation(data, split.shares[client], config, seed, client);
+    add_validation(data, split.shares[client], config, seed, first_client + client);
   }
   return split;
 }
 
-Split split_groups(const Corpus& corpus, Config& config, int64_t seed, std::vector<std::string>& warnings) {
+Split split_groups(const Corpus& corpus, Config& config, int64_t seed, std::vector<std::string>& warnings,
+                   int first_client) {
   const Groups groups(corpus);
-  const Split dealt = split_rows(groups.corpus(), config, seed, 1, warnings);
+  const Split dealt = split_rows(groups.corpus(), config, seed, 1, warnings, first_client);
   if (all_of(dealt, &Share::train).empty()) {
     config.refuse(options::kSplitGroup,
                   fmt::format("{} groups among {} clients leave none to train on. Use smaller groups, "
@@ -287,12 +289,13 @@ int client_to_leave_out(const Corpus& corpus, const Split& split, const Config& 
 
 bool has_stages(const Config& config) { return std::ranges::max(config[options::kStages]) > 1; }
 
-Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings) {
+Split partition(const Corpus& corpus, Config& config, int64_t seed, int64_t batch, std::vector<std::string>& warnings,
+                int first_client) {
   const bool grouped = !corpus.data->groups.empty();
   if (config[options::kHoldout] == Holdout::kAuto && !corpus.overlaps.empty() && !grouped)
     config.set(options::kHoldout, "time");
-  Split split =
-      grouped ? split_groups(corpus, config, seed, warnings) : split_rows(corpus, config, seed, batch, warnings);
+  Split split = grouped ? split_groups(corpus, config, seed, warnings, first_client)
+                        : split_rows(corpus, config, seed, batch, warnings, first_client);
   const bool leaves_out = config.given(options::kLeaveOut);
   if (leaves_out) leave_out_client(*corpus.data, client_to_leave_out(corpus, split, config), split);
   if (const int64_t dropped = corpus.overlaps.empty() ? 0 : drop_overlapping(corpus.overlaps, split); dropped > 0) {

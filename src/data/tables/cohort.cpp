@@ -87,15 +87,26 @@ void warn_of_absent_values(const Condition& condition, const std::string& text, 
   if (!absent.empty()) records.warn(fmt::format("{}: \"{}\" names {}, which no row has", key, text, first_few(absent)));
 }
 
-void keep_eligible(std::vector<TableFile>& tables, RawSamples& records) {
+void count_removed(const TableFile& table, const Entry& file, const std::vector<bool>& met, const Reading& reading,
+                   Removal& removal) {
+  const Spellings spellings(reading);
+  const Column* clients = reading.client.empty() ? nullptr : table.find(reading.client);
+  for (size_t row = 0; row < met.size(); ++row) {
+    if (!met[row]) ++removal.by_client[spellings.label_key(clients != nullptr ? (*clients)[row] : file.client)];
+  }
+}
+
+void keep_eligible(std::vector<TableFile>& tables, const std::vector<Entry>& files, RawSamples& records) {
   const Reading& reading = records.preparation.reading;
   for (const std::string& text : reading.where) {
     const Condition condition(text, kWhereKey);
     warn_of_absent_values(condition, text, kWhereKey, tables, records);
+    Removal& removal = records.preparation.removals.emplace_back(text);
     int64_t removed = 0;
     int64_t left = 0;
     for (TableFile& table : tables) {
       const std::vector<bool> met = condition.met_in(table, reading);
+      count_removed(table, files[&table - tables.data()], met, reading, removal);
       for (Column& column : table.columns) column = kept_cells(column, met);
       size_t row = 0;
       removed += static_cast<int64_t>(std::erase_if(table.lines, [&](int64_t /*line*/) { return !met[row++]; }));
@@ -147,7 +158,7 @@ void settle_subgroups(const std::vector<TableFile>& tables, RawSamples& records)
 
 }  // namespace
 
-void select_cohort(std::vector<TableFile>& tables, RawSamples& records) {
+void select_cohort(std::vector<TableFile>& tables, const std::vector<Entry>& files, RawSamples& records) {
   const Reading& reading = records.preparation.reading;
   if (reading.guesses() && reading.optional.empty() && tables.size() > 1) guess_optional(tables, records);
   for (TableFile& table : tables) {
@@ -156,7 +167,7 @@ void select_cohort(std::vector<TableFile>& tables, RawSamples& records) {
   }
   if (!reading.needs_labels()) return;
   settle_subgroups(tables, records);
-  keep_eligible(tables, records);
+  keep_eligible(tables, files, records);
 }
 
 void mark_subgroups(const TableFile& table, std::vector<Tags>& tags, RawSamples& records) {

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/threads/run_context.h"
+#include "data/dictionary/conformance.h"
 #include "data/images/image_folder.h"
 #include "data/images/image_table.h"
 #include "data/reading_options.h"
@@ -40,6 +41,8 @@ TableOptions table_options(const Reading& reading) {
   for (const Names& names : {reading.columns, reading.text.value_or(Names()), reading.categorical.value_or(Names()),
                              reading.numeric.value_or(Names())})
     std::ranges::copy(names, std::back_inserter(options.expected));
+  for (size_t i = 0; reading.mapping && i < reading.mapping->columns.size(); ++i)
+    options.expected.push_back(reading.mapping->columns[i].from);
   return options;
 }
 
@@ -359,11 +362,15 @@ RawSamples read_tables(std::vector<Entry> files, const Reading& reading) {
     std::ranges::copy(table.warnings, std::back_inserter(records.warnings));
     std::ranges::copy(table.notes, std::back_inserter(records.preparation.notes));
   }
-  select_cohort(tables, records);
+  conform_tables(tables, records);
+  const Dictionary for_conditions = settled.drafts_dictionary ? draft_for_conditions(tables, settled) : Dictionary();
+  select_cohort(tables, files, records);
   drop_empty(tables, files, records);
   if (settled.guesses() && settled.images.empty()) settled.images = column_of_images(tables.front());
   guess_task(tables, records);
   settle_columns(tables, files, records);
+  if (settled.drafts_dictionary)
+    records.preparation.drafted = std::make_shared<Dictionary>(draft_dictionary(tables, settled, for_conditions));
   if (!settled.images.empty()) {
     read_named_images(tables, files, records);
     return records;
@@ -389,6 +396,7 @@ RawSamples read_tables(std::vector<Entry> files, const Reading& reading) {
     if (!categories[i].merged.empty())
       tell_of_merged(categories[i].merged, fmt::format("column \"{}\"", categorical[i]), records);
   }
+  add_levels_of_dictionary(records.preparation);
   records.data.samples = stacked(std::move(parts));
   return records;
 }

@@ -46,6 +46,8 @@ ClientHost::ClientHost(const Experiment& experiment, StoreOptions keeping)
     : experiment_(experiment),
       steps_(wire::all_steps(experiment)),
       spending_(spending_for(experiment, keeping.folder)),
+      pretraining_(experiment,
+                   keeping.folder.empty() ? fs::path() : keeping.folder.parent_path() / Pretraining::kFolder),
       store_(experiment, std::move(keeping)) {
   for (const auto& network : experiment.setup.networks) sample_costs_.push_back(cost_of_a_sample(*network));
 }
@@ -55,16 +57,18 @@ double ClientHost::cost(int client) const {
          static_cast<double>(experiment_.split.shares[client].train.size());
 }
 
-std::string ClientHost::handle(int client, std::string_view bytes, ExchangeCache* cache) {
+std::string ClientHost::handle(int client, std::string_view bytes, ExchangeCache* cache,
+                               const std::vector<uint8_t>& mask_seed) {
   check_stop();
   adopt_operator_threads();
   const std::string& method = experiment_.method.name;
   const auto decoded =
       cache != nullptr ? cache->request(bytes) : std::make_shared<const wire::Request>(wire::decode_request(bytes));
-  const wire::Request& request = *decoded;
+  wire::Request request = *decoded;
   const Step& step = wire::find_step(steps_, request.step, method);
   const std::string& architecture = experiment_.setup.network_of(client).name();
   check_message(request.down, schema_for(step.down, architecture), fmt::format("{}/{}: the server", method, step.name));
+  if (!mask_seed.empty()) request.down[privacy::kMaskSeed] = Array::from(mask_seed);
 
   const int stage = experiment_.schedule.stage(client, request.round, request.pass);
   wire::Response response;
@@ -95,7 +99,7 @@ wire::Response ClientHost::run_step(int client, int stage, const Step& step, con
                      .stage = experiment_.schedule.past().stages + stage,
                      .can_train = !why});
     if (step.name == kPretrain) {
-      context.train(TrainSettings::for_pretraining(experiment_.config()));
+      pretraining_.run(context);
     } else {
       response.up = self.half->handle(step.name, Message(request.down), context).arrays();
     }
@@ -125,15 +129,15 @@ Arrays ClientHost::evaluate(int client, int stage, const std::string& step, Arra
 
 Arrays ClientHost::evaluate_under_masks(int client, int stage, const std::string& step, const wire::Request& request) {
   const std::scoped_lock lock(masking_mutex_);
-  privacy::Masker& masker =
-      maskers_.try_emplace(client, experiment_.config()[options::kThreshold], experiment_.setup.clients).first->second;
+  privacy::Masker& masker = maskers_[client];
+  const privacy::MaskedStep sum =
+      wire::masked_evaluation(experiment_, wire::find_step(steps_, step, experiment_.method.name));
   const Message down(request.down);
-  if (privacy::Entropy entropy; !request.step.ends_with(wire::kSummed))
-    return masker.handle(request.step, down, client, entropy).arrays();
+  if (request.step != sum.name) return masker.handle(sum, request.step, down, client, privacy::Entropy()).arrays();
   Arrays answer = evaluate(client, stage, step, privacy::Masker::without_shares(down).arrays(), nullptr);
   if (step == wire::kEvaluate)
     answer = {{kEvaluationSums, Array::from(as_sums(read_counts(answer, experiment_), experiment_))}};
-  return masker.mask(Message(answer).fields(), down, client).arrays();
+  return masker.mask(sum, Message(answer).fields(), down, client).arrays();
 }
 
 Arrays ClientHost::state_of(int client) {

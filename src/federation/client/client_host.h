@@ -7,6 +7,7 @@
 
 #include "federation/client/client_store.h"
 #include "federation/client/exchange_cache.h"
+#include "federation/client/pretraining.h"
 #include "federation/plan/experiment.h"
 #include "federation/wire/wire.h"
 #include "privacy/masks.h"
@@ -17,10 +18,12 @@ namespace medley {
 /// The clients' side of a federation: it answers requests for them. Calls for different clients may run at once.
 class ClientHost {
  public:
-  /// The budgets that are spent are kept beside `keeping.folder`.
+  /// The budgets that are spent, and the progress of pre-training, are kept beside `keeping.folder`.
   explicit ClientHost(const Experiment& experiment, StoreOptions keeping = {});
 
-  std::string handle(int client, std::string_view bytes, ExchangeCache* cache = nullptr);
+  /// `mask_seed`, if not empty, is for a step that draws the secrets of a masked sum. See privacy::kMaskSeed.
+  std::string handle(int client, std::string_view bytes, ExchangeCache* cache = nullptr,
+                     const std::vector<uint8_t>& mask_seed = {});
   /// How long a client's training takes, compared with the others'.
   double cost(int client) const;
   /// The sum of that cost over all local training so far.
@@ -38,6 +41,7 @@ class ClientHost {
   const Experiment& experiment_;
   std::vector<Step> steps_;
   std::optional<privacy::Spending> spending_;  // if there is noise
+  Pretraining pretraining_;
   ClientStore store_;
   std::vector<double> sample_costs_;  // for each network
   std::atomic<double> trained_ = 0;

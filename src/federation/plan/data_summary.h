@@ -29,6 +29,8 @@ struct DataSummary {
   /// If there is a common test set: for each class, 0, 1 or 2 as it has many, some or few training samples in all.
   std::vector<int64_t> rarity;
   std::vector<ClientSummary> clients;
+  /// If some real sites keep their numbers of samples to themselves: those of all sites together.
+  std::optional<ClientSummary> pooled;
 };
 
 DataSummary summarise_data(const Corpus& corpus, const Split& split, const ScenarioData& scene);

@@ -17,8 +17,12 @@
 namespace medley {
 namespace {
 
-int cohort_of(int clients, const Config& config) {
-  return std::max(1, static_cast<int>(part_of(clients, config[options::kParticipation])));
+// A name that the data gives stays.
+void name_clients(const Names& names, std::vector<ClientSummary>& clients) {
+  for (size_t i = 0; names.size() == clients.size() && i < names.size(); ++i) {
+    if (clients[i].name == std::to_string(i) || clients[i].name == fmt::format("site-{}", i))
+      clients[i].name = names[i];
+  }
 }
 
 void check_networks(const Setup& setup, const Method& method, const Methods& methods) {
@@ -151,6 +155,10 @@ std::optional<int64_t> positive_among(const Names& classes, const Config& config
 
 }  // namespace
 
+int cohort_of(int clients, const Config& config) {
+  return std::max(1, static_cast<int>(part_of(clients, config[options::kParticipation])));
+}
+
 int Plan::cohort_size() const { return cohort_of(setup.clients, config()); }
 
 Names Plan::notices() const {
@@ -190,6 +198,11 @@ Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, V
     setup.most_samples = std::max(setup.most_samples, client.train_samples);
     setup.has_held_out |= client.validation_samples > 0;
   }
+  if (const std::optional<ClientSummary>& pooled = data_summary.pooled) {
+    setup.most_samples = std::max(setup.most_samples, (pooled->train_samples + clients - 1) / clients);
+    setup.has_held_out |= pooled->validation_samples > 0;
+  }
+  name_clients(setup.config[options::kSiteNames], data_summary.clients);
   setup.networks = configured_networks(setup.config, setup.type, setup.classes, setup.clients);
   setup.pretrained = load_pretrained(setup.config, setup.networks);
   if (!networks.empty()) setup.networks = std::move(networks);

@@ -35,6 +35,9 @@ struct Plan {
   std::string executor_name() const;
 };
 
+/// How many of so many clients are drawn in a round.
+int cohort_of(int clients, const Config& config);
+
 /// Builds the graphs and asks the method for its protocol. `networks`, which are dealt to clients in turn, replace
 /// those that the config names. Throws InputError if anything does not fit.
 Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, View public_data, Networks networks = {},

@@ -25,9 +25,17 @@ inline const Option<double> kClipNorm{
     "change to them. 0 clips nothing.",
     at_least(0)};
 
+inline const Option<Names> kSiteNames{"sites.names", std::nullopt,
+                                      "The sites' names, for their kits, logs and reports. It also says how many there "
+                                      "are. By default site-0, site-1 and so on."};
 inline const Option<int64_t> kQuorum{"sites.quorum", std::nullopt,
-                                     "The fewest sites with which a round counts. By default all are required.",
+                                     "The fewest sites with which a round counts. By default all are required, but for "
+                                     "those whose data was turned away before round 1.",
                                      at_least(1)};
+inline const Option<int64_t> kLeastCell{
+    "sites.min_cell_count", 5,
+    "[`medley describe`](describing.md) hides a site's counts below this. A site's policy may ask for more.",
+    between(1, 1e6)};
 inline const Option<double> kDeadlineSeconds{
     "sites.deadline_seconds", 3600.0,
     "How long the server waits for the answers to one step of a round. A site that misses it sits out the round.",
@@ -53,9 +61,13 @@ inline const Option<double> kRequestsPerSecond{
     "From one party, the most connections, heartbeats, status requests and frames of unwanted uploads.", at_least(5)};
 
 inline Declarations of_sites() {
-  return {&kAggregationRule, &kTrim,          &kClipNorm,         &kQuorum,
-          &kDeadlineSeconds, &kJoinSeconds,   &kHeartbeatSeconds, &kReconnectSeconds,
-          &kChunkKib,        &kMaxMessageMib, &kMaxConnections,   &kRequestsPerSecond};
+  return {&kAggregationRule,  &kTrim,
+          &kClipNorm,         &kSiteNames,
+          &kQuorum,           &kLeastCell,
+          &kDeadlineSeconds,  &kJoinSeconds,
+          &kHeartbeatSeconds, &kReconnectSeconds,
+          &kChunkKib,         &kMaxMessageMib,
+          &kMaxConnections,   &kRequestsPerSecond};
 }
 
 }  // namespace options

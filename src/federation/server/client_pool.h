@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "medley/array.h"
 #include "records/manifest.h"
 #include "transport/transport.h"
 
@@ -24,6 +25,8 @@ class ClientPool : public Transport {
 
   /// Whether the clients keep their own files. Then every round is saved, and committed before the next begins.
   virtual bool keep_own_state() const { return false; }
+  /// Before save(), gives such clients what they need of the server's state in order to predict.
+  virtual void offer_model(const Arrays& /*for_evaluation*/) {}
   /// Tells such clients that a checkpoint is durable.
   virtual void committed(const Manifest& /*manifest*/) {}
   /// A round begins, in which each of the cohort trains `passes` times. `progress` may be told, one call at a time,

@@ -313,8 +313,7 @@ Coordinator::Total Coordinator::sum_withheld(const Step& step, const Cohort& cli
   }
   Coordinator apart(plan_, transport_, number());
   apart.set_pass(pass_);
-  const Sums sums =
-      privacy::masked_sum(apart, step.name + wire::kSummed, wire::summed_fields(plan_, step), clients, down, threshold);
+  const Sums sums = privacy::masked_sum(apart, wire::masked_evaluation(plan_, step), clients, down);
   record_.warnings.merge(apart.record_.warnings);
   for (const auto count : {&Traffic::scalars_up, &Traffic::scalars_down, &Traffic::bytes_up, &Traffic::bytes_down})
     record_.evaluation_traffic.*count += apart.record_.traffic.*count;

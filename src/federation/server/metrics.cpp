@@ -217,6 +217,8 @@ RunSummary summarise(const Plan& plan, const std::vector<RoundMetrics>& lines, c
                      .isa = std::string(kernels::name_of(kernels::active_isa())),
                      .traffic = lines.back().traffic,
                      .clients = client_results(plan, last)};
+  summary.train_samples = plan.data_summary.pooled.value_or(ClientSummary()).train_samples;
+  summary.validation_samples = plan.data_summary.pooled.value_or(ClientSummary()).validation_samples;
   summary.last_rounds = last_rounds(plan, lines, summary.scores);
   if (plan.evaluation_sets.front().parted_by == "stage") add_forgetting(plan, lines, last, summary);
   plan.task().describe(last.total.statistics.front(), summary);

@@ -4,6 +4,7 @@
 
 #include "core/threads/run_context.h"
 #include "federation/checkpoint/checkpoints.h"
+#include "federation/client/pretraining.h"
 #include "federation/plan/options.h"
 #include "federation/server/best_round.h"
 #include "federation/server/budgets.h"
@@ -155,6 +156,8 @@ class RoundLoop {
     if (coordinator.record().traffic.bytes_down == 0) return;  // Nothing was done that is worth saving.
     stage(0);
     commit();
+    checkpoints_.wait();
+    fs::remove_all(folder_.path() / Pretraining::kFolder);
   }
 
   RoundRecord train_and_evaluate(int round) {
@@ -229,6 +232,7 @@ class RoundLoop {
     checkpoints_.wait();
     State server = State::saving();
     server_->state(server);
+    if (pool_.keep_own_state()) pool_.offer_model(server_->for_evaluation().arrays());
     saved_.parties[0] = write_state(checkpoints_.folder(), "server", round, server.arrays(), saved_.parties[0]);
     std::ranges::move(profile::timed(Activity::kIdle, [&] { return pool_.save(round); }), saved_.parties.begin() + 1);
     saved_.round = round;

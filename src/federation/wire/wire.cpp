@@ -24,9 +24,13 @@ bool may_mask_evaluation(const Config& config) {
   return config[options::kSecureSum] && !has_noise(config) && has_second_rules(config);
 }
 
-Schema summed_fields(const Plan& plan, const Step& evaluation) {
-  if (evaluation.name != kEvaluate) return evaluation.up.schema;
-  return {metrics(kEvaluationSums, {std::ssize(as_sums(no_counts(plan), plan))})};
+privacy::MaskedStep masked_evaluation(const Plan& plan, const Step& evaluation) {
+  return {.name = evaluation.name + kSummed,
+          .fields = evaluation.name == kEvaluate
+                        ? Schema{metrics(kEvaluationSums, {std::ssize(as_sums(no_counts(plan), plan))})}
+                        : evaluation.up.schema,
+          .clients = plan.setup.clients,
+          .threshold = plan.config()[options::kThreshold]};
 }
 
 std::string evaluation_behind(const std::string& step) {
@@ -43,9 +47,7 @@ std::vector<Step> all_steps(const Plan& plan) {
   for (const Step& step : evaluations) {
     steps.push_back(step);
     if (!may_mask_evaluation(plan.config())) continue;
-    std::ranges::copy(privacy::masked_steps({.name = step.name + kSummed, .down = step.down}, summed_fields(plan, step),
-                                            plan.setup.clients),
-                      std::back_inserter(steps));
+    std::ranges::copy(masked_evaluation(plan, step).steps(step.down), std::back_inserter(steps));
   }
   return steps;
 }
@@ -66,7 +68,8 @@ void check_response(const Response& response, const Step& step, const std::strin
   const bool skipped = !response.skipped.empty();
   if (!response.up.empty())
     check_message(response.up, skipped ? Schema() : schema_for(step.up.schema, architecture), sender);
-  check_message(response.report, skipped ? Schema() : report_schema(step), sender);
+  // A site's policy may keep its losses with it.
+  if (!response.report.empty()) check_message(response.report, skipped ? Schema() : report_schema(step), sender);
 }
 
 void check_values(const Arrays& upload, const Step& step, int64_t classes) {

@@ -5,6 +5,7 @@
 
 #include "federation/plan/plan.h"
 #include "federation/wire/codec.h"
+#include "privacy/masks.h"
 
 namespace medley::wire {
 
@@ -18,8 +19,8 @@ inline constexpr const char* kSummed = "/summed";
 
 /// Whether there are such steps.
 bool may_mask_evaluation(const Config& config);
-/// The fields of that one before they are masked.
-Schema summed_fields(const Plan& plan, const Step& evaluation);
+/// That one, for a step of evaluation.
+privacy::MaskedStep masked_evaluation(const Plan& plan, const Step& evaluation);
 /// The step of evaluation that a step is or leads to, or else nothing.
 std::string evaluation_behind(const std::string& step);
 

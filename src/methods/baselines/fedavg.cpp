@@ -14,7 +14,9 @@ const Option<double> kMu{"method.fedprox.mu", 0.1, "μ, the weight of half the s
 
 Protocol protocol(const Setup& setup, std::string_view method, const Names& losses) {
   require_one_architecture(setup, method);
-  return WeightServer::protocol(SharedWeights(setup), losses, {kSharedModel});
+  Protocol all = WeightServer::protocol(SharedWeights(setup), losses, {kSharedModel});
+  all.common_predictor = kSharedModel;
+  return all;
 }
 
 std::unique_ptr<Server> server(const Setup& setup) { return std::make_unique<WeightServer>(SharedWeights(setup)); }

@@ -97,6 +97,7 @@ Protocol protocol(const Setup& setup) {
     config.refuse(options::kScaling, "masked sums have a fixed precision, so commons needs the columns standardised");
   }
   all.disclosure = disclosure(setup);
+  all.common_predictor = kCommon;
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "records/performance.h"
 #include "records/publish.h"
 #include "report/measures.h"
 #include "report/performance/exhibits.h"
@@ -80,6 +81,13 @@ Names chief_findings(const Performance& performance) {
 }
 
 }  // namespace report
+
+void write_evaluation(const ModelEvaluation& evaluation, const fs::path& folder, const std::string& subject) {
+  write_atomically(folder / "evaluation.json", evaluation.json());
+  if (!evaluation.performance) return;
+  write_performance(*evaluation.performance, folder);
+  write_performance_page(folder, subject);
+}
 
 void write_performance_page(const fs::path& folder, const std::string& subject) {
   const std::optional<Performance> performance = find_performance(folder);

@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "report/curves.h"
+#include "report/run/sample_counts.h"
 #include "report/wording.h"
 
 namespace medley::report {
@@ -22,21 +23,20 @@ Table clients_table(const RunSummary& summary) {
   for (const auto& [name, value] : overall.measures) headings.push_back('>' + words_for_measure(name));
   if (alone) headings.push_back(fmt::format(">{} alone", words_for_measure(overall.headline().first)));
   Table table(headings);
+  const SampleCounts counts(summary);
   const auto add = [&](const ClientResult& client) {
-    Names cells{client.name, with_commas(client.train_samples), with_commas(client.test_samples)};
+    Names cells{client.name, counts.train_cell(client), counts.test_cell(client)};
     for (const auto& [name, value] : overall.measures)
       cells.push_back(figure_cell(value_of(client.scores.test.measures, name)));
     if (alone) cells.push_back(figure_cell(headline_alone(client.scores.test)));
     table.add(cells);
   };
-  ClientResult all{.name = "all", .test_samples = summary.test_samples, .scores = summary.scores};
   for (const ClientResult& client : summary.clients) {
     if (table.rows().size() <= kMostShown) add(client);
-    all.train_samples += client.train_samples;
   }
   if (summary.clients.size() > kMostShown)
     table.add({fmt::format("{} more", with_commas(std::ssize(summary.clients) - kMostShown))});
-  add(all);
+  add(counts.all());
   return table;
 }
 

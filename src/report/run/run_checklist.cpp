@@ -2,6 +2,7 @@
 #include "core/text.h"
 #include "records/publish.h"
 #include "report/run/run_sections.h"
+#include "report/run/sample_counts.h"
 #include "report/table_formats.h"
 #include "report/wording.h"
 
@@ -9,14 +10,9 @@ namespace medley::report {
 namespace {
 
 std::string counts_of_samples(const RunFiles& run) {
-  int64_t train = 0;
-  int64_t validation = 0;
-  for (const ClientResult& client : run.summary.clients) {
-    train += client.train_samples;
-    validation += client.validation_samples;
-  }
-  return fmt::format("{} for training, {} for validation and {} for testing, at {}", with_commas(train),
-                     with_commas(validation), with_commas(run.summary.test_samples),
+  const ClientResult all = SampleCounts(run.summary).all();
+  return fmt::format("{} for training, {} for validation and {} for testing, at {}", with_commas(all.train_samples),
+                     with_commas(all.validation_samples), with_commas(run.summary.test_samples),
                      count_of(std::ssize(run.summary.clients), "site"));
 }
 

@@ -7,6 +7,7 @@
 #include "report/measures.h"
 #include "report/run/gain.h"
 #include "report/run/other_tasks.h"
+#include "report/run/sample_counts.h"
 #include "report/table.h"
 #include "report/wording.h"
 
@@ -56,22 +57,17 @@ std::string describe_clients(const RunSummary& summary) {
   if (alone) headings.emplace_back(">alone %");
   headings.emplace_back(">majority guess %");
   Table table(headings);
+  const report::SampleCounts counts(summary);
   const auto add = [&](const ClientResult& row) {
-    std::vector cells{row.name, row.model, with_commas(row.train_samples), with_commas(row.test_samples),
+    std::vector cells{row.name, row.model, counts.train_cell(row), counts.test_cell(row),
                       percent_cell(row.scores.test.accuracy)};
     for (const Measure& other : others) cells.push_back(percent_cell(other.in(row.scores)));
     if (alone) cells.push_back(percent_cell(report::accuracy_alone(row.scores)));
     cells.push_back(percent_cell(row.majority_accuracy));
     table.add(cells);
   };
-  ClientResult all{.name = "all", .scores = summary.scores, .majority_accuracy = summary.majority_accuracy};
-  for (const ClientResult& client : summary.clients) {
-    add(client);
-    all.train_samples += client.train_samples;
-    all.test_samples += client.test_samples;
-  }
-  all.test_samples = std::max(all.test_samples, summary.test_samples);
-  add(all);
+  std::ranges::for_each(summary.clients, add);
+  add(counts.all());
   return table.text();
 }
 

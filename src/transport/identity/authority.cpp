@@ -1,6 +1,7 @@
 #include "transport/identity/authority.h"
 
 #include "core/text.h"
+#include "formats/tables/cells.h"
 #include "medley/errors.h"
 
 namespace medley {
@@ -32,7 +33,7 @@ void Authority::provision(const fs::path& folder, const Provisioning& what) {
     throw InputError("{} exists and is not an empty folder. Choose another --out", folder.string());
   }
   constexpr int kAuthorityDays = 3650;
-  Kit kit{.federation = "medley-" + random_hex(6), .sites = what.sites, .address = what.address};
+  Kit kit{.federation = "medley-" + random_hex(6), .sites = what.sites, .address = what.address, .names = what.names};
   const pki::Issuer issuer =
       what.own_authority.certificates.empty()
           ? pki::new_authority(kit.federation, pki::Period::of_days(std::max(kAuthorityDays, what.days)))
@@ -55,6 +56,7 @@ void Authority::provision(const fs::path& folder, const Provisioning& what) {
       kit.folder = draft / kit.name();
       make_kit(kit, issuer.certificates);
       write_atomically(kit.folder / Kit::kConfig, what.config);
+      if (!what.dictionary.empty()) write_atomically(kit.folder / Kit::kDictionary, what.dictionary);
       if (kit.party != Kit::kServerParty) write_atomically(kit.folder / Kit::kPolicy, what.policy);
       if (what.keyless.contains(kit.party)) continue;
       const fs::path request = kit.request_certificate();
@@ -72,6 +74,34 @@ void Authority::provision(const fs::path& folder, const Provisioning& what) {
   sync_to_disk(draft.parent_path());
 }
 
+Kit Authority::admit(const fs::path& folder, const std::string& name, const std::string& policy, bool own_key,
+                     const pki::Period& period) {
+  const bool signs = fs::exists(folder / kOwnFolder);
+  Kit all = Kit::open(folder / (signs ? kOwnFolder : Kit::name_of(Kit::kServerParty)));
+  all.names = all.all_names();
+  all.names.push_back(name);
+  Kit::require_fit(all.names);
+  if (++all.sites > Kit::kMostSites)
+    throw InputError("a federation has at most {} sites", with_commas(Kit::kMostSites));
+  const Kit kit{.folder = folder / name,
+                .federation = all.federation,
+                .party = 0,
+                .sites = 1,
+                .address = all.address,
+                .names = {name}};
+  if (fs::exists(kit.folder)) throw InputError("{} exists already", kit.folder.string());
+  make_kit(kit, read_pem(all.folder / Kit::kAuthority));
+  write_atomically(kit.folder / Kit::kPolicy, policy);
+  if (fs::exists(all.folder / Kit::kRevoked)) fs::copy_file(all.folder / Kit::kRevoked, kit.folder / Kit::kRevoked);
+  if (signs) all.describe();
+  if (own_key) return kit;
+  const fs::path request = kit.request_certificate();
+  if (!signs) return kit;
+  Authority(folder).sign(name, request, period);
+  fs::remove(request);
+  return kit;
+}
+
 Authority::Authority(fs::path folder) : folder_(std::move(folder)) {
   const fs::path own = folder_ / kOwnFolder;
   if (!fs::exists(own / Kit::kKey)) {
@@ -86,21 +116,23 @@ Authority::Authority(fs::path folder) : folder_(std::move(folder)) {
 
 int Authority::party_named(const std::string& name) const {
   if (const auto party = own_.party_certified_as(lower_case(name) + '.' + own_.federation)) return *party;
-  throw InputError("there is no party \"{}\"; this federation has server, and site-0 to {}", name,
-                   Kit::name_of(own_.sites - 1));
+  if (const auto named = std::ranges::find(own_.names, folded(name), folded); named != own_.names.end())
+    return static_cast<int>(named - own_.names.begin());
+  throw InputError("there is no party \"{}\"; this federation has server, and {}", name,
+                   own_.names.empty() ? "site-0 to " + Kit::name_of(own_.sites - 1) : first_few(own_.names, 20));
 }
 
 std::vector<fs::path> Authority::issued_to(int party) const {
   std::vector<fs::path> records;
   for (int count = 1;; ++count) {
-    fs::path record = own_.folder / kIssued / fmt::format("{}.{}.pem", Kit::name_of(party), count);
+    fs::path record = own_.folder / kIssued / fmt::format("{}.{}.pem", Kit::name_of(party, own_.names), count);
     if (!fs::exists(record)) return records;
     records.push_back(std::move(record));
   }
 }
 
 fs::path Authority::issue(int party, const std::string& public_key, const pki::Period& period) const {
-  const std::string name = Kit::name_of(party);
+  const std::string name = Kit::name_of(party, own_.names);
   const std::vector<fs::path> earlier = issued_to(party);
   for (const fs::path& record : earlier) {
     if (fs::exists(mark_of(record)) &&
@@ -139,7 +171,7 @@ fs::path Authority::revoke(const std::string& party) const {
   const std::string list = pki::revocation_list(issuer_, revoked);
   write_atomically(own_.folder / Kit::kRevoked, list);
   for (int other = Kit::kServerParty; other < own_.sites; ++other) {
-    const fs::path kit = folder_ / Kit::name_of(other);
+    const fs::path kit = folder_ / Kit::name_of(other, own_.names);
     if (fs::is_directory(kit)) write_atomically(kit / Kit::kRevoked, list);
   }
   return own_.folder / Kit::kRevoked;

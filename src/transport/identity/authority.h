@@ -15,6 +15,8 @@ struct Provisioning {
   pki::Issuer own_authority;  ///< If it has certificates and no key, every kit gets a request for it to sign.
   std::string config;         ///< The text of every kit's config.toml.
   std::string policy;         ///< The text of every site's policy.toml.
+  Names names;                ///< Of the sites, if they have any.
+  std::string dictionary;     ///< The text of every kit's dictionary.toml, if there is one.
 };
 
 /// The folder that `medley provision` makes: a kit for each party, and authority/, which can sign for them.
@@ -23,10 +25,15 @@ class Authority {
   /// Makes the folder, whole or not at all. Throws InputError if something is there.
   static void provision(const fs::path& folder, const Provisioning& what);
 
+  /// Adds a kit for a further site, which has a part in later studies alone, and returns it. Unless the site is to make
+  /// its `own_key`, the kit gets a key, and a certificate if the folder has an authority to sign it.
+  static Kit admit(const fs::path& folder, const std::string& name, const std::string& policy, bool own_key,
+                   const pki::Period& period);
+
   /// Throws InputError unless the folder has an authority with its key.
   explicit Authority(fs::path folder);
 
-  /// Each of these takes a party as "server" or "site-3". Those that issue return the new certificate's path.
+  /// Each of these takes a party as "server" or by a site's name. Those that issue return the new certificate's path.
   /// Only the request's key is used: the name in the certificate is the party's, whatever the request asks for.
   fs::path sign(const std::string& party, const fs::path& request, const pki::Period& period) const;
   /// Certifies the party's latest key again.

@@ -127,7 +127,7 @@ std::vector<std::string> hosts_of(const X509* certificate) {
 }
 
 // A server also dials, to ask itself for its status. A site can never pass for the server.
-Extensions extensions_for(const AuditedClient& subject) {
+Extensions extensions_for(const Subject& subject) {
   Extensions all{{NID_basic_constraints, "critical,CA:FALSE"},
                  {NID_key_usage, "critical,digitalSignature"},
                  {NID_ext_key_usage, subject.host.empty() ? "clientAuth" : "serverAuth,clientAuth"}};
@@ -241,7 +241,7 @@ std::string new_key() {
   });
 }
 
-std::string signing_request(const std::string& key, const AuditedClient& subject) {
+std::string signing_request(const std::string& key, const Subject& subject) {
   const Key secret = key_in(key, "the key file");
   const Request request(X509_REQ_new());
   set_name(X509_REQ_get_subject_name(request.get()), subject.name);
@@ -285,8 +285,7 @@ Issuer new_authority(const std::string& name, const Period& period) {
   return {.certificates = certify(secret.get(), name, period, powers, nullptr, secret.get()), .key = std::move(key)};
 }
 
-std::string issue(const Issuer& issuer, const std::string& public_key, const AuditedClient& subject,
-                  const Period& period) {
+std::string issue(const Issuer& issuer, const std::string& public_key, const Subject& subject, const Period& period) {
   const Signer signer(issuer);
   const std::vector<Key> keys = read_all<Key>(public_key, PEM_read_bio_PUBKEY);
   must(!keys.empty());

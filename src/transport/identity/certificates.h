@@ -20,7 +20,7 @@ struct Period {
 };
 
 /// Whom a certificate is for.
-struct AuditedClient {
+struct Subject {
   std::string name;
   std::string host;  ///< The DNS name or IP address of a server. Empty for a party that only dials.
 };
@@ -48,7 +48,7 @@ struct Identity {
 
 /// An ECDSA key on the curve P-256.
 std::string new_key();
-std::string signing_request(const std::string& key, const AuditedClient& subject);
+std::string signing_request(const std::string& key, const Subject& subject);
 
 std::string public_key_of_key(const std::string& key, std::string_view what);
 std::string public_key_of_certificate(const std::string& certificate, std::string_view what);
@@ -57,8 +57,7 @@ std::string public_key_of_request(const std::string& request, std::string_view w
 
 /// A new root authority.
 Issuer new_authority(const std::string& name, const Period& period);
-std::string issue(const Issuer& issuer, const std::string& public_key, const AuditedClient& subject,
-                  const Period& period);
+std::string issue(const Issuer& issuer, const std::string& public_key, const Subject& subject, const Period& period);
 /// A list that revokes these certificates.
 std::string revocation_list(const Issuer& issuer, const std::vector<std::string>& certificates);
 

@@ -5,15 +5,17 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <set>
 #include <system_error>
 
 #include "core/text.h"
 #include "core/versioned.h"
+#include "formats/tables/cells.h"
 
 namespace medley {
 namespace {
 
-constexpr int kKitFormat = 1;
+constexpr int kKitFormat = 2;
 constexpr const char* kDescription = "kit.json";
 constexpr std::string_view kSitePrefix = "site-";
 
@@ -28,9 +30,12 @@ Kit Kit::open(const fs::path& folder) {
   read_versioned(folder / kDescription, kKitFormat, [&](const Json& json) {
     kit.federation = json.at("federation");
     kit.sites = json.at("sites");
+    kit.names = json.value("names", Names());
+    kit.of_first_release = json.at("format") == 1;
     kit.address = Address::parse(json.at("address").get<std::string>());
     const auto party = kit.party_certified_as(json.at("party").get<std::string>() + '.' + kit.federation);
-    if (!party || kit.sites < 1 || kit.sites > kMostSites) {
+    if (!party || kit.sites < 1 || kit.sites > kMostSites ||
+        (!kit.names.empty() && std::ssize(kit.names) != kit.sites)) {
       throw InputError("{} is damaged: it names no party of its federation", (folder / kDescription).string());
     }
     kit.party = *party;
@@ -39,26 +44,52 @@ Kit Kit::open(const fs::path& folder) {
 }
 
 void Kit::describe() const {
-  const Json json{{"format", kKitFormat},
-                  {"federation", federation},
-                  {"party", name()},
-                  {"sites", sites},
-                  {"address", address.text()}};
+  Json json{{"format", kKitFormat},
+            {"federation", federation},
+            {"party", name()},
+            {"sites", sites},
+            {"address", address.text()}};
+  if (!names.empty()) json["names"] = names;
   write_atomically(folder / kDescription, json_text(json, 1));
 }
 
-std::string Kit::name_of(int party) {
-  return party == kServerParty ? "server" : fmt::format("{}{}", kSitePrefix, party);
+std::string Kit::name_of(int party, const Names& names) {
+  if (party == kServerParty) return "server";
+  return party < std::ssize(names) ? names[party] : fmt::format("{}{}", kSitePrefix, party);
 }
 
-pki::AuditedClient Kit::subject_of(int other) const {
-  return {.name = name_of(other) + '.' + federation, .host = other == kServerParty ? address.host : ""};
+Names Kit::all_names() const {
+  Names all;
+  for (int site = 0; site < sites; ++site) all.push_back(name_of(site, names));
+  return all;
+}
+
+void Kit::require_fit(const Names& names) {
+  constexpr size_t kLongest = 40;  // A certificate's name has 64 characters, with the federation's.
+  std::set<std::string> taken{"server", "authority"};
+  for (const std::string& name : names) {
+    if (name.empty() || name.size() > kLongest || printable(name) != name || trimmed(name) != name ||
+        name.find_first_of("/\\\n") != std::string::npos || name.starts_with('.') || name.starts_with('-')) {
+      throw InputError(
+          "\"{:.80}\" cannot be a name. It needs 1 to {} bytes of plain text with no slash, and may not begin with a "
+          "dot, a dash or a space",
+          name, kLongest);
+    }
+    if (!taken.insert(folded(name)).second) throw InputError("the name \"{}\" is taken", name);
+  }
+}
+
+pki::Subject Kit::subject_of(int other) const {
+  return {.name = name_of(other, names) + '.' + federation, .host = other == kServerParty ? address.host : ""};
 }
 
 std::optional<int> Kit::party_certified_as(const std::string& name) const {
   int other = kServerParty;
-  if (name.starts_with(kSitePrefix))
+  if (const auto named = std::ranges::find(names, name.substr(0, name.rfind('.'))); named != names.end()) {
+    other = static_cast<int>(named - names.begin());
+  } else if (name.starts_with(kSitePrefix)) {
     std::from_chars(name.data() + kSitePrefix.size(), name.data() + name.size(), other);
+  }
   if (other < kServerParty || other >= sites || subject_of(other).name != name) return std::nullopt;
   return other;
 }
@@ -83,7 +114,7 @@ Credentials Kit::credentials() const {
         name(), shell_word(folder.string()), path);
   }
   Credentials found{.key = read_secret(folder / kKey), .certificate = read_pem(path), .trust = trust()};
-  const pki::AuditedClient subject = subject_of(party);
+  const pki::Subject subject = subject_of(party);
   const pki::Identity identity = pki::verify(found.certificate, found.trust, subject.host, "the certificate " + path);
   if (identity.name != subject.name) {
     throw InputError(R"(the certificate {} has the name "{}", and this kit needs "{}")", path, identity.name,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/files.h"
+#include "medley/config.h"
 #include "transport/address.h"
 #include "transport/identity/certificates.h"
 
@@ -28,23 +29,34 @@ struct Kit {
   static constexpr const char* kRevoked = "revoked.pem";
   static constexpr const char* kConfig = "config.toml";
   static constexpr const char* kPolicy = "policy.toml";
+  static constexpr const char* kDictionary = "dictionary.toml";
+  static constexpr const char* kMapping = "mapping.toml";
 
   fs::path folder;
   std::string federation;  ///< A random name, which is part of every certificate's.
   int party = kServerParty;
   int sites = 0;
   Address address;  ///< Where sites find the server.
+  Names names;      ///< Of the sites. If there are none, they are called site-0, site-1 and so on.
+  bool of_first_release = false;
+  /// For a later study than the kit's own, its name and its hash. The sites above are then those of that study.
+  std::string study;
+  std::string study_sha256;
 
   /// Throws InputError if there is no kit in the folder.
   static Kit open(const fs::path& folder);
   /// Writes the file that open() reads.
   void describe() const;
 
-  /// "server" or "site-3".
-  static std::string name_of(int party);
-  std::string name() const { return name_of(party); }
+  /// "server", or else the site's among `names`, or else "site-3".
+  static std::string name_of(int party, const Names& names = {});
+  std::string name() const { return name_of(party, names); }
+  /// Of every site.
+  Names all_names() const;
+  /// Throws InputError unless each can name a folder and a certificate, and no two are alike.
+  static void require_fit(const Names& names);
   /// What a party's certificate must say.
-  pki::AuditedClient subject_of(int other) const;
+  pki::Subject subject_of(int other) const;
   /// Whose certificate has this name, if it is one of this federation's.
   std::optional<int> party_certified_as(const std::string& name) const;
 

@@ -31,15 +31,20 @@ const Option<double> kEpsilon{"max_epsilon", std::nullopt,
 const Option<double> kDelta{"max_delta", 1e-5, "With max_epsilon: the largest delta.", between(0, 1)};
 const Option<bool> kTrustServer{"trust_server_noise", false,
                                 "With max_epsilon: allow the noise to be added by the server, and not here."};
-const Option<bool> kMasks{"require_secure_aggregation", false, "Take part only if every upload is masked."};
+const Option<bool> kMasks{
+    "require_secure_aggregation", false,
+    "Take part only if all that follows from this site's rows leaves under masks, but for may_send_unmasked."};
 
-const Option<Names> kMaySendUnmasked{
-    "may_send_unmasked", Names(),
-    R"(Under masks, what the server may still see of this site alone. "evaluation" is its scores and curves.)",
-    one_of({"evaluation"})};
+const Names kUnmaskedNames{"evaluation", "description", "samples", "losses", "classes", "pixel_range"};
+const Option<Names> kMaySendUnmasked{"may_send_unmasked", Names(),
+                                     "Under masks, what the server may still see of this site alone: evaluation, "
+                                     "description, samples, losses, classes or pixel_range.",
+                                     one_of(kUnmaskedNames)};
+const Option<int64_t> kLeastCellCount{"min_cell_count", 5, "A description of this site's data hides smaller counts.",
+                                      between(1, 1e6)};
 
 std::vector<Declaration> all_rules() {
-  return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples,
+  return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples,   kLeastCellCount,
           kEpsilon, kDelta,   kTrustServer,  kMasks,      kMaySendUnmasked};
 }
 
@@ -96,10 +101,10 @@ Arrays clear_rows(Arrays upload, const Schema& schema, const std::vector<bool>& 
 
 }  // namespace
 
-std::string Policy::first_draft(const std::string& method) {
+std::string Policy::first_draft(const Names& methods) {
   std::string text = "# What may leave this site. Only the site reads this file, each time `medley join` starts.\n";
   for (const Declaration& rule : all_rules()) {
-    const Value value = rule.key == kMethods.key ? Names{method} : rule.fallback;
+    const Value value = rule.key == kMethods.key ? methods : rule.fallback;
     const std::string line = rule.key == kEpsilon.key ? "# max_epsilon = 8" : rule.key + " = " + to_toml(value);
     text += fmt::format("\n# {}\n{}\n", rule.help, line);
   }
@@ -114,10 +119,12 @@ Policy::Policy(const std::filesystem::path& file) : rules_(all_rules()) {
   }
 }
 
+bool Policy::lists_method(const std::string& method) const {
+  return !rules_.given(kMethods) || std::ranges::count(rules_[kMethods], method, lower_case) > 0;
+}
+
 void Policy::check_method(const std::string& method) const {
-  if (!rules_.given(kMethods)) return;
-  if (std::ranges::any_of(rules_[kMethods], [&](const std::string& name) { return lower_case(name) == method; }))
-    return;
+  if (lists_method(method)) return;
   rules_.refuse(kMethods, fmt::format("the federation runs {}, which this site's policy does not allow", method));
 }
 
@@ -158,14 +165,19 @@ void Policy::check_protection(const Protection& protection) const {
     rules_.refuse(kTrustServer, "the config leaves the noise to the server");
 }
 
-bool Policy::releases_evaluation() const { return has(rules_[kMaySendUnmasked], "evaluation"); }
+bool Policy::requires_masks() const { return rules_[kMasks]; }
 
-void Policy::check_leaving_out() const {
-  if (releases_evaluation()) return;
-  rules_.refuse(
-      kMaySendUnmasked,
-      R"(this study leaves this site out, which reveals its own scores and sums. "evaluation" would allow that)");
+bool Policy::releases(Unmasked what) const {
+  return has(rules_[kMaySendUnmasked], kUnmaskedNames[static_cast<size_t>(what)]);
 }
+
+void Policy::require_release(Unmasked what, std::string_view why) const {
+  if (releases(what)) return;
+  rules_.refuse(kMaySendUnmasked,
+                fmt::format("{}. \"{}\" would allow that", why, kUnmaskedNames[static_cast<size_t>(what)]));
+}
+
+int64_t Policy::least_cell_count() const { return rules_[kLeastCellCount]; }
 
 void Policy::check_bytes(const std::string& label, int64_t bytes, int64_t sent) const {
   if (rules_[kMessageBytes] > 0 && bytes > rules_[kMessageBytes]) {

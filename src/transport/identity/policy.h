@@ -16,24 +16,29 @@ struct Protection {
   bool masks = false;
 };
 
+/// What a policy can let a site send of its own, under masks. Each is a word of `may_send_unmasked`.
+enum class Unmasked : uint8_t { kEvaluation, kDescription, kSamples, kLosses, kClasses, kPixelRange };
+
 /// What may leave a site. It is read from the site's own file, and nothing that the server sends bears on it. Each
 /// refusal is an InputError that names the file, the line and the key.
 class Policy {
  public:
-  /// A file that allows this method and all that it might send, and explains every key.
-  static std::string first_draft(const std::string& method);
+  /// A file that allows these methods and all that they might send, and explains every key.
+  static std::string first_draft(const Names& methods);
 
   explicit Policy(const std::filesystem::path& file);
 
+  bool lists_method(const std::string& method) const;
   void check_method(const std::string& method) const;
   /// Holds a message's declaration to the kinds that are allowed, and its largest size to the limit.
   void check_schema(const std::string& step, const Schema& schema) const;
   void check_protection(const Protection& protection) const;
-  /// Whether the site's own scores and curves may leave a federation whose uploads are masked.
-  bool releases_evaluation() const;
-  /// For the site that is left out of a masked study, whose scores and whose part of an earlier one's sums that
-  /// reveals.
-  void check_leaving_out() const;
+  bool requires_masks() const;
+  bool releases(Unmasked what) const;
+  /// Throws unless it does. `why` says what would leave.
+  void require_release(Unmasked what, std::string_view why) const;
+  /// The least count that a description of the site's data may show.
+  int64_t least_cell_count() const;
   /// For a message that is about to leave, after `sent` bytes of earlier ones.
   void check_bytes(const std::string& label, int64_t bytes, int64_t sent) const;
 

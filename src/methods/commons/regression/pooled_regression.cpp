@@ -37,11 +37,8 @@ class RegressionServer : public Server {
         checksum_(checksum_of(*setup.feature_map)),
         heads_(zeros(problem_.parameters(kFits))),
         fitted_sites_(zeros({setup.clients}, DType::kBool)) {
-    for (const Field& field : inference_schema(problem_)) {
-      Shape shape(field.shape.size());
-      std::ranges::transform(field.shape, shape.begin(), &Extent::size);
-      inference_[field.name] = zeros(shape, DType::kFloat64);
-    }
+    for (const Field& field : inference_schema(problem_))
+      inference_[field.name] = zeros(field.largest_shape(), DType::kFloat64);
   }
 
   void round(Round& round) override {

@@ -1,4 +1,4 @@
-#include "sites/attendance.h"
+#include "sites/server/attendance.h"
 
 #include <fstream>
 

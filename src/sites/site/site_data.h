@@ -14,7 +14,10 @@ class SiteData {
   SiteData(Config config, const Methods& methods, const Kit& kit, bool rehearsal);
 
   Names class_names() const;
-  Layout layout() const;
+  Layout layout() const { return Layout::of(corpus_.preparation->reading); }
+  /// That of an image or a window. The other kinds have theirs only once they are fitted, and give an empty one.
+  Shape fixed_shape() const;
+  ClientSummary sample_counts() const;
   /// Reads the data again if the federation has its columns in another order, or another range of pixels.
   void conform(const Layout& federation);
   Schema survey_schema() const;
@@ -24,14 +27,15 @@ class SiteData {
   /// Those that have come up since the last call.
   Names take_warnings();
 
-  /// Throws InputError unless the policy allows the method, and what a site tells of itself when it joins.
-  void require_allowed(const Policy& policy) const;
+  /// Throws InputError unless the site's public data has this fingerprint.
+  void require_public_data(const std::string& sha256);
 
   /// Fits the data to the federation's classes and survey, and builds the site's network.
   Description describe(const Names& classes, const Arrays& total);
   /// Throws InputError if the site does not fit what was agreed.
   Experiment experiment(const Agreement& agreement);
-  /// What would be agreed if all sites were like this one.
+  /// What would be agreed if all sites were like this one, and had every reference level. Nothing but showing what
+  /// would leave may follow it.
   Agreement presumed_agreement();
 
  private:
@@ -46,16 +50,16 @@ class SiteData {
   const Methods& methods_;
   int site_;
   int sites_;
-  int share_;  // its place in split_
   Config config_;
   Config cutting_;  // the same, with what splitting the data takes
   Corpus corpus_;
   Split split_;
+  int share_ = 0;  // its place in split_
   std::optional<Fitted> fitted_;
   std::set<std::string> warned_;
 };
 
-/// The public set of a server, which has no other data, and the fingerprint of its samples.
-std::pair<View, std::string> public_data_for(Config& config, const Agreement& agreement);
+/// Reads a real site's own data. If the files are there and cannot be read as the study has it, that is DataDisagrees.
+Corpus load_own_data(Config& config);
 
 }  // namespace medley::sites

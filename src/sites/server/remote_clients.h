@@ -3,7 +3,7 @@
 #include "federation/run_folder.h"
 #include "federation/server/client_pool.h"
 #include "sites/agreement.h"
-#include "sites/attendance.h"
+#include "sites/server/attendance.h"
 #include "transport/hub.h"
 
 namespace medley::sites {
@@ -14,14 +14,15 @@ class RemoteClients : public ClientPool {
  public:
   /// The sites report their numbers of samples into the plan's summary of the data. `away` are not waited for until
   /// they come.
-  RemoteClients(Hub& hub, Plan& plan, const RunFolder& folder, Parcel agreement, Absences away, Ledger& ledger,
-                Report report);
+  RemoteClients(Hub& hub, Plan& plan, const RunFolder& folder, const Agreement& agreement, Absences away,
+                Ledger& ledger, Report report);
 
   void exchange(std::span<const Call> calls, const Receiver& receive) override;
   std::string describe() const override;
   void restore(const Manifest& manifest) override;
   std::vector<SavedState> save(int round) override;
   bool keep_own_state() const override { return true; }
+  void offer_model(const Arrays& for_evaluation) override { model_ = for_evaluation; }
   void begin_round(int round, const std::vector<int>& cohort, int passes,
                    const std::function<void(double)>& progress) override;
 
@@ -30,6 +31,8 @@ class RemoteClients : public ClientPool {
 
  private:
   std::vector<Parcel> prelude(int site) const;
+  std::string name_of(int site) const { return plan_.data_summary.clients[site].name; }
+  Arrays model_for(int site) const;
   void post(int site, Parcel request);
   std::map<int, Hub::Answer> collect();
   void drop(int site, const std::string& why);
@@ -45,6 +48,8 @@ class RemoteClients : public ClientPool {
   int quorum_;
 
   int round_ = 0;
+  Arrays model_;
+  std::vector<bool> has_model_;  // from its last request, which was to evaluate
   std::vector<SavedState> states_;
   std::vector<bool> briefed_;  // whether the hub has the site's prelude
   std::vector<int> answered_;  // in this round

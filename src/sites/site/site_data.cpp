@@ -1,5 +1,8 @@
-#include "sites/site_data.h"
+#include "sites/site/site_data.h"
 
+#include <numeric>
+
+#include "data/dictionary/departures.h"
 #include "data/fitting/fitting.h"
 #include "data/options.h"
 #include "data/reading_options.h"
@@ -8,24 +11,18 @@
 #include "data/split/holdout.h"
 #include "data/split/partition.h"
 #include "federation/plan/options.h"
+#include "federation/plan/site_options.h"
 #include "graph/file.h"
 #include "privacy/options.h"
+#include "sites/stored_plan.h"
 
 namespace medley::sites {
 namespace {
 
 using namespace options;  // NOLINT(google-build-using-namespace)
 
-// A scenario imitates real data, so it does no damage to any. The stages remain, since all parties follow one schedule.
-void leave_data_as_it_is(Config& config) {
-  for (const Declaration* option :
-       Declarations{&kImbalance, &kCorruptionRate, &kValidationCorruptionRate, &kLabelNoiseRate}) {
-    config.unset(*option);
-  }
-}
-
 // Nothing that a site holds is common, so it sets aside some of its own samples where the config has common sets.
-void cut_for_one_site(Config& config, const Corpus& corpus, int site, int sites) {
+void cut_for_one_site(Config& config, Corpus& corpus, int site, int sites) {
   constexpr double kValidationShare = 0.1;
   leave_data_as_it_is(config);
   config.set(kStages, Numbers{static_cast<double>(stage_counts(config, sites)[site])});
@@ -36,14 +33,22 @@ void cut_for_one_site(Config& config, const Corpus& corpus, int site, int sites)
     config.set(*option, int64_t{0});
   config.set(kClients, int64_t{1});
   config.unset(kLeaveOut);
+  // As one client of a simulation would have them.
+  if (has_second_rules(config) && corpus.shares.empty() && corpus.uncut && corpus.data->official_validation == 0) {
+    Rows& all = corpus.shares.emplace_back().train;
+    all.resize(corpus.data->size());
+    std::iota(all.begin(), all.end(), 0);
+  }
   config.set(kScheme, corpus.shares.size() == 1 ? "natural" : "iid");
 }
 
 int site_to_leave_out(const Config& config, int sites) {
   for (int site = 0; site < sites; ++site) {
-    if (config[kLeaveOut] == Kit::name_of(site) || config[kLeaveOut] == std::to_string(site)) return site;
+    if (config[kLeaveOut] == Kit::name_of(site) || config[kLeaveOut] == Kit::name_of(site, config[kSiteNames]) ||
+        config[kLeaveOut] == std::to_string(site))
+      return site;
   }
-  config.refuse(kLeaveOut, fmt::format("name a site, from site-0 to {}", Kit::name_of(sites - 1)));
+  config.refuse(kLeaveOut, fmt::format("name a site, such as {}", Kit::name_of(sites - 1, config[kSiteNames])));
 }
 
 }  // namespace
@@ -52,12 +57,13 @@ SiteData::SiteData(Config config, const Methods& methods, const Kit& kit, bool r
     : methods_(methods),
       site_(kit.party),
       sites_(kit.sites),
-      share_(rehearsal ? site_ : 0),
       config_(std::move(config)),
       cutting_(config_),
-      corpus_(load_configured_data(cutting_)) {
+      corpus_(rehearsal ? load_configured_data(cutting_) : load_own_data(cutting_)),
+      share_(rehearsal ? site_ : 0) {
   if (!rehearsal) cut_for_one_site(cutting_, corpus_, site_, sites_);
-  split_ = partition(corpus_, cutting_, cutting_[kSeed], cutting_[kBatch], corpus_.warnings);
+  split_ = partition(corpus_, cutting_, cutting_[kSeed], cutting_[kBatch], corpus_.warnings,
+                     !rehearsal && has_second_rules(config_) ? site_ : 0);
   if (!rehearsal && config_.given(kLeaveOut)) {
     leave_out_client(*corpus_.data, site_to_leave_out(config_, sites_) == site_ ? 0 : -1, split_);
     cutting_.set(kLeaveOut, config_[kLeaveOut]);
@@ -75,14 +81,13 @@ SiteData::SiteData(Config config, const Methods& methods, const Kit& kit, bool r
 
 Names SiteData::class_names() const { return summarise_data(corpus_, split_, {.data = corpus_.data}).class_names; }
 
-Layout SiteData::layout() const {
-  const Reading& reading = corpus_.preparation->reading;
-  Layout layout{.pixel_range = reading.pixel_range};
-  for (const std::string& name : reading.numeric.value_or(Names()))
-    layout.columns.push_back(fmt::format("the numbers \"{}\"", name));
-  for (const std::string& name : reading.categorical.value_or(Names()))
-    layout.columns.push_back(fmt::format("the categories \"{}\"", name));
-  return layout;
+Shape SiteData::fixed_shape() const {
+  const Modality modality = corpus_.data->modality;
+  return modality == Modality::kImage || modality == Modality::kSensor ? corpus_.data->sample_shape() : Shape();
+}
+
+ClientSummary SiteData::sample_counts() const {
+  return summarise_data(corpus_, split_, {.data = corpus_.data}).clients[share_];
 }
 
 void SiteData::conform(const Layout& federation) {
@@ -105,7 +110,7 @@ void SiteData::conform(const Layout& federation) {
     cutting_.set(kNumeric, ordered[0]);
     cutting_.set(kCategorical, ordered[1]);
   }
-  corpus_ = load_configured_data(cutting_);
+  corpus_ = reading.at_site ? load_own_data(cutting_) : load_configured_data(cutting_);
   fitted_.reset();
 }
 
@@ -128,30 +133,19 @@ std::string SiteData::fingerprint() const {
   return hasher.finish();
 }
 
-void SiteData::require_allowed(const Policy& policy) const {
-  require_fit_for_sites(config_, sites_);
-  const Protection protection = protection_in(config_);
-  if (protection.noise && !survey_schema().empty()) {
-    throw InputError(
-        "this site would share \"{}\" to fit its data, and noise does not cover that step. See docs/privacy.md for "
-        "settings that share nothing",
-        survey_schema().front().name);
-  }
-  if (protection.noise && layout().pixel_range && !config_.given(kPixelRange))
-    config_.refuse(kPixelRange, "under noise it must be given, since a site's own range would tell of its images");
-  policy.check_protection(protection);
-  if (protection.masks && config_.given(kLeaveOut) && split_.shares[share_].train.empty()) policy.check_leaving_out();
-  policy.check_method(config_[kMethod]);
-  policy.check_schema(kSurvey, survey_schema());
-  policy.check_schema(kEnrol, {counts("samples", {2})});
+void SiteData::require_public_data(const std::string& sha256) {
+  const Experiment& alone = fitted_ ? fitted_->alone : fit(class_names(), survey()).alone;
+  // Other data than images is fitted to the sites' survey, which comes only with joining.
+  if (alone.setup.type.modality == Modality::kImage && medley::fingerprint(alone.corpus.public_data) != sha256)
+    config_.refuse(kPublicPath, "this is not the public data that the server has");
 }
 
 const SiteData::Fitted& SiteData::fit(const Names& classes, const Arrays& total) {
   const std::string to = ControlMessage{.facts = classes, .arrays = total}.as_request(kEnrol).sha256;
   if (fitted_ && fitted_->to == to) return *fitted_;
   if (common_classes(class_names(), classes).size() > classes.size()) {
-    throw InputError("this site has {} classes, and the federation began with {}", corpus_.data->classes,
-                     classes.size());
+    throw DataDisagrees("this site has {} classes, and the federation began with {}", corpus_.data->classes,
+                        classes.size());
   }
   check_message(total, survey_schema(), "the survey of the other sites' data does not fit this site's: the server");
   Corpus corpus = corpus_;
@@ -200,6 +194,9 @@ Experiment SiteData::experiment(const Agreement& agreement) {
 }
 
 Agreement SiteData::presumed_agreement() {
+  Preparation without_references = *corpus_.preparation;
+  without_references.reading.reference.clear();
+  corpus_.preparation = std::make_shared<Preparation>(std::move(without_references));
   std::vector<std::optional<Description>> sites(sites_);
   sites[site_] = describe(class_names(), survey());
   Agreement agreement = Agreement::among(sites, config_, survey());
@@ -209,21 +206,15 @@ Agreement SiteData::presumed_agreement() {
   return agreement;
 }
 
-std::pair<View, std::string> public_data_for(Config& config, const Agreement& agreement) {
-  if (!config.given(kPublicPath)) return {};
-  const DataSummary& data_summary = agreement.data_summary;
-  Corpus corpus = load_public_data(config, data_summary.type, agreement.survey);
-  // The public samples are brought to the type of the private ones, for which an empty set stands.
-  Shape none = data_summary.type.shape;
-  none.insert(none.begin(), 0);
-  corpus.data =
-      std::make_shared<Dataset>(Dataset{.samples = Array(data_summary.images ? DType::kUint8 : DType::kFloat32, none),
-                                        .classes = std::ssize(data_summary.class_names),
-                                        .modality = data_summary.type.modality});
-  Config plain = config;
-  leave_data_as_it_is(plain);
-  return {apply_scenario(corpus, {.shares = {Share()}}, plain, config[kSeed]).public_data,
-          fingerprint(corpus.public_data)};
+Corpus load_own_data(Config& config) {
+  Reading::from(config);  // A fault in the settings, the dictionary or the mapping is not the data's.
+  try {
+    return load_configured_data(config, {}, DataUse::kAtSite);
+  } catch (const InputError& error) {
+    std::error_code unreadable;
+    if (!fs::exists(config.path_of(kDataPath), unreadable) || config.given(kPublicPath)) throw;
+    throw DataDisagrees("{}", error.what());
+  }
 }
 
 }  // namespace medley::sites

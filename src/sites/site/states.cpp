@@ -1,4 +1,4 @@
-#include "sites/states.h"
+#include "sites/site/states.h"
 
 #include "federation/checkpoint/state_files.h"
 #include "medley/errors.h"
@@ -10,19 +10,24 @@ constexpr size_t kDigitsInAName = 16;  // of the hash, at the end of a state fil
 
 }  // namespace
 
-States::States(fs::path folder, std::string secret) : folder_(std::move(folder)), secret_(std::move(secret)) {
+States::States(fs::path folder, std::string secret, bool keyed)
+    : folder_(std::move(folder)), secret_(std::move(secret)), keyed_(keyed) {
   fs::create_directories(folder_);
 }
 
+std::string States::keyed_token(const std::string& sha256) const {
+  return Hasher().add(secret_).add(sha256.substr(0, kDigitsInAName)).finish();
+}
+
 std::string States::token_of(const SavedState& state) const {
-  if (secret_.empty() || state.sha256.empty()) return state.sha256;
-  return Hasher().add(secret_).add(state.sha256.substr(0, kDigitsInAName)).finish();
+  return keyed_ && !state.sha256.empty() ? keyed_token(state.sha256) : state.sha256;
 }
 
 bool States::is_named_for(const fs::path& file, const std::string& token) const {
   const std::string name = file.stem();
-  return is_state_file(file) && name.size() > kDigitsInAName &&
-         token.starts_with(token_of({.sha256 = name.substr(name.size() - kDigitsInAName)}));
+  if (!is_state_file(file) || name.size() <= kDigitsInAName) return false;
+  const std::string digits = name.substr(name.size() - kDigitsInAName);
+  return token.starts_with(digits) || token == keyed_token(digits);
 }
 
 SavedState States::find(const std::string& token) const {
@@ -30,7 +35,7 @@ SavedState States::find(const std::string& token) const {
   for (const fs::path& file : fs::directory_iterator(folder_)) {
     if (!is_named_for(file, token)) continue;
     SavedState state{.file = file.filename(), .sha256 = hash_file(file)};
-    if (token_of(state) == token) return state;
+    if (state.sha256 == token || keyed_token(state.sha256) == token) return state;
   }
   throw InputError(
       "{} lacks the state from which the federation goes on, or has it damaged. Use the --out that this "

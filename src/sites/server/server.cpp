@@ -1,35 +1,23 @@
-#include "sites/server.h"
+#include "sites/server/server.h"
 
 #include "core/memory/memory.h"
 #include "data/options.h"
 #include "data/scenario/scenario_options.h"
 #include "federation/checkpoint/checkpoints.h"
 #include "federation/checkpoint/state_files.h"
+#include "federation/coefficients.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
-#include "formats/arrays/safetensors.h"
 #include "privacy/options.h"
+#include "sites/expectation.h"
 #include "sites/folder.h"
-#include "sites/registration.h"
-#include "sites/remote_clients.h"
-#include "sites/site_data.h"
+#include "sites/server/common_model.h"
+#include "sites/server/registration.h"
+#include "sites/server/remote_clients.h"
+#include "sites/stored_plan.h"
 
 namespace medley::sites {
 namespace {
-
-constexpr int64_t kMaxAgreementBytes = int64_t{1} << 30U;
-
-// The ledger begins before there is a plan to make a run folder of. Until then, the folder is a start that is not over.
-fs::path papers_in(const fs::path& run) {
-  if (!fs::exists(server_papers(run))) {
-    RunFolder::require_free(run);
-    std::error_code error;
-    fs::create_directories(run, error);
-    if (error) throw InputError("cannot create {}: {}. Choose a folder with --out", run.string(), error.message());
-    const OutputFile lock(run / ".lock", OutputFile::Mode::kAppend);
-  }
-  return server_papers(run);
-}
 
 // Tells the status command of each round, beside the console.
 class StatusPublisher : public Observer {
@@ -62,7 +50,7 @@ class Service {
         config_(serving.config),
         methods_(methods),
         console_(console),
-        papers_(papers_in(serving.out), serving.kit, console) {}
+        papers_(server_papers_in(serving.out), serving.kit, console) {}
 
   RunSummary run() {
     adopt_numerics(config_);
@@ -89,8 +77,6 @@ class Service {
   }
 
  private:
-  fs::path agreement_file() const { return papers_.path() / "agreement.safetensors"; }
-
   // Returns the fingerprint of the public data.
   std::string make_plan() {
     Config config = config_;
@@ -107,31 +93,27 @@ class Service {
           throw InputError("{} cannot upload in {}: {}", network->name(), step.name, *why);
       }
     }
-    write_atomically(served_config(serving_.out), given_settings(config_));
+    write_atomically(served_config(serving_.out), given_settings(with_files_in(papers_.path(), config_)));
     return sha256;
   }
 
   void begin(Hub& hub) {
-    Registered registered = register_sites(hub, config_, serving_.kit.sites, console_);
+    Registered registered = register_sites(hub, serving_.kit, config_, console_);
     agreement_ = std::move(registered.agreement);
-    for (const int site : registered.late) away_[site] = 0;
+    for (const int site : agreement_.late) away_[site] = 0;
     agreement_.public_sha256 = make_plan();
     const Config& planned = plan_->config();
     if (planned.given(options::kStagedRounds)) agreement_.staged_rounds = planned[options::kStagedRounds];
-    write_atomically(agreement_file(), Safetensors({.arrays = agreement_.memo().fields()}).joined());
+    agreement_.save(papers_.path());
     folder_ = std::make_unique<RunFolder>(RunFolder::create_served(serving_.out, *plan_));
+    for (const std::string& warning : registered.warnings) folder_->log("warning: " + warning);
   }
 
   void reopen() {
     folder_ = std::make_unique<RunFolder>(RunFolder::open(serving_.out));
-    const std::string path = agreement_file();
-    try {
-      agreement_ =
-          Agreement::from(ControlMessage::from(parse_safetensors(read_file(path, kMaxAgreementBytes), path).arrays),
-                          serving_.kit.sites);
-    } catch (const Json::exception& error) {
-      throw InputError("{} is damaged: {}", path, error.what());
-    }
+    agreement_ = Agreement::load(papers_.path());
+    if (std::ssize(agreement_.networks) != serving_.kit.sites)
+      throw InputError("{} holds a run with other sites", serving_.out.string());
     const std::string whose = "the run in " + serving_.out.string();
     require_settings(config_, methods_, agreement_.settings, whose);
     const RunFolder::Origin origin = folder_->origin(methods_);
@@ -142,6 +124,7 @@ class Service {
     if (has_noise(origin.config)) config_.set_default(options::kNoise, origin.config[options::kNoise]);
     if (make_plan() != agreement_.public_sha256) config_.refuse(options::kPublicPath, whose + " began with other data");
     origin.require_same_files(*plan_);
+    for (const int site : agreement_.late) away_[site] = 0;
     if (const std::optional<Manifest> saved = newest_checkpoint()) away_ = read_attendance(serving_.out)[saved->round];
   }
 
@@ -158,8 +141,8 @@ class Service {
   }
 
   RunSummary lead(Hub& hub) {
-    RemoteClients pool(hub, *plan_, *folder_, agreement_.for_sites().memo().as_request(kAgree), away_, papers_.ledger(),
-                       console_.report());
+    hub.publish({{"expected", Expectation::of(agreement_).json()}, {"public_sha256", agreement_.public_sha256}});
+    RemoteClients pool(hub, *plan_, *folder_, agreement_, away_, papers_.ledger(), console_.report());
     const std::optional<Manifest> saved = newest_checkpoint();
     std::optional<RunSummary> summary = saved ? earlier_summary(*saved) : std::nullopt;
     if (saved && summary) {
@@ -167,7 +150,10 @@ class Service {
       pool.restore(*saved);
     } else {
       StatusPublisher publisher(console_, hub);
-      summary = drive(*plan_, *folder_, pool, publisher);
+      summary = drive(*plan_, *folder_, pool, publisher, [&](const Message& last, RunSummary& /*summary*/) {
+        if (has_coefficients(*plan_))
+          write_coefficients(*plan_, corpus_without_rows(plan_->config(), agreement_), last, serving_.out, console_);
+      });
     }
     const std::unique_ptr<Server> last = plan_->method.server(plan_->setup);
     State state = State::restoring(read_state(folder_->checkpoints(), manifests_in(*folder_).at(0).parties.front()));

@@ -1,6 +1,7 @@
-#include "sites/remote_clients.h"
+#include "sites/server/remote_clients.h"
 
 #include "federation/plan/site_options.h"
+#include "federation/wire/wire.h"
 
 namespace medley::sites {
 
@@ -19,16 +20,17 @@ std::vector<Manifest> manifests_in(const RunFolder& folder) {
   return manifests;
 }
 
-RemoteClients::RemoteClients(Hub& hub, Plan& plan, const RunFolder& folder, Parcel agreement, Absences away,
+RemoteClients::RemoteClients(Hub& hub, Plan& plan, const RunFolder& folder, const Agreement& agreement, Absences away,
                              Ledger& ledger, Report report)
     : hub_(hub),
       plan_(plan),
       folder_(folder),
-      agreement_(std::move(agreement)),
+      agreement_(agreement.for_sites().memo().as_request(kAgree)),
       ledger_(ledger),
       report_(std::move(report)),
       sites_(plan.setup.clients),
-      quorum_(quorum_of(plan.config(), sites_)),
+      quorum_(quorum_of(plan.config(), sites_, static_cast<int>(agreement.late.size()))),
+      has_model_(sites_),
       states_(sites_),
       briefed_(sites_),
       answered_(sites_),
@@ -64,15 +66,15 @@ void RemoteClients::drop(int site, const std::string& why) {
   absent_[site] = answered_[site];
   hub_.rewind(site, prelude(site));
   if (away_.contains(site)) return;  // It has been said.
-  const std::string text = fmt::format("round {}: {} is left out: {}", round_, Kit::name_of(site), why);
+  const std::string text = fmt::format("round {}: {} is left out: {}", round_, name_of(site), why);
   folder_.log(text);
-  report_({true, "absent", Kit::name_of(site), text});
+  report_({true, "absent", name_of(site), text});
 }
 
 void RemoteClients::require_quorum() const {
   if (sites_ - std::ssize(absent_) >= quorum_) return;
   Names names;
-  for (const auto& [site, answered] : absent_) names.push_back(Kit::name_of(site));
+  for (const auto& [site, answered] : absent_) names.push_back(name_of(site));
   throw RunError(
       "round {} is below the quorum of {} sites, without {}. Start the server and the sites again to go on "
       "from the last finished round; sites.quorum and sites.deadline_seconds may be changed",
@@ -111,6 +113,7 @@ void RemoteClients::exchange(std::span<const Call> calls, const Receiver& receiv
     Parcel& parcel = parcels[call.request.get()];
     if (!parcel.bytes) parcel = Parcel(label_of(wire::decode_heading(*call.request)), call.request);
     post(call.client, parcel);
+    has_model_[call.client] = !wire::evaluation_behind(parcel.label.substr(parcel.label.rfind(' ') + 1)).empty();
   }
   std::map<int, Hub::Answer> answers = collect();
   for (size_t place = 0; place < calls.size(); ++place) {
@@ -123,12 +126,24 @@ void RemoteClients::exchange(std::span<const Call> calls, const Receiver& receiv
   }
 }
 
+Arrays RemoteClients::model_for(int site) const {
+  Arrays own;
+  for (const Field& field : schema_for(plan_.protocol.for_evaluation, plan_.setup.network_of(site).name()))
+    own[field.name] = model_.at(field.name);
+  return own;
+}
+
 std::vector<SavedState> RemoteClients::save(int round) {
   const std::vector<Manifest> kept = manifests_in(folder_);
+  std::vector<int> rounds(kept.size());
+  std::ranges::transform(kept, rounds.begin(), &Manifest::round);
   for (int site = 0; site < sites_; ++site) {
     Names keep;
     for (const Manifest& manifest : kept) keep.push_back(manifest.parties.at(site + 1).sha256);
-    post(site, ControlMessage{.facts = {{"keep", keep}}}.as_request(kSave, round));
+    ControlMessage memo{.facts = {{"keep", keep}, {"rounds", rounds}}};
+    if (!has_model_[site] && has_second_rules(plan_.config())) memo.arrays = model_for(site);
+    has_model_[site] = false;
+    post(site, memo.as_request(kSave, round));
   }
   for (const auto& [site, answer] : collect()) {
     try {
@@ -153,15 +168,12 @@ std::vector<SavedState> RemoteClients::save(int round) {
 
 void RemoteClients::finish(const RunSummary& summary, const Arrays& for_evaluation) {
   absent_.clear();
+  model_ = for_evaluation;
   hub_.publish({{"state", "finished"}, {"round", summary.rounds}});
   for (int site = 0; site < sites_; ++site) {
     const Figure accuracy = summary.clients.at(site).scores.test.accuracy;
     const Json facts{{"digest", summary.digest}, {"accuracy", accuracy ? Json(*accuracy) : Json()}};
-    ControlMessage memo{.facts = facts};
-    for (const Field& field : schema_for(plan_.protocol.for_evaluation, plan_.setup.network_of(site).name())) {
-      memo.arrays[field.name] = for_evaluation.at(field.name);
-    }
-    post(site, memo.as_request(kFinish, summary.rounds));
+    post(site, ControlMessage{facts, model_for(site)}.as_request(kFinish, summary.rounds));
   }
   // First for all that may be dialling, and then for those that have come and are still busy.
   const auto none_awaited = [&](bool even_unconnected) {

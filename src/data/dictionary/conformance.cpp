@@ -1,0 +1,202 @@
+#include "data/dictionary/conformance.h"
+
+#include <set>
+
+#include "core/text.h"
+#include "data/dictionary/mapped_table.h"
+#include "data/reading_options.h"
+#include "data/sources/labels.h"
+#include "data/sources/targets.h"
+#include "data/tables/conditions.h"
+#include "data/tables/spellings.h"
+#include "formats/tables/cells.h"
+#include "formats/tables/dates.h"
+
+namespace medley {
+namespace {
+
+bool lists_column(const Names& names, const std::string& name) {
+  return std::ranges::count(names, folded(name), folded) > 0;
+}
+
+class TableCheck {
+ public:
+  TableCheck(const TableFile& table, const Reading& reading, Departures& departures)
+      : table_(table), reading_(reading), spellings_(reading), departures_(departures), eligible_(table.rows(), true) {
+    for (const std::string& text : reading.where) {
+      const Condition condition(text, "data.where");
+      std::ranges::copy(condition.columns(), std::back_inserter(read_in_all_rows_));
+      try {
+        const std::vector<bool> met = condition.met_in(table, reading);
+        for (size_t row = 0; row < met.size(); ++row) eligible_[row] = eligible_[row] && met[row];
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the check of its column says more
+      }
+    }
+  }
+
+  void check(const Dictionary::Entry& entry, const Column& column) {
+    const ColumnMapping::Entry* rule = reading_.mapping ? reading_.mapping->find(entry.name) : nullptr;
+    const std::string name = rule != nullptr ? rule->from : column.name;
+    if (rule != nullptr && !rule->unit.empty() && !entry.unit.empty() &&
+        (folded(rule->unit) != folded(entry.unit)) != rule->converts()) {
+      departures_.add(table_, name,
+                      fmt::format("is in {}, the dictionary has {}, and the mapping has {} factor or offset",
+                                  rule->unit, entry.unit, rule->converts() ? "a" : "no"));
+    }
+    const std::optional<ValueRange> range = rule != nullptr && rule->range ? rule->range : entry.range;
+    const std::string outside =
+        range ? fmt::format("lies outside {} to {}{}{}{}", range->low, range->high, entry.unit.empty() ? "" : " ",
+                            entry.unit, rule != nullptr && rule->converts() ? ", once converted," : "")
+              : "";
+    const std::string unknown = "is none of " + first_few(entry.categories, 8);
+    std::set<std::string> keys;
+    const bool label = folded(entry.name) == folded(reading_.label);
+    for (const std::string& category : entry.categories) keys.insert(key_of(category, '.', label));
+    const bool all_rows = entry.type == ColumnType::kDate || lists_column(read_in_all_rows_, entry.name);
+    for (size_t row = 0; row < table_.rows(); ++row) {
+      if (!eligible_[row] && !all_rows) continue;
+      const std::string_view cell = entry.type == ColumnType::kCategory ? column[row] : column.numbers()[row];
+      const auto depart = [&](std::string_view fault) { departures_.add(table_, name, fault, row, cell); };
+      if (entry.type == ColumnType::kCategory) {
+        const bool missing = spellings_.is_missing_category(cell, table_.decimal) || (label && is_blank_number(cell));
+        if (!missing && !keys.empty() && !keys.contains(key_of(cell, table_.decimal, label))) depart(unknown);
+      } else if (spellings_.is_missing_number(cell, table_.decimal)) {
+        continue;
+      } else if (entry.type == ColumnType::kDate) {
+        if (!days_in(cell, reading_.date_format)) depart("is no date like 2024-01-31");
+      } else if (const std::optional<double> value = number_of(cell, entry); !value) {
+        depart(entry.type == ColumnType::kBinary ? "is not 0 or 1" : kNoNumber);
+      } else if (range && eligible_[row] && (*value < range->low || *value > range->high)) {
+        departures_.add(table_, name, outside, row, fmt::format("{:.6g}", *value));
+      }
+    }
+  }
+
+ private:
+  std::string key_of(std::string_view cell, char decimal, bool label) const {
+    const std::string key = spellings_.category_key(cell, decimal);
+    return label ? spellings_.label_key(key) : key;
+  }
+
+  // A target may say yes or no, and an input must be a number.
+  std::optional<double> number_of(std::string_view cell, const Dictionary::Entry& entry) const {
+    if (entry.type == ColumnType::kNumber) return sure_number_in(cell, table_);
+    const std::optional<double> flag = flag_in(cell, table_.decimal);
+    return flag && !is_number(cell) && lists_column(reading_.numeric.value_or(Names()), entry.name) ? std::nullopt
+                                                                                                    : flag;
+  }
+
+  const TableFile& table_;
+  const Reading& reading_;
+  Spellings spellings_;
+  Departures& departures_;
+  std::vector<bool> eligible_;
+  Names read_in_all_rows_;
+};
+
+void check_presence(const TableFile& table, const Names& needed, const Reading& reading, Departures& departures) {
+  Names spare;
+  bool first = true;
+  if (std::ranges::all_of(needed, [&](const std::string& name) { return table.find(name) != nullptr; })) return;
+  for (const Column& column : table.columns) {
+    if (!lists_column(needed, column.name)) spare.push_back(fmt::format("\"{:.80}\"", column.name));
+  }
+  for (const std::string& name : needed) {
+    if (table.find(name) != nullptr || lists_column(reading.optional, name)) continue;
+    const ColumnMapping::Entry* rule = reading.mapping ? reading.mapping->find(name) : nullptr;
+    const std::string& sought = rule != nullptr ? rule->from : name;
+    const std::string hint = std::exchange(first, false) && !spare.empty()
+                                 ? ". The columns that the study does not use are " + first_few(spare, 12)
+                                 : "";
+    departures.add(table, sought,
+                   fmt::format("is missing{}{}",
+                               sought == name ? "" : fmt::format(", from which the mapping takes \"{}\"", name), hint));
+  }
+}
+
+[[noreturn]] void refuse_departures(const Names& lines, const Reading& reading) {
+  throw DataDisagrees(
+      "the data departs from the {} in {}:\n  {}\nMend the data, or say in {} what its names, codes and units mean",
+      reading.dictionary ? "dictionary" : "mapping",
+      lines.size() == 1 ? "one way" : fmt::format("{} ways", lines.size()), fmt::join(lines, "\n  "),
+      reading.mapping ? reading.mapping->source : "a mapping");
+}
+
+}  // namespace
+
+void conform_tables(std::vector<TableFile>& tables, RawSamples& records) {
+  Reading& reading = records.preparation.reading;
+  if (!reading.dictionary && !reading.mapping) return;
+  const Names needed = reading.used_columns();
+  Departures binding;
+  Departures doubtful;
+  for (TableFile& table : tables) {
+    if (reading.mapping) apply_mapping(table, reading, reading.numeric ? needed : Names(), binding);
+    if (reading.at_site || (reading.mapping && reading.needs_labels())) check_presence(table, needed, reading, binding);
+    if (!reading.dictionary) continue;
+    TableCheck check(table, reading, reading.at_site ? binding : doubtful);
+    std::set<std::string> used;
+    for (const std::string& name : needed) used.insert(folded(name));
+    for (const Dictionary::Entry& entry : reading.dictionary->columns) {
+      const Column* column = table.find(entry.name);
+      if (column != nullptr &&
+          (reading.numeric ? used.contains(folded(entry.name)) : !lists_column(reading.ignore, entry.name)))
+        check.check(entry, *column);
+    }
+  }
+  if (const Names lines = binding.lines(); !lines.empty()) refuse_departures(lines, reading);
+  for (const std::string& line : doubtful.lines()) records.warn("against the dictionary, " + line);
+  // These two belong to the file on which the study was drafted.
+  for (std::string* name : {&reading.client, &reading.id}) {
+    if (reading.at_site && tables.front().find(*name) == nullptr) name->clear();
+  }
+}
+
+void add_levels_of_dictionary(Preparation& preparation) {
+  const Reading& reading = preparation.reading;
+  const Names columns = reading.categorical.value_or(Names());
+  const Spellings spellings(reading);
+  preparation.levels.resize(columns.size());
+  for (size_t i = 0; reading.dictionary && i < columns.size(); ++i) {
+    const Dictionary::Entry* entry = reading.dictionary->find(columns[i]);
+    if (entry == nullptr) continue;
+    preparation.levels[i][static_cast<double>(hash_of(""))] = "";
+    for (const std::string& name : entry->type == ColumnType::kBinary ? Names{"0", "1"} : entry->categories)
+      preparation.levels[i][static_cast<double>(hash_of(spellings.category_key(name)))] = name;
+  }
+}
+
+void pin_by_dictionary(Config& config) {
+  RawSamples records{.preparation = {.reading = Reading::from(config)}};
+  Reading& reading = records.preparation.reading;
+  if (!reading.dictionary) return;
+  if (reading.target_columns().front().first.empty())
+    config.refuse(options::kDictionary, "the data is not here, so name the column to predict too, as in data.label");
+  if (!reading.numeric && !reading.text && reading.images.empty()) {
+    Names others = reading.ignore;
+    others.insert(others.end(), {reading.client, reading.group, reading.side, reading.id});
+    for (const auto& [name, key] : reading.target_columns()) others.push_back(name);
+    Names categorical = reading.categorical.value_or(Names());
+    Names numeric;
+    for (const Dictionary::Entry& entry : reading.dictionary->columns) {
+      if (lists_column(others, entry.name) || lists_column(categorical, entry.name)) continue;
+      (entry.type == ColumnType::kCategory ? categorical : numeric).push_back(entry.name);
+      if (entry.type == ColumnType::kDate && !lists_column(reading.dates, entry.name)) {
+        reading.dates.push_back(entry.name);
+        config.set(options::kDates, reading.dates);
+      }
+    }
+    reading.numeric = numeric;
+    reading.categorical = categorical;
+  }
+  if (const Dictionary::Entry* label = reading.dictionary->find(reading.label);
+      label != nullptr && reading.classifies()) {
+    const Place place{std::make_shared<const std::string>(config[options::kDictionary])};
+    for (const std::string& name : label->type == ColumnType::kBinary ? Names{"0", "1"} : label->categories)
+      records.tags.push_back({.place = place, .label = name});
+    if (!records.tags.empty()) classes_of(records);
+  }
+  reading.pin(config);
+}
+
+}  // namespace medley

@@ -1,0 +1,147 @@
+#include "sites/server/short_studies.h"
+
+#include "core/schema.h"
+#include "export/evaluation_sums.h"
+#include "federation/plan/experiment.h"
+#include "federation/plan/site_options.h"
+#include "report/performance/performance_page.h"
+#include "report/wording.h"
+#include "sites/folder.h"
+#include "sites/other_studies.h"
+#include "sites/proposal.h"
+#include "sites/server/participants.h"
+#include "study/description/cohort_table.h"
+
+namespace medley::sites {
+namespace {
+
+// The answers to one request.
+struct Answers {
+  std::map<int, Arrays> own;  // of the sites that send theirs unmasked
+  Arrays masked;              // the total of the others', if they are enough
+  int64_t masked_sites = 0;
+  Names caveats;
+
+  Arrays total() const {
+    Arrays all = masked;
+    for (const auto& [site, part] : own) add_survey(all, part);
+    return all;
+  }
+};
+
+class ShortStudy {
+ public:
+  ShortStudy(const Serving& serving, StudyKind kind, Console& console)
+      : serving_(serving),
+        console_(console),
+        papers_(server_papers_in(serving.out), serving.kit, console),
+        hub_(serving.kit, serving.listen, link_limits(serving.config, serving.kit.sites), papers_.ledger(),
+             console.report()),
+        sites_(hub_, serving.kit, serving.config, console) {
+    hub_.publish({{"method", name_of(kind)},
+                  {"state", "waiting for sites"},
+                  {"round", 0},
+                  {"rounds", 0},
+                  {"settings", shared_settings(serving.config)}});
+    console.tell({.name = "listening", .text = "listening on " + Address{serving.listen.host, hub_.port()}.text()});
+  }
+
+  std::string run(const std::function<std::string()>& work) try {
+    const std::string text = work();
+    sites_.finish();
+    papers_.ledger().sync();
+    return text;
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::exception& error) {
+    hub_.stop(error.what());
+    throw;
+  }
+
+  // `vet` may throw to turn away a site that sends its own.
+  Answers ask(const Parcel& request, const Schema& own, const Schema& masked,
+              const std::function<void(const Arrays&)>& vet = {}) {
+    Answers answers;
+    std::set<int> holding_back;
+    sites_.ask(request, [&](int site, const ControlMessage& answer) {
+      const bool held_back = answer.facts.contains(kHeldBack);
+      check_message(answer.arrays, held_back ? masked : own, "it");
+      if (held_back) return static_cast<void>(holding_back.insert(site));
+      if (vet) vet(answer.arrays);
+      answers.own[site] = answer.arrays;
+    });
+    answers.caveats = sites_.tell_of_absent(".");
+    if (holding_back.empty()) return answers;
+    if (std::ssize(holding_back) >= mask_threshold(serving_.config, serving_.kit.sites)) {
+      answers.masked = sites_.masked_total(holding_back, zeros_for(masked));
+      answers.masked_sites = std::ssize(holding_back);
+      return answers;
+    }
+    Names names;
+    for (const int site : holding_back) names.push_back(name_of_site(site));
+    answers.caveats.push_back(
+        fmt::format("The figures leave out {}: the sites that keep their own are too few for a masked sum.",
+                    report::list_of(names)));
+    console_.warning(answers.caveats.back());
+    return answers;
+  }
+
+  std::string name_of_site(int site) const { return Kit::name_of(site, serving_.kit.names); }
+
+ private:
+  const Serving& serving_;
+  Console& console_;
+  PartyFolder papers_;
+  Hub hub_;
+  Participants sites_;
+};
+
+}  // namespace
+
+std::string serve_description(const Serving& serving, Console& console) {
+  using description::Summary;
+  description::CohortTable table{.contents = contents_for(serving.config)};
+  const description::Contents& contents = table.contents;
+  ShortStudy study(serving, StudyKind::kDescription, console);
+  return study.run([&] {
+    const Answers answers =
+        study.ask(ControlMessage().as_request(kDescribe), Summary::schema(contents), contents.schema(),
+                  [&](const Arrays& fields) { Summary::from(contents, fields); });
+    for (const auto& [site, fields] : answers.own)
+      table.sites.emplace_back(Summary::from(contents, fields)).name = study.name_of_site(site);
+    if (answers.masked_sites > 0) {
+      table.sites.emplace_back(Summary::of(contents, answers.masked, serving.config[options::kLeastCell])).name =
+          fmt::format("{} sites under masks", answers.masked_sites);
+    }
+    if (table.sites.empty()) throw RunError("there is nothing to describe. {}", fmt::join(answers.caveats, " "));
+    table.caveats = answers.caveats;
+    table.write(serving.out, "the study " + serving.kit.study);
+    return table.text();
+  });
+}
+
+std::string serve_evaluation(const Serving& serving, const fs::path& model, Console& console) {
+  const EvaluationSums sums(read_export(model));
+  ShortStudy study(serving, StudyKind::kEvaluation, console);
+  return study.run([&] {
+    const Answers first = study.ask(ControlMessage().as_request(kScore), sums.first_schema(), sums.first_schema());
+    if (first.total().empty()) throw RunError("there is nothing to evaluate on. {}", fmt::join(first.caveats, " "));
+    Numbers settings;
+    Answers second;
+    if (sums.has_curves()) {
+      settings = sums.settings(first.total());
+      second = study.ask(ControlMessage{.arrays = {{kCurveSettings, Array::from(settings)}}}.as_request(kCurveSums),
+                         sums.second_schema(), sums.second_schema());
+    }
+    ModelEvaluation found = sums.evaluation(first.total(), second.total(), settings);
+    if (found.performance) {
+      for (const auto& [site, own] : second.own)
+        sums.add_site(study.name_of_site(site), own, settings, *found.performance);
+      std::ranges::copy(second.caveats, std::back_inserter(found.performance->caveats));
+    }
+    write_evaluation(found, serving.out, "the study " + serving.kit.study);
+    return found.json();
+  });
+}
+
+}  // namespace medley::sites
