@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from measuring import DEMO, Meter
 from pages import write_sections
-from records import Records
 from sides import DATA, MEDLEY, sides_of
 from tables import Table, startup_sentence
 from timing import BIN, BUILD, HERE, Failure
+
+from records import Records
 
 STARTUP = "startup"
 PAGE = HERE.parent / "docs/performance.md"

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from figures import Figures
 from pages import paragraph, table_of
-from study import Claim, Study
 from verdicts import half_interval, verdict_on
+
+from study import Claim, Study
 
 
 def is_count(path: str) -> bool:

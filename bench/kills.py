@@ -53,9 +53,9 @@ class Run:
         self.answers: collections.Counter[int] = collections.Counter()
         self.read = 0
         self.began = time.monotonic()
-        stack.callback(lambda: [self.stop(party) for party in self.processes])
         for party in [SERVER, *(f"site-{site}" for site in range(sites))]:
             self.start(party)
+            stack.callback(self.stop, party)
 
     def start(self, party: str) -> None:
         role = ["serve"] if party == SERVER else ["join", "--data", f"{party}.csv"]

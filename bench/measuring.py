@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from records import Records
 from sides import MEDLEY, Side
 from timing import HERE, Command, Failure, Result, assignments, scratch_folder, time_medley, watch
+
+from records import Records
 
 DEMO = HERE.parent / "examples/fedre.toml"
 STARTS = 5

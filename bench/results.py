@@ -17,8 +17,9 @@ from findings import Findings
 from pages import write_sections
 from sources import Sources, medley
 from standings import standings
-from study import ROOT, Run, Study
 from timing import Failure, assignments
+
+from study import ROOT, Run, Study
 
 PAGE = ROOT / "docs/results.md"
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import machine
 from pages import paragraph, table_of
-from records import Records
 from sides import MEDLEY, Side, sides_of
 from timing import Result
+
+from records import Records
 
 
 def spread(seconds: Sequence[float]) -> str:

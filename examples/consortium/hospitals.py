@@ -1,10 +1,10 @@
-"""Makes five hospitals' files, each with its own names, order, codes and units, for the rehearsal in docs/deployment.md.
+"""Makes five hospitals' files, each with its own names, order, codes and units, for docs/deployment.md.
 
 Usage: python3 hospitals.py HEART_DISEASE_FOLDER OUT
 
 The rows are those of the UCI Heart Disease data (Janosi, Steinbrunn, Pfisterer and Detrano, 1988), which has four
-hospitals. Every third Hungarian row stands in for a fifth. OUT/pooled has the four in Cleveland's terms, as a simulation
-takes them.
+hospitals. Every third Hungarian row stands in for a fifth. OUT/pooled has the four in Cleveland's terms, as a
+simulation takes them.
 """
 
 import csv

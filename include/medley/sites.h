@@ -53,8 +53,9 @@ struct Party {
   /// A site's own. Without it, the site rehearses on its share of the config's split.
   std::optional<std::string> data;
   bool json_logs = false;
-  std::string study;  ///< The name of one that was proposed and approved. By default the kit's first.
-  fs::path mapping;   ///< For a site's own data. By default the kit's mapping.toml, if there is one.
+  std::string study;       ///< The name of one that was proposed and approved. By default the kit's first.
+  fs::path mapping;        ///< For a site's own data. By default the kit's mapping.toml, if there is one.
+  bool keep_sent = false;  ///< A site keeps a copy of each message, in sent/ under its hash in the ledger.
 };
 
 /// A study that does not train leaves all but the folder and the name empty.

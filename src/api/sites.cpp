@@ -80,7 +80,8 @@ sites::Joining joining_of(const Party& site, const Kit& own, const sites::Propos
           .route = route_for(site, kit),
           .out = folder_of(site, kit),
           .kind = study.kind,
-          .model = study.folder / sites::Proposal::kModel};
+          .model = study.folder / sites::Proposal::kModel,
+          .keep_sent = site.keep_sent};
 }
 
 sites::Joining joining_of(const Party& site, const Methods& methods) {

@@ -18,7 +18,8 @@ Party party_in(const Arguments& arguments) {
           .data = arguments.has("--data") ? std::optional(arguments.text("--data")) : std::nullopt,
           .json_logs = arguments.has("--json-logs"),
           .study = arguments.text("--study"),
-          .mapping = arguments.text("--mapping")};
+          .mapping = arguments.text("--mapping"),
+          .keep_sent = arguments.has("--keep-sent")};
 }
 
 // JSON logs have the reason for a failure already, and main() would add the same as plain text.
@@ -113,6 +114,7 @@ Commands sites_commands() {
         mapping,
         out,
         {"--check", "Test the certificates, the data and the connection, and show what would leave the site"},
+        {"--keep-sent", "Keep a copy of every message that leaves, for an audit"},
         set_flag(),
         address,
         proxy,

@@ -1,4 +1,4 @@
-// What the parties settle before round 1, and the messages by which they do. docs/deployment.md lists them.
+// What the parties settle before round 1, and the messages by which they do. docs/operations.md lists them.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// How messages are cut into frames for a link, and put together again. docs/deployment.md gives the layout.
+// How messages are cut into frames for a link, and put together again. docs/operations.md gives the layout.
 #pragma once
 
 #include <cstdint>

@@ -73,6 +73,16 @@ TEST_F(OnRanks, TasksThatMpiHasNotJoinedAreRefused) {
   EXPECT_FALSE(fs::exists(scratch / "run"));
 }
 
+TEST_F(OnRanks, TheSafeguardGivesTheThreadedRunsBits) {
+  test::Finished threaded = federation.run({"method.name=fedgh", "train.safeguard=true", "train.participation=0.75"});
+  ASSERT_TRUE(threaded.summary["accuracies"].contains("alone"));
+  const Outcome outcome = start(3, {"run", threaded.folder / "config.toml", "--out", "ranks"}).finish();
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json summary = test::summary_in(scratch / "ranks");
+  threaded.summary["round_seconds"] = summary["round_seconds"];
+  EXPECT_EQ(summary, threaded.summary);
+}
+
 class EveryMethodOnRanks : public OnRanks, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {

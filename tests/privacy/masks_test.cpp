@@ -41,10 +41,10 @@ class Masks : public testing::Test {
     return values_of(sum);
   }
 
-  // One sum among six clients, of whom four must stay.
+  // One sum, by default among six clients, of whom four must stay.
   Sums play(const Wire& wire, const std::function<void(int, wire::Response&)>& tamper = {}) {
-    const Experiment experiment = federation.prepare({"method.name=summing", "model.group=resnet4", "split.clients=6",
-                                                      "privacy.secure_aggregation=true", "privacy.threshold=4"});
+    const Experiment experiment =
+        federation.prepare(Names{"method.name=summing", "privacy.secure_aggregation=true"} + settings);
     ClientHost host(experiment);
     test::ScriptedClients clients([&](int client, wire::Request request) {
       if (!wire(client, request)) return wire::Response{.skipped = "gone"};
@@ -65,6 +65,7 @@ class Masks : public testing::Test {
     };
   }
 
+  Names settings{"model.group=resnet4", "split.clients=6", "privacy.threshold=4"};
   test::Summing summing{.up = summed({weights("value", {50}), counts("samples", {})}, "samples"),
                         .script = [](const Context& context) -> Message {
                           return {{"value", values_of_client(context.client())},
@@ -136,12 +137,12 @@ TEST_F(Masks, AnUploadThatWouldWrapAroundSitsOut) {
 TEST_F(Masks, LeaveTheResultAsItWasAndTheBitsRepeatable) {
   for (const std::string method : {"fedavg", "gldp", "fedproto"}) {
     const Names plain{"method.name=" + method, "model.group=cnn4", "train.shuffle=false"};
-    const Names settings = plain + Names{"privacy.secure_aggregation=true"};
-    const test::Finished finished = federation.run(settings);
+    const Names masked = plain + Names{"privacy.secure_aggregation=true"};
+    const test::Finished finished = federation.run(masked);
     const Json losses = federation.run(plain).rounds.back()["losses"];
     for (const auto& [term, loss] : losses.items())
       EXPECT_NEAR(finished.rounds.back()["losses"].at(term), loss, 1e-4) << method;
-    EXPECT_EQ(federation.run(settings, {.workers = 3, .rebuild_clients = true}).digest(), finished.digest()) << method;
+    EXPECT_EQ(federation.run(masked, {.workers = 3, .rebuild_clients = true}).digest(), finished.digest()) << method;
   }
 }
 
@@ -154,7 +155,100 @@ TEST_F(Masks, AreRefusedWithTheReasonWhereTheyCannotHide) {
   EXPECT_THAT(preparing({"split.clients=2"}), refuses("fewer than 3"));
   EXPECT_THAT(preparing({"privacy.threshold=5"}), refuses("only 4 sites"));
   EXPECT_THAT(preparing({"privacy.threshold=2"}), refuses("more than half"));
-  EXPECT_THAT(preparing({"method.name=gldp"}), refuses("one architecture"));
+}
+
+TEST_F(Masks, HoldSumsAsLargeAsThoseOfTimestamps) {
+  summing.up = summed({metrics("value", {3})});
+  summing.script = [](const Context& context) -> Message {
+    return {{"value", tensor_of(Numbers{1.7e18 + 1024 * context.client(), -3e24, 0x1p-40})}};
+  };
+  EXPECT_THAT(values_of(play(dropping({{1, "add"}})).total["value"]),
+              testing::ElementsAre(8.5e18 + 1024 * 14, 5 * -3e24, 5 * 0x1p-40));
+}
+
+TEST(FixedPoint, AddsExactlyWhateverTheSizes) {
+  constexpr privacy::FixedPoint kFormat{12, 400};
+  Stream stream(1, 0, 0, "sizes");
+  for (int trial = 0; trial < 200; ++trial) {
+    const auto any = [&] { return std::ldexp(stream.normal(), static_cast<int>(stream.below(560)) - 290); };
+    const double kept = any();
+    const double passing = any();
+    std::array<privacy::FixedPointVector, 3> terms;
+    ASSERT_TRUE(terms[0].append(kFormat, Numbers{passing}, 3) && terms[1].append(kFormat, Numbers{kept}, 3) &&
+                terms[2].append(kFormat, Numbers{-passing}, 3));
+    terms[0].add(terms[1].words_of(0));
+    terms[0].add(terms[2].words_of(0));
+    EXPECT_EQ(terms[0].values_of(0)[0], kept);
+    terms[0].add(terms[1].words_of(0), false);
+    EXPECT_EQ(terms[0].values_of(0)[0], 0);
+  }
+  EXPECT_FALSE(privacy::FixedPointVector().append(kFormat, Numbers{1e120}, 3));
+}
+
+TEST_F(Masks, CoverEveryMethodThatOnlySumsWithMixedArchitectures) {
+  int covered = 0;
+  for (const Method& method : built_in_methods()) {
+    Names plain =
+        test::suite_settings(federation, method.name) + Names{"split.clients=6", "train.participation=1", "rounds=2"};
+    if (std::ranges::count(plain, "model.group=resnet4") == 0) plain.emplace_back("model.list=cnn4,resnet4");
+    const std::vector<Step> steps = federation.prepare(plain).protocol.steps;
+    const auto has = [&](Upload::Kind kind) {
+      return std::ranges::any_of(steps, [&](const Step& step) { return step.up.kind == kind; });
+    };
+    if (has(Upload::Kind::kIndividual) || !has(Upload::Kind::kSummed)) continue;
+    ++covered;
+    const Json losses = federation.run(plain).rounds.back()["losses"];
+    const test::Finished masked = federation.run(plain + Names{"privacy.secure_aggregation=true"});
+    EXPECT_THAT(masked.rounds.back()["left_out"], testing::IsEmpty()) << method.name;
+    for (const auto& [term, loss] : losses.items())
+      EXPECT_NEAR(masked.rounds.back()["losses"].at(term), loss, 0.02 * std::max(1.0, loss.get<double>()))
+          << method.name << ' ' << term;
+  }
+  EXPECT_GE(covered, 15);
+}
+
+TEST_F(Masks, ASiteWithARareArchitectureKeepsItsWeightsAsAnAverageOfOneWould) {
+  const Names plain{"method.name=fedper", "model.list=cnn4,cnn4,cnn4,resnet4", "rounds=3"};
+  const test::Finished masked = federation.run(plain + Names{"privacy.secure_aggregation=true"});
+  EXPECT_THAT(masked.warnings, testing::Contains(test::mentions("fewer than 3 sites have resnet4")));
+  EXPECT_NEAR(masked.rounds.back()["losses"]["cross_entropy"],
+              federation.run(plain).rounds.back()["losses"]["cross_entropy"], 1e-4);
+  for (const Step& step : federation.prepare(plain + Names{"privacy.secure_aggregation=true"}).protocol.steps) {
+    for (const Field& field : step.up.schema) EXPECT_THAT(field.name, testing::Not(test::mentions("resnet4")));
+  }
+}
+
+class MasksByArchitecture : public Masks {
+ protected:
+  // The even clients have cnn4.
+  MasksByArchitecture() {
+    settings = {"model.list=cnn4,resnet4", "split.clients=10", "privacy.threshold=6"};
+    Schema fields{weights("cnn4", {1}), weights("resnet4", {1})};
+    for (Field& field : fields) field.architecture = field.name;
+    summing.up = summed(fields);
+    summing.script = [](const Context& context) -> Message {
+      return {{context.model().graph().name(), test::floats({static_cast<float>(context.client())})}};
+    };
+  }
+};
+
+TEST_F(MasksByArchitecture, EachIsSummedAmongThoseThatHaveIt) {
+  const Sums sums = play(dropping({{3, "add"}}));
+  EXPECT_THAT(values_of(sums.mean("cnn4")), testing::ElementsAre(4));
+  EXPECT_THAT(values_of(sums.mean("resnet4")), testing::ElementsAre(5.5));
+}
+
+TEST_F(MasksByArchitecture, TheLastTwoOfOneAreNotUnmasked) {
+  const Sums early = play(dropping({{1, "add/keys"}, {3, "add/keys"}, {5, "add/keys"}}));
+  EXPECT_EQ(early.clients, 7);
+  EXPECT_FALSE(early.weights.contains("resnet4"));
+  // Here they have sent their weights, and the five that remain without them are too few.
+  EXPECT_EQ(play(dropping({{1, "add"}, {3, "add"}, {5, "add"}})).clients, 0);
+  play([](int /*client*/, wire::Request& request) {
+    if (request.step == "add/unmask") request.down[privacy::masking::kPeers] = Array::from(Rows{0, 1, 2, 4, 6, 8});
+    return true;
+  });
+  EXPECT_THAT(seen.at("add/unmask"), testing::Each(testing::Pair(testing::_, testing::IsEmpty())));
 }
 
 }  // namespace

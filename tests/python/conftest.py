@@ -28,12 +28,12 @@ def shared():
 
 @pytest.fixture(scope="session")
 def medley():
-    """Runs one of the built programs, checks its exit status, and returns the finished process."""
+    """Runs one of the built programs, checks its exit status unless that is None, and returns the finished process."""
 
     def run(*arguments, program="medley", status=0, **options):
         command = [BIN / program, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         return done
 
     return run

@@ -87,6 +87,19 @@ def test_a_misread_comparison_takes_another_seed_under_its_own_rules(medley, mis
     assert origins[0]["data_sha256"] == origins[1]["data_sha256"]
 
 
+def test_an_old_kit_that_requires_masks_is_warned_of_what_they_leave_out(medley, misread):
+    address = free_address()
+    masked = ["--set", "privacy.secure_aggregation=true", "--set", "method.name=fedproto"]
+    medley("provision", misread / "tables.toml", *masked, "--address", address, "--out", misread / "new")
+    kit = misread / "new/site-0"
+    shutil.copy(misread / "kits/site-0/config.toml", kit)
+    (kit / "kit.json").write_text(json.dumps(json.loads((kit / "kit.json").read_text()) | {"format": 1}))
+    (kit / "policy.toml").write_text("require_secure_aggregation = true")
+    checked = medley("join", kit, *masked, "--check", status=1)
+    assert "allows all of this" in checked.stdout
+    assert "survey, numbers of samples, losses and scores leave unmasked" in checked.stderr
+
+
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_a_misread_kit_is_served_as_it_was(medley, misread, goes_on):
     """No private key is kept, so new certificates stand in for those of the stored kits and folders."""

@@ -16,12 +16,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 import figures  # noqa: E402
 import made_data  # noqa: E402
 import results  # noqa: E402
-import study  # noqa: E402
 import verdicts  # noqa: E402
 from findings import Findings  # noqa: E402
 from sources import Sources  # noqa: E402
 from standings import standings  # noqa: E402
 from timing import Failure  # noqa: E402
+
+import study  # noqa: E402
 
 
 def test_intervals_are_students():

@@ -3,6 +3,7 @@
 
 #include "sites/server/attendance.h"
 #include "sites/server/server.h"
+#include "sites/site/mask_seeds.h"
 #include "sites/site/site.h"
 #include "support/deployment.h"
 #include "support/summing.h"
@@ -96,6 +97,59 @@ TEST_F(Sites, RandomKillsOfAnyPartyEndInTheSimulationsDigest) {
   EXPECT_THAT(sites::read_attendance(deployment.out(kHub)), testing::IsEmpty());
   for (const char* party : {"server", "site-0", "site-3"})
     EXPECT_THAT(deployment.run({"ledger", party}).out, mentions("is whole"));
+}
+
+TEST_F(Sites, TheSafeguardSurvivesAKillAndEachSiteExportsWhatItKept) {
+  const Names guarded{"method.name=fedavg", "model.group=resnet4", "split.clients=2", "train.safeguard=true"};
+  Deployment deployment(federation, guarded + Names{Deployment::kUntilStopped});
+  deployment.start_all();
+  deployment.await_rounds(2);
+  deployment.start(1);
+  deployment.await_rounds(1);
+  const Json summary = deployment.finish_soon();
+  const Json simulated = federation.run(guarded + Names{"rounds=" + summary.at("rounds").dump()}).summary;
+  for (const char* key : {"digest", "accuracies"}) EXPECT_EQ(summary.at(key), simulated.at(key)) << key;
+  EXPECT_THAT(test::read(deployment.out(1) / sites::kModelFolder / "model.json"), mentions(R"("predictor": "kept")"));
+}
+
+TEST_F(Sites, KillsWithinMaskedSumsChangeNothing) {
+  Deployment deployment(federation,
+                        {"method.name=fedproto", "privacy.secure_aggregation=true", Deployment::kUntilStopped});
+  deployment.start_all();
+  deployment.await_rounds(1);
+  for (const std::string step : {"train/shares", "train\"", "train/unmask", "evaluate/summed/shares"}) {
+    const fs::path ledger = deployment.out(2) / Ledger::kFile;
+    deployment.await(
+        [&, before = fs::file_size(ledger)] { return test::read(ledger).find(step, before) != std::string::npos; });
+    deployment.start(2);
+    deployment.await_rounds(1);
+  }
+  const Json summary = deployment.finish_soon();
+  EXPECT_EQ(summary["digest"], deployment.simulated_digest(summary));
+}
+
+TEST(MaskSeeds, RepeatForARestartedSiteAndForNothingElse) {
+  const test::Scratch scratch;
+  fs::create_directories(scratch / "site");
+  const auto request = [](uint64_t number, const char* bytes, const char* epoch = "first") {
+    return Spoke::Request{.parcel = Parcel("", bytes), .number = number, .epoch = epoch};
+  };
+  sites::MaskSeeds before(scratch / "site");
+  const std::vector<uint8_t> keys = before.enter(request(1, "keys"), "add/keys");
+  EXPECT_NE(before.enter(request(2, "peers"), "add/shares"), keys);
+  before.enter(request(3, "boxes"), "add");
+  EXPECT_TRUE(before.may_send(Parcel("", "an upload")));
+  before.enter(request(4, "survivors"), "add/unmask");
+
+  sites::MaskSeeds again(scratch / "site");
+  EXPECT_EQ(again.enter(request(1, "keys"), "add/keys"), keys);
+  again.enter(request(3, "boxes"), "add");
+  EXPECT_FALSE(again.may_send(Parcel("", "another upload")));
+  EXPECT_THAT([&] { again.enter(request(4, "other survivors"), "add/unmask"); },
+              test::refuses<RunError>("in two ways"));
+  EXPECT_NE(again.enter(request(1, "keys", "second"), "add/keys"), keys);
+  again.forget();
+  EXPECT_NE(again.enter(request(1, "keys"), "add/keys"), keys);
 }
 
 TEST_F(Sites, StatelessOnesKeepNoFileAndStillBelongToTheirRun) {

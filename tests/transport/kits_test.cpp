@@ -179,7 +179,7 @@ class SitePolicy : public testing::Test {
 
 TEST_F(SitePolicy, RefusesMethodsKindsAndBytesByKey) {
   const Schema weights{{"w", Content::kWeights, DType::kFloat32, {10, 10}}};
-  const Policy first = policy(Policy::first_draft("fedre"));
+  const Policy first = policy(Policy::first_draft({"fedre"}));
   EXPECT_NO_THROW(first.check_method("fedre"));
   EXPECT_NO_THROW(first.check_schema("train", weights));
   EXPECT_THAT([&] { first.check_method("fedavg"); }, refuses("policy.toml:4", "methods", "fedavg"));
@@ -201,7 +201,7 @@ TEST_F(SitePolicy, CanDemandNoiseAndMasks) {
   const Policy strict = policy("max_epsilon = 4");
   const Protection enough{.noise = true, .epsilon = 4, .delta = 1e-5};
   EXPECT_NO_THROW(strict.check_protection(enough));
-  EXPECT_NO_THROW(policy(Policy::first_draft("fedre")).check_protection({}));
+  EXPECT_NO_THROW(policy(Policy::first_draft({"fedre"})).check_protection({}));
   EXPECT_THAT([&] { strict.check_protection({.noise = true}); }, refuses("max_epsilon", "no privacy.epsilon"));
   EXPECT_THAT([&] { strict.check_protection({true, 4.5, 1e-5}); }, refuses("max_epsilon", "4.5"));
   EXPECT_THAT([&] { strict.check_protection({true, 4, 1e-4}); }, refuses("max_delta"));

@@ -14,6 +14,7 @@ struct Joining {
   fs::path out;
   StudyKind kind = StudyKind::kTraining;
   fs::path model;  ///< The one to evaluate.
+  bool keep_sent = false;
 };
 
 }  // namespace medley::sites

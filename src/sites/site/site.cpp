@@ -65,6 +65,9 @@ class Site {
     settings.dial_once = fs::exists(summary);
     settings.before_sending = [&](const Parcel& reply) {
       policy.check_bytes(reply.label, std::ssize(*reply.bytes), folder_.ledger().totals().bytes_sent);
+      if (!joining_.keep_sent) return;
+      fs::create_directories(folder_.path() / "sent");
+      write_atomically(folder_.path() / "sent" / (reply.sha256 + ".safetensors"), *reply.bytes);
     };
     Spoke spoke(joining_.kit, settings, folder_.ledger(), console_.report());
     Json result;

@@ -18,7 +18,7 @@ struct Credentials {
   pki::Time expires;
 };
 
-/// The folder that one party of a federation is given. docs/deployment.md describes its files.
+/// The folder that one party of a federation is given. docs/operations.md describes its files.
 struct Kit {
   static constexpr int kServerParty = -1;
   static constexpr int kMostSites = 10'000;
