@@ -60,7 +60,9 @@ Config stored_config_in(const fs::path& file, const Names& settings, const Metho
   return config;
 }
 
-Config config_for(const Kit& kit, const sites::Proposal& study, const Names& settings, const Methods& methods) {
+Config config_for(const Kit& kit, const sites::Proposal& study, Names settings, const Methods& methods) {
+  // A study that does not train names no method, and the default one would refuse some tasks.
+  if (study.kind != sites::StudyKind::kTraining) settings.push_back(options::kMethod.key + "=local");
   Config config = stored_config_in(study.folder / Kit::kConfig, settings, methods);
   if (config[options::kSiteNames] != kit.names)
     config.refuse(options::kSiteNames, "the sites keep the names that the study began with");

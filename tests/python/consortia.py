@@ -9,7 +9,7 @@ from programs import BIN, federate, free_address
 
 
 class Consortium:
-    def __init__(self, study, task="classification", names=("bern", "basel", "chur"), table=None, **keys):
+    def __init__(self, study, task="classification", names=("basel", "bern", "chur"), table=None, **keys):
         self.study, self.names = study, list(names)
         table = patients(600) if table is None else table
         self.tables = {name: table.iloc[i :: len(names)].drop(columns="site") for i, name in enumerate(names)}

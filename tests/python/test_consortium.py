@@ -54,7 +54,7 @@ def test_the_deployment_page_is_a_script_that_runs(study, root, shared):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
-    assert shell.returncode == 0, said
+    assert shell.returncode == 0, said[-3000:]
     assert re.search(r"```text\n(.*?)```", rehearsal, re.DOTALL)[1] in said
 
     server = study.path("kits/server")
@@ -135,7 +135,7 @@ def test_the_server_gets_no_sites_own_counts_or_sums(study, method):
     assert own_figures_in(consortium) == set()
     summary = read_json(server / "summary.json")
     assert (summary["train_samples"], summary["test_samples"]) == (630, 270)
-    assert summary["accuracy"] > 0.6
+    assert summary["accuracy"] == study.run_config(consortium.config).summary["accuracy"]
     assert not any(client["train_samples"] or client["test_samples"] for client in summary["clients"])
     states = [file.read_text() for file in server.glob("checkpoints/round-*.json")]
     for file in consortium.folder("bern").glob("checkpoints/*.safetensors"):
