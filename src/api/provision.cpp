@@ -135,7 +135,8 @@ fs::path propose(const fs::path& kit, const StudyProposal& proposal, std::FILE* 
   const Names first = server.all_names();
   for (const std::string& name : study.sites) {
     if (std::ranges::count(first, name) == 0)
-      fmt::print(out, "{} had no part in the first study, so it needs a kit from `medley admit`.\n", printable(name));
+      fmt::print(out, "{} had no part in the first study. If it has no kit yet, `medley admit` makes one.\n",
+                 printable(name));
   }
   fmt::print(out, "\n  medley approve KIT {} --data PATH\n  medley serve {} --study {}\n", folder,
              printable(shell_word(kit.string())), printable(shell_word(study.name)));

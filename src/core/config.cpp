@@ -52,7 +52,9 @@ std::string_view syntax_hint(std::string_view line) {
   if (has("“") || has("”") || has("‘") || has("’")) return "; use straight quotes (\")";
   if (has("\u00A0")) return "; the line holds a no-break space";
   if (has("\\")) return "; write paths with / or inside single quotes";
-  if (has(",") && !has("[")) return "; write decimals with a point, and no thousands separators";
+  if (has("{"))
+    return R"(; in braces write a = "b", with quotes around a name that has other signs than a to z and digits)";
+  if (has(",") && (!has("[") || has(",0"))) return "; write decimals with a point, and no thousands separators";
   if (has("=") && !has("\"")) return "; text needs quotes, and booleans are true and false";
   return "";
 }

@@ -61,6 +61,20 @@ void try_on(Corpus corpus, Config& config, const Methods& methods, Observer& obs
   if (config.given(kWeights)) config.set(kWeights, tried.config()[kWeights]);
 }
 
+void warn_of_drafted(const Preparation& preparation, Observer& observer) {
+  if (!preparation.reading.dictionary || !preparation.drafted) return;
+  Names names;
+  for (const Dictionary::Entry& entry : preparation.drafted->columns) {
+    const Dictionary::Entry* given = preparation.reading.dictionary->find(entry.name);
+    if (given == nullptr || given->type != entry.type) names.push_back(entry.name);
+  }
+  if (names.empty()) return;
+  observer.warning(
+      fmt::format("the dictionary has no entry of the right type for {}, so the sites are held to one that is drafted "
+                  "from the data. Read it in their {}",
+                  first_few(names, 20), Kit::kDictionary));
+}
+
 // Returns the dictionary, which the data completes if it is here. A description needs one even if the config has none.
 std::shared_ptr<const Dictionary> settle_reading(Config& config, StudyKind kind, const Methods& methods,
                                                  Observer& observer) {
@@ -74,7 +88,12 @@ std::shared_ptr<const Dictionary> settle_reading(Config& config, StudyKind kind,
   }
   const bool wanted = !config[kDictionary].empty() || kind == StudyKind::kDescription;
   const Corpus corpus = load_configured_data(config, {}, wanted ? DataUse::kDrafting : DataUse::kSimulation);
-  if (kind == StudyKind::kTraining) try_on(corpus, config, methods, observer);
+  if (kind == StudyKind::kTraining) {
+    try_on(corpus, config, methods, observer);
+  } else {
+    for (const std::string& warning : corpus.warnings) observer.warning(warning);
+  }
+  warn_of_drafted(*corpus.preparation, observer);
   return corpus.preparation->drafted;
 }
 

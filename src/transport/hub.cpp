@@ -251,6 +251,7 @@ class Hub::Switchboard {
                                                  {"heartbeat_seconds", limits_.heartbeat_seconds},
                                                  {"awaited", in_step && is_awaited(session.party) ? line.last() : 0}}));
     if (!in_step) send_prelude(session.party);
+    if (!in_step && line.answered > line.start) ++standings_[session.party].restarts;
     for (uint64_t number = (in_step ? position : line.start) + 1; number <= line.last(); ++number) {
       send_request(session.party, number);
     }

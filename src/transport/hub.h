@@ -18,6 +18,7 @@ class Hub {
   struct Standing {
     bool connected = false;
     bool awaited = false;      ///< Its last request has no answer yet.
+    int restarts = 0;          ///< How often it has come back having lost its place.
     bool turned_away = false;  ///< Its data disagrees with the study, and it has not come again.
   };
 

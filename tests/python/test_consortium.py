@@ -168,7 +168,9 @@ def test_that_reading_finds_what_a_policy_lets_go(study):
 def test_a_site_that_requires_masks_refuses_what_they_cannot_cover(study):
     consortium = Consortium(study, path="elsewhere")
     consortium.set_policy(STRICT)
-    assert line_with(study("join", *consortium.joining("bern"), status=2).stderr, "no data.classes", '"classes"')
+    assert line_with(
+        study("join", *consortium.joining("bern"), status=2).stderr, "data.classes does not list", '"classes"'
+    )
 
     def refusal(name, *flags):
         study("propose", "kits/server", name, "--set", "data.classes=0,1", *flags)
@@ -193,10 +195,13 @@ def test_timestamps_are_scaled_and_fitted_under_masks_as_in_a_simulation(study):
 
 
 @pytest.mark.parametrize(
-    ("task", "method"), [("classification", "commons"), ("survival", "commons"), ("regression", "fedavg")]
+    ("task", "method"),
+    [("classification", "commons"), ("survival", "commons"), ("regression", "fedavg"), ("multilabel", "fedprox")],
 )
 def test_the_server_exports_the_model_that_a_simulation_shares(study, task, method):
-    consortium = Consortium(study, task, names=("a", "b", "c"), method__name=method, rounds=3)
+    unscaled = {"data__survey": False, "data__scaling": "none", "data__categorical": [], "train__rate": 1e-4}
+    keys = unscaled if method == "fedprox" else {}
+    consortium = Consortium(study, task, names=("a", "b", "c"), method__name=method, rounds=3, **keys)
     study("export", consortium.run(), "--common", "--out", "served")
     study("run", consortium.config, "--out", "run")
     study("export", "run", "--common", "--out", "simulated")
@@ -287,6 +292,38 @@ def test_the_odd_site_is_turned_away_even_if_it_comes_first(study):
         ("chur", True),
         ("Zürich", True),
     ]
+
+
+def test_a_site_that_mends_its_data_before_the_start_is_surveyed_again(study):
+    keys = {"path": "elsewhere", "data__numeric": None, "data__categorical": None, "data__ignore": ["family"]}
+    consortium = Consortium(study, names=("a", "b"), method__name="fedavg", **keys)
+    consortium.tables["a"].drop(columns="dose").to_csv(study.path("odd.csv"), index=False)
+    with contextlib.ExitStack() as stack:
+        server = consortium.start(stack, "serve", "kits/server")
+        odd = consortium.start(stack, "join", "kits/a", "--data", "odd.csv")
+        consortium.status_once(lambda sites: sites["a"]["state"] == "ready")
+        assert '"dose"' in study("join", *consortium.joining("b"), status=2).stderr
+        odd.kill()
+        odd.wait()
+        consortium.start(stack, "join", *consortium.joining("a"))
+        consortium.status_once(lambda sites: sites["a"]["state"] == "ready")
+        study("join", *consortium.joining("b"))
+        assert server.wait(timeout=60) == 0
+
+
+def test_a_quorum_finishes_the_masked_survey_without_a_site_that_died_in_it(study):
+    keys = {"sites__quorum": 3, "sites__deadline_seconds": 15, "split__validation_fraction": 0}
+    consortium = Consortium(study, names=("a", "b", "c", "d"), **keys)
+    consortium.set_policy(STRICT)
+    with contextlib.ExitStack() as stack:
+        server = consortium.start(stack, "serve", "kits/server")
+        dying = consortium.start(stack, "join", *consortium.joining("d"))
+        consortium.status_once(lambda sites: sites["d"]["state"] == "ready")
+        dying.kill()
+        for name in "abc":
+            consortium.start(stack, "join", *consortium.joining(name))
+        assert "d is left out" in server.communicate(timeout=120)[1]
+    assert read_json(consortium.folder("server") / "summary.json")["train_samples"] == 3 * 112
 
 
 def test_the_status_says_who_is_late_and_why_a_site_left(study):

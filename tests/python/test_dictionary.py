@@ -101,7 +101,7 @@ def test_every_departure_is_listed_at_once_with_its_rows(study):
     assert line_with(said, '"weight" lies outside 30 to 250 kg in 2 rows', "line 5", "line 10")
     assert line_with(said, '"weight" is not a plain number', 'line 7 ("heavy")')
     assert line_with(said, '"seen" is no date', "line 8")
-    assert line_with(said, '"sex" is none of F, M', 'line 9 ("w")')
+    assert line_with(said, '"sex" is none of "F", "M"', 'line 9 ("w")')
     assert line_with(said, '"outcome" is none of', "line 11")
 
 
@@ -174,6 +174,23 @@ def test_a_mapped_file_reads_as_the_plain_one(study):
 def test_a_faulty_mapping_is_refused(study, old, new, parts):
     kit(study)
     assert line_with(verdict(study, in_own_terms(clinic()), MAPPING.replace(old, new)), *parts)
+
+
+def test_a_rule_or_an_entry_that_meets_no_column_is_pointed_out(study):
+    study.path("d.toml").write_text(DICTIONARY.replace("columns.weight", "columns.wieght"))
+    study.path("m.toml").write_text("columns.mass.missing = [99]")
+    clinic().to_csv(study.path("t.csv"), index=False)
+    keys = {"data__dictionary": "d.toml", "data__mapping": "m.toml", "data__label": "outcome", "data__dates": ["seen"]}
+    said = study("provision", study.config("t.csv", **keys), "--address", "localhost:1", "--out", "kits").stderr
+    assert line_with(said, "m.toml has rules for", '"mass"')
+    assert line_with(said, "dictionary has entries for", '"wieght"')
+    assert line_with(said, "no entry of the right type for weight")
+
+
+def test_a_file_without_a_header_is_mapped_by_its_column_numbers(study):
+    kit(study, data__columns=list(clinic()))
+    mapping = "columns.weight = { from = 3, unit = 'Kilo', factor = 1 }\ncolumns.smoker.from = 1"
+    assert verdict(study, clinic()[["smoker", "seen", "weight", "sex", "outcome"]], mapping, header=False) == ""
 
 
 def test_rows_that_a_filter_removes_may_depart_unless_the_filter_reads_them_wrongly(study):

@@ -37,18 +37,15 @@ class TableCheck {
   void check(const Dictionary::Entry& entry, const Column& column) {
     const ColumnMapping::Entry* rule = reading_.mapping ? reading_.mapping->find(entry.name) : nullptr;
     const std::string name = rule != nullptr ? rule->from : column.name;
-    if (rule != nullptr && !rule->unit.empty() && !entry.unit.empty() &&
-        (folded(rule->unit) != folded(entry.unit)) != rule->converts()) {
-      departures_.add(table_, name,
-                      fmt::format("is in {}, the dictionary has {}, and the mapping has {} factor or offset",
-                                  rule->unit, entry.unit, rule->converts() ? "a" : "no"));
-    }
+    if (rule != nullptr) check_unit(entry, *rule);
     const std::optional<ValueRange> range = rule != nullptr && rule->range ? rule->range : entry.range;
     const std::string outside =
         range ? fmt::format("lies outside {} to {}{}{}{}", range->low, range->high, entry.unit.empty() ? "" : " ",
                             entry.unit, rule != nullptr && rule->converts() ? ", once converted," : "")
               : "";
-    const std::string unknown = "is none of " + first_few(entry.categories, 8);
+    Names quoted;
+    for (const std::string& category : entry.categories) quoted.push_back(fmt::format("\"{:.40}\"", category));
+    const std::string unknown = "is none of " + first_few(quoted, 8);
     std::set<std::string> keys;
     const bool label = folded(entry.name) == folded(reading_.label);
     for (const std::string& category : entry.categories) keys.insert(key_of(category, '.', label));
@@ -73,6 +70,20 @@ class TableCheck {
   }
 
  private:
+  void check_unit(const Dictionary::Entry& entry, const ColumnMapping::Entry& rule) {
+    if (rule.unit.empty() || entry.unit.empty()) return;
+    const bool same = folded(rule.unit) == folded(entry.unit);
+    if (same && rule.converts())
+      departures_.add(table_, rule.from,
+                      fmt::format("is in the dictionary's unit already, {}, and the mapping converts it", entry.unit));
+    if (same || rule.converts() || rule.states_factor) return;
+    departures_.add(
+        table_, rule.from,
+        fmt::format(
+            "is in {}, the dictionary has {}, and the mapping has no factor. If both are one unit, write factor = 1",
+            rule.unit, entry.unit));
+  }
+
   std::string key_of(std::string_view cell, char decimal, bool label) const {
     const std::string key = spellings_.category_key(cell, decimal);
     return label ? spellings_.label_key(key) : key;
@@ -131,18 +142,29 @@ void conform_tables(std::vector<TableFile>& tables, RawSamples& records) {
   Departures binding;
   Departures doubtful;
   for (TableFile& table : tables) {
-    if (reading.mapping) apply_mapping(table, reading, reading.numeric ? needed : Names(), binding);
+    const Names lacking =
+        reading.mapping ? apply_mapping(table, reading, reading.numeric ? needed : Names(), binding) : Names();
+    // New data may well lack its targets.
+    if (!lacking.empty() && (reading.needs_labels() || reading.at_site))
+      records.warn(fmt::format("{} has rules for {}, which {} lacks, so those rules do nothing",
+                               reading.mapping->source, first_few(lacking), table.where));
     if (reading.at_site || (reading.mapping && reading.needs_labels())) check_presence(table, needed, reading, binding);
     if (!reading.dictionary) continue;
     TableCheck check(table, reading, reading.at_site ? binding : doubtful);
+    Names absent;
     std::set<std::string> used;
     for (const std::string& name : needed) used.insert(folded(name));
     for (const Dictionary::Entry& entry : reading.dictionary->columns) {
       const Column* column = table.find(entry.name);
+      if (column == nullptr && !lists_column(reading.optional, entry.name))
+        absent.push_back(fmt::format("\"{:.80}\"", entry.name));
       if (column != nullptr &&
           (reading.numeric ? used.contains(folded(entry.name)) : !lists_column(reading.ignore, entry.name)))
         check.check(entry, *column);
     }
+    if (!absent.empty() && reading.needs_labels() && !reading.at_site)
+      records.warn(fmt::format("the dictionary has entries for {}, which {} lacks, so those entries check nothing",
+                               first_few(absent), table.where));
   }
   if (const Names lines = binding.lines(); !lines.empty()) refuse_departures(lines, reading);
   for (const std::string& line : doubtful.lines()) records.warn("against the dictionary, " + line);

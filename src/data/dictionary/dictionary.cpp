@@ -88,7 +88,9 @@ class Section {
 // In the order of the file.
 std::vector<Section> sections_in(const toml::table& root, const std::string& source, const Names& keys) {
   for (const auto& [key, value] : root) {
-    if (key == "format" ? value.is_integer() : key == "columns" && value.is_table()) continue;
+    if (key == "format" && !value.is_integer())
+      throw InputError("{}:{}: format is a number, with no quotes", source, value.source().begin.line);
+    if (key == "format" || (key == "columns" && value.is_table())) continue;
     throw InputError("{}:{}: \"{:.80}\" does not belong here. Each column has a table, such as [columns.age]", source,
                      value.source().begin.line, key.str());
   }
@@ -117,7 +119,8 @@ Dictionary::Entry dictionary_entry(const Section& section) {
                           .type = static_cast<ColumnType>(type - kTypeNames.begin()),
                           .unit = section.text("unit"),
                           .range = section.range(),
-                          .categories = section.list("categories")};
+                          .categories = section.list("categories"),
+                          .description = section.text("description")};
   if (entry.range && entry.type != ColumnType::kNumber) section.refuse("range", "only a number has a range");
   if (!entry.categories.empty() && entry.type != ColumnType::kCategory)
     section.refuse("categories", R"(categories need type = "category")");
@@ -137,7 +140,8 @@ ColumnMapping::Entry mapping_entry(const Section& section) {
                              .offset = section.number("offset", 0),
                              .missing = section.list("missing"),
                              .date_format = section.text("date_format"),
-                             .range = section.range()};
+                             .range = section.range(),
+                             .states_factor = section.find("factor") != nullptr};
   if (entry.factor == 0) section.refuse("factor", "a factor of 0 would make all values alike");
   if (const toml::node* codes = section.find("codes")) {
     if (!codes->is_table()) section.refuse("codes", R"(codes needs a table, as in { w = "F", m = "M" })");
@@ -161,7 +165,7 @@ std::string key_for(const std::string& name) {
 Dictionary Dictionary::parse(std::string_view toml, const std::string& source) {
   const toml::table root = parse_toml(toml, source);
   Dictionary dictionary;
-  for (const Section& section : sections_in(root, source, {"type", "unit", "range", "categories"}))
+  for (const Section& section : sections_in(root, source, {"type", "unit", "range", "categories", "description"}))
     dictionary.add(dictionary_entry(section));
   return dictionary;
 }
@@ -181,6 +185,7 @@ std::string Dictionary::text() const {
                         kTypeNames[static_cast<size_t>(entry.type)]);
     if (entry.type == ColumnType::kNumber || !entry.unit.empty())
       text += fmt::format("unit = {}\n", to_toml(entry.unit));
+    if (!entry.description.empty()) text += fmt::format("description = {}\n", to_toml(entry.description));
     if (entry.range) text += fmt::format("range = [{}, {}]\n", entry.range->low, entry.range->high);
     if (entry.categories.empty()) continue;
     std::string list = to_toml(entry.categories);

@@ -23,6 +23,7 @@ struct Dictionary {
     std::string unit;
     std::optional<ValueRange> range;
     Names categories;  ///< With none, any will do.
+    std::string description;
   };
 
   std::vector<Entry> columns;
@@ -50,6 +51,8 @@ struct ColumnMapping {
     Names missing;
     std::string date_format;
     std::optional<ValueRange> range;  ///< In place of the dictionary's.
+
+    bool states_factor = false;  ///< Be it 1.
 
     bool converts() const { return factor != 1 || offset != 0; }
   };

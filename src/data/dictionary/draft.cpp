@@ -21,6 +21,7 @@ double rounded_outwards(double value, bool up) {
 // Wide enough for other sites' patients, narrow enough for most other units, and no patient's own value.
 ValueRange range_around(double least, double greatest) {
   const double span = greatest - least;
+  if (least > 0 && least < span / 20) least = 0;
   return {rounded_outwards(least < 0 ? least - span / 2 : least / 2, false),
           rounded_outwards(greatest > 0 ? greatest * 2 : greatest + span, true)};
 }

@@ -15,7 +15,8 @@ class ColumnMapper {
  public:
   ColumnMapper(const ColumnMapping::Entry& rule, const TableFile& table, const Reading& reading, Departures& departures)
       : rule_(rule), table_(table), spellings_(with_missing(reading, rule.missing)), departures_(departures) {
-    for (const auto& [own, common] : rule.codes) {
+    for (auto [own, common] : rule.codes) {
+      if (number_in(common)) std::ranges::replace(common, '.', table.decimal);
       if (codes_.try_emplace(spellings_.category_key(own), common).first->second != common)
         throw InputError("{}: column \"{}\" has two meanings for the code \"{}\"", reading.mapping->source, rule.name,
                          own);
@@ -79,6 +80,14 @@ class ColumnMapper {
   std::map<std::string, std::string> codes_;
 };
 
+// With no header, a number counts the columns, whatever `data.columns` calls them.
+const Column* source_of(const ColumnMapping::Entry& rule, const TableFile& table) {
+  for (size_t i = 0; !table.has_header && i < table.columns.size(); ++i) {
+    if (rule.from == std::to_string(i + 1)) return &table.columns[i];
+  }
+  return table.find(rule.from);
+}
+
 }  // namespace
 
 std::optional<double> sure_number_in(std::string_view cell, const TableFile& table) {
@@ -87,18 +96,22 @@ std::optional<double> sure_number_in(std::string_view cell, const TableFile& tab
   return number_in(cell, table.decimal == '.' ? ',' : '.').value_or(*number) == *number ? number : std::nullopt;
 }
 
-void apply_mapping(TableFile& table, const Reading& reading, const Names& needed, Departures& departures) {
+Names apply_mapping(TableFile& table, const Reading& reading, const Names& needed, Departures& departures) {
   std::set<std::string> wanted;
   for (const std::string& name : needed) wanted.insert(folded(name));
   std::vector<std::vector<Column>> replacements(table.columns.size());
   std::set<std::string> replaced;
+  Names lacking;
   for (const ColumnMapping::Entry& rule : reading.mapping->columns) {
     // One mapping serves all of a site's studies, so it may have faults in columns that this one does not use.
     Departures unused;
     const bool used = needed.empty() || wanted.contains(folded(rule.name));
     replaced.insert(folded(rule.name));
-    const Column* source = table.find(rule.from);
-    if (source == nullptr) continue;
+    const Column* source = source_of(rule, table);
+    if (source == nullptr) {
+      lacking.push_back(fmt::format("\"{:.80}\"", rule.from));
+      continue;
+    }
     replacements[source - table.columns.data()].push_back(
         ColumnMapper(rule, table, reading, used ? departures : unused).mapped(*source));
   }
@@ -112,6 +125,7 @@ void apply_mapping(TableFile& table, const Reading& reading, const Names& needed
     throw InputError("{} has none of the columns that {} takes", table.where, reading.mapping->source);
   table.columns = std::move(columns);
   table.index_names();
+  return lacking;
 }
 
 }  // namespace medley

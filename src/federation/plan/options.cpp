@@ -93,7 +93,8 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
   if (!file.empty()) override_with(config, [&] { config.read(file); });
   for (const std::string& assignment : assignments) override_with(config, [&] { config.assign(assignment); });
   if (!config.given(options::kDataPath)) {
-    throw InputError("{}: data.path is missing; add a [data] table with, say, path = \"fashion-mnist\"", file.string());
+    throw InputError("{}: data.path is missing; give the [data] table one, say path = \"fashion-mnist\"",
+                     file.string());
   }
   if (config.given(options::kPreset)) {
     const Preset& preset = *std::ranges::find(presets(), config[options::kPreset], &Preset::name);

@@ -11,13 +11,16 @@ namespace medley::sites {
 namespace {
 
 // That of the raw samples, or nothing if the survey shows that the sites' samples needed no fit.
-std::optional<Shape> raw_shape(const Agreement& agreement) {
+std::optional<Shape> raw_shape(const Config& config, const Agreement& agreement) {
   const SampleType& type = agreement.data_summary.type;
   const auto rows_of = [&](const char* field) {
     return agreement.survey.contains(field) ? agreement.survey.at(field).shape()[0] : 0;
   };
   if (rows_of("words") > 0) return Shape{type.shape[0] - 1};
   if (type.modality == Modality::kSensor && rows_of("present") > 0) return type.shape;
+  // Without a survey, every column has a second input for where it is missing.
+  if (type.modality == Modality::kTable && !config[options::kSendsSurvey])
+    return Shape{agreement.layout.columns.empty() ? type.shape[0] / 2 : std::ssize(agreement.layout.columns)};
   const int64_t columns = rows_of("missing") + rows_of("categories");
   return columns > 0 ? std::optional(Shape{columns}) : std::nullopt;
 }
@@ -26,7 +29,7 @@ std::optional<Shape> raw_shape(const Agreement& agreement) {
 
 Corpus corpus_without_rows(const Config& config, const Agreement& agreement) {
   const DataSummary& summary = agreement.data_summary;
-  const std::optional<Shape> raw = raw_shape(agreement);
+  const std::optional<Shape> raw = raw_shape(config, agreement);
   Preparation preparation{.reading = Reading::from(config), .raw = raw.has_value()};
   agreement.layout.apply_to(preparation.reading);
   preparation.reading.classes = summary.class_names;

@@ -2,6 +2,7 @@
 
 #include "core/schema.h"
 #include "federation/plan/site_options.h"
+#include "privacy/mask_format.h"
 #include "privacy/options.h"
 
 namespace medley::sites {
@@ -15,9 +16,8 @@ Participants::Participants(Hub& hub, const Kit& kit, const Config& config, Conso
 }
 
 bool Participants::has_quorum(const std::set<int>& accepted, std::span<const Hub::Standing> sites) const {
-  int turned_away = 0;
-  for (int site = 0; site < kit_.sites; ++site)
-    turned_away += sites[site].turned_away && !accepted.contains(site) ? 1 : 0;
+  int turned_away = kit_.sites - static_cast<int>(present_.size());
+  for (const int site : present_) turned_away += sites[site].turned_away && !accepted.contains(site) ? 1 : 0;
   int64_t quorum = quorum_of(config_, kit_.sites, turned_away);
   // If half of the sites disagree with the others, nothing says which half is right.
   if (!config_.given(options::kQuorum)) quorum = std::max<int64_t>(quorum, kit_.sites / 2 + 1);
@@ -34,7 +34,8 @@ bool Participants::is_complete(const std::set<int>& accepted, std::span<const Hu
 
 void Participants::ask(const Parcel& request, const Take& take, const Judge& judge) {
   constexpr LinkClock::time_point kNever = LinkClock::time_point::max();
-  const double grace = config_[std::exchange(first_, false) ? options::kJoinSeconds : options::kDeadlineSeconds];
+  const bool first = std::exchange(first_, false);
+  const double grace = config_[first ? options::kJoinSeconds : options::kDeadlineSeconds];
   std::set<int> waiting;
   std::set<int> accepted;
   const auto post = [&](int site) {
@@ -47,20 +48,39 @@ void Participants::ask(const Parcel& request, const Take& take, const Judge& jud
     hub_.rewind(site, {});
     post(site);
   };
-  for (int site = 0; site < kit_.sites; ++site) post(site);
+  std::ranges::for_each(present_, post);
+  std::vector<int> restarts(kit_.sites);
+  bool was_stuck = false;
 
   for (LinkClock::time_point deadline = kNever;;) {
     bool answered = false;
     bool quorum = false;
+    bool stuck = false;
+    std::set<int> restarted;
     const auto has_news = [&](std::span<const Hub::Standing> sites) {
       answered = std::ranges::any_of(waiting, [&](int site) { return !sites[site].awaited; });
       quorum = has_quorum(accepted, sites);
-      return answered || is_complete(accepted, sites);
+      stuck = !quorum && std::ranges::all_of(waiting, [&](int site) { return sites[site].turned_away; });
+      for (const int site : present_) {
+        if (std::exchange(restarts[site], sites[site].restarts) < sites[site].restarts && first &&
+            accepted.contains(site))
+          restarted.insert(site);
+      }
+      return answered || stuck != was_stuck || !restarted.empty() || is_complete(accepted, sites);
     };
     if (hub_.wait(has_news, LinkClock::now()); quorum != (deadline != kNever))
       deadline = quorum ? after(grace) : kNever;
     hub_.wait(has_news, deadline);
-    if (!answered && quorum) {
+    for (const int site : restarted) {
+      hub_.rewind(site, {});
+      post(site);
+    }
+    const bool changed = std::exchange(was_stuck, stuck) != stuck;
+    if (changed && stuck)
+      console_.warning(
+          fmt::format("{} of {} sites are too few to start, so the server waits for the others to mend their data",
+                      accepted.size(), kit_.sites));
+    if (!answered && !changed && restarted.empty() && quorum) {
       const std::map<int, std::string> odd = judge ? judge() : std::map<int, std::string>();
       if (odd.empty()) break;
       for (const auto& [site, why] : odd) turn_away(site, why);
@@ -82,7 +102,7 @@ void Participants::ask(const Parcel& request, const Take& take, const Judge& jud
   present_ = accepted;
 }
 
-std::vector<Reply> Participants::gather(const Step& step, const Cohort& cohort, const Down& down) {
+std::vector<Reply> Participants::gather(const Step& step, const Cohort& cohort, const Down& down, int64_t& spare) {
   for (const int site : cohort) {
     const wire::Request request{.step = step.name,
                                 .down = (down.index() == 0 ? std::get<0>(down) : std::get<1>(down)(site)).arrays()};
@@ -102,6 +122,11 @@ std::vector<Reply> Participants::gather(const Step& step, const Cohort& cohort, 
       check_message(up, step.up.schema, "it");
       replies.push_back({site, Message(up)});
     } catch (const Error& fault) {
+      // Its upload is in the sum by then, and the others' shares unmask that.
+      if (step.name.ends_with(privacy::masking::kUnmaskStep)) continue;
+      hub_.rewind(site, {});
+      present_.erase(site);
+      if (--spare >= 0) continue;
       throw RunError("the masked sum cannot be finished without {}: {}. Start the server and the sites again", name,
                      fault.what());
     }
@@ -109,11 +134,11 @@ std::vector<Reply> Participants::gather(const Step& step, const Cohort& cohort, 
   return replies;
 }
 
-Arrays Participants::masked_total(const std::set<int>& sites, const Arrays& like) {
+Arrays Participants::masked_total(const std::set<int>& sites, const Arrays& like, int64_t spare) {
   const privacy::MaskedStep sum = masked_total_of(like, kit_.sites, mask_threshold(config_, kit_.sites));
   const std::vector<Step> steps = sum.steps();
   const privacy::Gather each_step = [&](const std::string& name, const Cohort& cohort, const Down& down) {
-    return gather(*std::ranges::find(steps, name, &Step::name), cohort, down);
+    return gather(*std::ranges::find(steps, name, &Step::name), cohort, down, spare);
   };
   const Sums sums = privacy::masked_sum(each_step, sum, {sites.begin(), sites.end()}, Message{});
   Arrays total;

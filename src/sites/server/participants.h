@@ -19,14 +19,15 @@ class Participants {
   /// Says for whom it waits.
   Participants(Hub& hub, const Kit& kit, const Config& config, Console& console);
 
-  /// Asks everybody, and waits for as long as a quorum takes. A site that is turned away may come again, and unless
-  /// `sites.quorum` needs it the others go on without it.
+  /// Asks those that are present, who at first are all, and waits for as long as a quorum takes. A site that is turned
+  /// away may come again, and unless `sites.quorum` needs it the others go on without it. One that is restarted during
+  /// the first request may have other data, so it is asked again.
   void ask(const Parcel& request, const Take& take, const Judge& judge = {});
   /// Those that answered the last request.
   const std::set<int>& present() const { return present_; }
-  /// The total, under masks, of the arrays that these sites have just held back. Throws RunError if one stops
-  /// answering.
-  Arrays masked_total(const std::set<int>& sites, const Arrays& like);
+  /// The total, under masks, of the arrays that these sites have just held back. Up to `spare` of them may drop out
+  /// before their upload, and are then no longer present. With more, it throws RunError and unmasks nothing.
+  Arrays masked_total(const std::set<int>& sites, const Arrays& like, int64_t spare = 0);
   /// Warns of each site that is not present, and returns the same sentences.
   Names tell_of_absent(std::string_view more);
   /// Tells those present that the study is over, and waits for them to hear it.
@@ -35,7 +36,7 @@ class Participants {
  private:
   bool is_complete(const std::set<int>& accepted, std::span<const Hub::Standing> sites) const;
   bool has_quorum(const std::set<int>& accepted, std::span<const Hub::Standing> sites) const;
-  std::vector<Reply> gather(const Step& step, const Cohort& cohort, const Down& down);
+  std::vector<Reply> gather(const Step& step, const Cohort& cohort, const Down& down, int64_t& spare);
 
   Hub& hub_;
   const Kit& kit_;

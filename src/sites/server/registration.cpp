@@ -15,12 +15,16 @@ class Majority {
  public:
   explicit Majority(Common blank) : blank_(std::move(blank)) {}
 
+  /// It replaces any earlier answer of the site.
   void add(int site, Answer answer) {
-    Common alone = blank_;
-    alone.add(answer);
-    const auto group =
-        std::ranges::find_if(groups_, [&](Group& other) { return why_not(other.common, answer).empty(); });
-    (group == groups_.end() ? groups_.emplace_back(std::move(alone)) : *group).answers[site] = std::move(answer);
+    Common(blank_).add(answer);
+    if (std::ranges::any_of(groups_, [&](const Group& group) { return group.answers.contains(site); })) {
+      for (Group& group : std::exchange(groups_, {})) {
+        group.answers.erase(site);
+        for (auto& [other, its] : group.answers) place(other, std::move(its));
+      }
+    }
+    place(site, std::move(answer));
   }
 
   const Common& common() { return largest().common; }
@@ -55,6 +59,12 @@ class Majority {
     return "";
   } catch (const InputError& error) {
     return error.what();
+  }
+
+  void place(int site, Answer answer) {
+    auto group = std::ranges::find_if(groups_, [&](Group& other) { return why_not(other.common, answer).empty(); });
+    if (group == groups_.end()) (group = groups_.emplace(group, blank_))->common.add(answer);
+    group->answers[site] = std::move(answer);
   }
 
   Group& largest() {
@@ -139,7 +149,8 @@ class Registration {
     if (masks_survey(config_)) {
       const Arrays like = surveys.begin()->second.arrays;
       surveys.clear();
-      total_ = sites_.masked_total(sites_.present(), like);
+      total_ = sites_.masked_total(std::set(sites_.present()), like,
+                                   std::max<int64_t>(0, std::ssize(sites_.present()) - quorum_of(config_, kit_.sites)));
     }
     for (const auto& [site, answer] : surveys) add_survey(total_, answer.arrays);
   }

@@ -66,11 +66,19 @@ class ShortStudy {
     sites_.ask(request, [&](int site, const ControlMessage& answer) {
       const bool held_back = answer.facts.contains(kHeldBack);
       check_message(answer.arrays, held_back ? masked : own, "it");
+      answers.own.erase(site);
+      holding_back.erase(site);
       if (held_back) return static_cast<void>(holding_back.insert(site));
       if (vet) vet(answer.arrays);
       answers.own[site] = answer.arrays;
     });
-    answers.caveats = sites_.tell_of_absent(".");
+    const auto has_gone = [&](int site) { return !sites_.present().contains(site); };
+    std::erase_if(answers.own, [&](const auto& entry) { return has_gone(entry.first); });
+    std::erase_if(holding_back, has_gone);
+    // The difference of two totals over other sites would be one site's own.
+    if (!answered_.empty() && answered_ != sites_.present())
+      throw RunError("a site has left between two steps. Start the server and the sites again");
+    if (std::exchange(answered_, sites_.present()).empty()) answers.caveats = sites_.tell_of_absent(".");
     if (holding_back.empty()) return answers;
     if (std::ssize(holding_back) >= mask_threshold(serving_.config, serving_.kit.sites)) {
       answers.masked = sites_.masked_total(holding_back, zeros_for(masked));
@@ -94,6 +102,7 @@ class ShortStudy {
   PartyFolder papers_;
   Hub hub_;
   Participants sites_;
+  std::set<int> answered_;
 };
 
 }  // namespace
@@ -137,10 +146,10 @@ std::string serve_evaluation(const Serving& serving, const fs::path& model, Cons
     if (found.performance) {
       for (const auto& [site, own] : second.own)
         sums.add_site(study.name_of_site(site), own, settings, *found.performance);
-      std::ranges::copy(second.caveats, std::back_inserter(found.performance->caveats));
+      std::ranges::copy(first.caveats, std::back_inserter(found.performance->caveats));
     }
     write_evaluation(found, serving.out, "the study " + serving.kit.study);
-    return found.json();
+    return found.performance ? describe_performance(*found.performance) : found.json();
   });
 }
 

@@ -15,7 +15,8 @@ void print_what_joining_tells(const Joining& joining, const SiteData& data, cons
   const DataSummary& summary = experiment.data_summary;
   const Layout layout = data.layout();
   fmt::print(out, "\nWhat would leave this site\nOnce, on joining:\n");
-  fmt::print(out, "  the names of its classes: {}\n", printable(fmt::to_string(fmt::join(summary.class_names, ", "))));
+  fmt::print(out, "  the names of its {}: {}\n", experiment.classifies() ? "classes" : "targets",
+             printable(fmt::to_string(fmt::join(summary.class_names, ", "))));
   if (!layout.columns.empty()) fmt::print(out, "  the names of its {} columns\n", layout.columns.size());
   if (layout.pixel_range)
     fmt::print(out, "  the range of its pixels: {} to {}\n", layout.pixel_range->low, layout.pixel_range->high);
@@ -70,9 +71,9 @@ void require_allowed_to_join(const Joining& joining, const SiteData& data, const
   if (policy.requires_masks() && !has_second_rules(config) && !joining.kit.of_first_release)
     config.refuse(kRules, "under these rules the survey is not masked, which this site's policy requires");
   if (Withheld(config, policy).strict && !joining.rehearsal) {
-    if (task_in(config) == TaskKind::kClassification && !config.given(kClassNames))
+    if (task_in(config) == TaskKind::kClassification && data.class_names().size() > config[kClassNames].size())
       policy.require_release(Unmasked::kClasses,
-                             "the config has no data.classes, so this site would tell which classes it holds");
+                             "data.classes does not list all of this site's classes, so it would tell which it holds");
     if (own_range)
       policy.require_release(Unmasked::kPixelRange,
                              "the config has no data.pixel_range, so this site would tell its own");

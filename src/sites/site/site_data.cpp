@@ -147,7 +147,11 @@ const SiteData::Fitted& SiteData::fit(const Names& classes, const Arrays& total)
     throw DataDisagrees("this site has {} classes, and the federation began with {}", corpus_.data->classes,
                         classes.size());
   }
-  check_message(total, survey_schema(), "the survey of the other sites' data does not fit this site's: the server");
+  try {
+    check_message(total, survey_schema(), "the server");
+  } catch (const RunError& error) {
+    throw DataDisagrees("the survey of the other sites' data does not fit this site's: {}", error.what());
+  }
   Corpus corpus = corpus_;
   if (std::ssize(classes) > corpus.data->classes) {
     const auto widened = std::make_shared<Dataset>(*corpus.data);
@@ -197,11 +201,14 @@ Agreement SiteData::presumed_agreement() {
   Preparation without_references = *corpus_.preparation;
   without_references.reading.reference.clear();
   corpus_.preparation = std::make_shared<Preparation>(std::move(without_references));
+  // A site that is left out has no training rows of its own.
+  const Share& own = split_.shares[share_];
+  const Arrays total = own.train.empty() ? medley::survey(corpus_, Share{.train = own.test}, cutting_) : survey();
   std::vector<std::optional<Description>> sites(sites_);
-  sites[site_] = describe(class_names(), survey());
-  Agreement agreement = Agreement::among(sites, config_, survey());
+  sites[site_] = describe(class_names(), total);
+  Agreement agreement = Agreement::among(sites, config_, total);
   agreement.layout = layout();
-  agreement.public_sha256 = medley::fingerprint(fit(class_names(), survey()).alone.corpus.public_data);
+  agreement.public_sha256 = medley::fingerprint(fit(class_names(), total).alone.corpus.public_data);
   std::ranges::fill(agreement.networks, agreement.networks[site_]);
   return agreement;
 }

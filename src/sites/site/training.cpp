@@ -159,6 +159,7 @@ class TrainingSite : public Participation {
 
   Description enrolment(const ControlMessage& request) {
     Description description = site_data_.describe(request.facts.at("classes"), request.arrays);
+    if (withheld_.strict || withheld_.all) description.data_summary.rarity.clear();
     if (!withheld_.samples || withheld_.all) return description;
     description.data_summary.clients = {ClientSummary()};
     description.withholds_samples = true;

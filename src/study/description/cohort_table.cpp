@@ -33,13 +33,19 @@ std::string with_share(const Count& count, const Count& rows) {
   return fmt::format("{} ({}%)", count_text(count), low == high ? low : low + " to " + high);
 }
 
-std::string moments_text(const Summary::OfVariable& shown, bool date) {
+std::string moments_text(const Moments& moments, bool date) {
+  if (date) return fmt::format("{} ({:.0f} days)", iso_date(std::round(moments.mean)), moments.deviation);
+  if (moments.deviation == 0) return fmt::format("{:.10g} (0)", moments.mean);
+  const int decimals = std::max(0, moments.decimals());
+  const double mean = std::abs(moments.mean) < std::pow(10, -decimals) / 2 ? 0 : moments.mean;
+  return fmt::format("{0:.{2}f} ({1:.{2}f})", mean, moments.deviation, decimals);
+}
+
+std::string moments_cell(const Summary::OfVariable& shown, bool date) {
+  using Shortfall = Summary::OfVariable::Shortfall;
   if (!shown.moments) return shown.cells.front().high == 0 ? "" : kHidden;
-  const auto [mean, deviation, rounded_to] = *shown.moments;
-  if (date) return fmt::format("{} ({:.0f} days)", iso_date(std::round(mean)), deviation);
-  if (deviation == 0) return fmt::format("{:.10g} (0)", mean);
-  const int decimals = std::max(0, shown.moments->decimals());
-  return fmt::format("{0:.{2}f} ({1:.{2}f})", mean, deviation, decimals);
+  return fmt::format("{}{}{}", shown.shortfall == Shortfall::kNone ? "" : "about ", moments_text(*shown.moments, date),
+                     shown.shortfall == Shortfall::kSitesLeftOut ? " *" : "");
 }
 
 Table table_of(const Contents& contents, const std::vector<Summary>& sites, size_t most_sites) {
@@ -72,10 +78,7 @@ Table table_of(const Contents& contents, const std::vector<Summary>& sites, size
           [&](const Summary& column) { return with_share(column.variables[i].cells[cell], column.rows); });
     };
     if (variable.amount)
-      add(name, "mean (SD)", [&](const Summary& column) {
-        const Summary::OfVariable& shown = column.variables[i];
-        return moments_text(shown, variable.date) + (shown.partial && shown.moments ? " *" : "");
-      });
+      add(name, "mean (SD)", [&](const Summary& column) { return moments_cell(column.variables[i], variable.date); });
     for (size_t level = 0; level < variable.levels.size(); ++level) add_cell(variable.levels[level], level);
     const std::vector<Count>& overall = columns.front().variables[i].cells;
     if (!variable.amount && overall[variable.levels.size()].low > 0)
@@ -159,7 +162,8 @@ void CohortTable::write(const fs::path& folder, const std::string& subject) cons
       "is "
       "one other of the same variable, so that subtraction does not recover it. The overall column adds up what the "
       "sites "
-      "show. A mean with a star leaves out the sites that hide their own.";
+      "show. So a mean marked \"about\" may be off in its last digit, and one with a star leaves out the sites that "
+      "hide their own.";
   if (sites.size() > kMostSites) caption += fmt::format(" The first {} sites are shown here.", kMostSites);
   const Html table = card("Cohort characteristics", as_html(table_of(contents, sites, kMostSites)), caption) +
                      html("<p>{}</p>", link_to(kCohortTableFile, "This table as CSV"));

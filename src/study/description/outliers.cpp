@@ -60,7 +60,7 @@ void compare_amounts(const std::string& name, size_t variable, const std::vector
   BySite means(sites.size());
   BySite deviations(sites.size());
   for (size_t site = 0; site < sites.size(); ++site) {
-    const auto& [cells, moments, partial] = sites[site].variables[variable];
+    const auto& [cells, moments, shortfall] = sites[site].variables[variable];
     if (!moments || cells.front().middle() < kFewestRows) continue;
     means[site] = moments->mean;
     deviations[site] = moments->deviation;

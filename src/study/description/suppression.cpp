@@ -29,7 +29,7 @@ std::optional<Moments> pooled_moments(const std::vector<Summary>& sites, size_t 
   double mean = 0;
   double squares = 0;
   for (const Summary& site : sites) {
-    const auto& [cells, moments, partial] = site.variables[variable];
+    const auto& [cells, moments, shortfall] = site.variables[variable];
     const double own = cells[cells.size() - 2].middle();
     if (!moments) continue;
     const double distance = moments->mean - mean;
@@ -96,6 +96,7 @@ Summary Summary::of(const Contents& contents, const Arrays& sums, int64_t least)
 Summary Summary::over(const std::vector<Summary>& sites) {
   Summary all = sites.front();
   all.name = "overall";
+  if (sites.size() == 1) return all;
   for (const Summary& site : std::span(sites).subspan(1)) {
     all.rows = all.rows + site.rows;
     std::ranges::transform(all.removed, site.removed, all.removed.begin(), std::plus{});
@@ -105,9 +106,14 @@ Summary Summary::over(const std::vector<Summary>& sites) {
   }
   for (size_t i = 0; i < all.variables.size(); ++i) {
     all.variables[i].moments = pooled_moments(sites, i);
-    all.variables[i].partial = std::ranges::any_of(sites, [&](const Summary& site) {
-      return !site.variables[i].moments && site.variables[i].cells.front().high > 0;
-    });
+    for (const Summary& site : sites) {
+      using Shortfall = OfVariable::Shortfall;
+      const Count& present = site.variables[i].cells.front();
+      if (present.high == 0) continue;
+      const Shortfall own = present.is_exact() ? Shortfall::kNone : Shortfall::kRounded;
+      all.variables[i].shortfall =
+          std::max(all.variables[i].shortfall, site.variables[i].moments ? own : Shortfall::kSitesLeftOut);
+    }
   }
   return all;
 }
@@ -124,7 +130,7 @@ Arrays Summary::fields() const {
   const auto add = [&](const Count& count) { ends.insert(ends.end(), {count.low, count.high}); };
   std::ranges::for_each(removed, add);
   Numbers figures;
-  for (const auto& [cells, moments, partial] : variables) {
+  for (const auto& [cells, moments, shortfall] : variables) {
     std::ranges::for_each(cells, add);
     const Moments own = moments.value_or(Moments());
     figures.insert(figures.end(), {moments ? 1.0 : 0.0, own.mean, own.deviation, static_cast<double>(own.rounded_to)});

@@ -38,7 +38,8 @@ struct Summary {
   struct OfVariable {
     std::vector<Count> cells;
     std::optional<Moments> moments;
-    bool partial = false;  ///< Overall: the moments leave out a site that hides its own.
+    /// Overall: how the moments fall short of those of all rows.
+    enum class Shortfall : uint8_t { kNone, kRounded, kSitesLeftOut } shortfall = Shortfall::kNone;
   };
 
   std::string name;
