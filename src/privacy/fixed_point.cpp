@@ -1,6 +1,7 @@
 #include "privacy/fixed_point.h"
 
 #include <cmath>
+#include <ranges>
 
 namespace medley::privacy {
 namespace {
@@ -32,9 +33,9 @@ bool FixedPointVector::append(FixedPoint format, std::span<const double> values,
     double units = std::abs(value) * scale;
     if (!(units < largest)) return false;
     double place = highest;
-    for (auto word = number.rbegin(); word != number.rend(); ++word) {
-      *word = static_cast<uint64_t>(units / place);
-      units -= static_cast<double>(*word) * place;
+    for (uint64_t& word : std::views::reverse(number)) {
+      word = static_cast<uint64_t>(units / place);
+      units -= static_cast<double>(word) * place;
       place /= kWord;
     }
     if (value < 0) negate(number);
@@ -56,8 +57,7 @@ std::vector<double> FixedPointVector::values_of(size_t run) const {
     const bool negative = static_cast<int64_t>(number.back()) < 0;
     if (negative) negate(number);
     long double units = 0;
-    for (auto word = number.rbegin(); word != number.rend(); ++word)
-      units = units * kWord + static_cast<long double>(*word);
+    for (const uint64_t word : std::views::reverse(number)) units = units * kWord + static_cast<long double>(word);
     values.push_back(static_cast<double>(negative ? -units : units) * unit);
   }
   return values;

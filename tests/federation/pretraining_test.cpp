@@ -13,9 +13,9 @@ class SavedPretraining : public testing::TestWithParam<const char*> {
  protected:
   // It has dropout, batch norm, an optimiser with a memory, and augmentation.
   Experiment experiment_of(int epochs, const Names& more = {}) const {
-    return federation.prepare(Names{"method.name=local", "model.list=alexnet,resnet4", "train.optimizer=adam",
-                                    "train.augment=reflect", "runtime.checkpoint_seconds=0",
-                                    fmt::format("runtime.executor={}", GetParam()),
+    return federation.prepare(Names{"method.name=local", "model.list=mobilenetv2,resnet4", "data.limit=80",
+                                    "split.scheme=iid", "train.optimizer=adam", "train.augment=reflect",
+                                    "runtime.checkpoint_seconds=0", fmt::format("runtime.executor={}", GetParam()),
                                     fmt::format("train.pretrain_epochs={}", epochs)} +
                               more);
   }

@@ -1,8 +1,10 @@
 // Secure aggregation.
 #include "privacy/masks.h"
 
+#include "federation/checkpoint/checkpoints.h"
 #include "federation/client/client_host.h"
 #include "federation/server/coordinator.h"
+#include "federation/trained.h"
 #include "privacy/mask_format.h"
 #include "support/suite.h"
 #include "support/summing.h"
@@ -185,11 +187,17 @@ TEST(FixedPoint, AddsExactlyWhateverTheSizes) {
   EXPECT_FALSE(privacy::FixedPointVector().append(kFormat, Numbers{1e120}, 3));
 }
 
+Arrays server_state(const test::Finished& run) {
+  Checkpoints checkpoints(run.folder / "checkpoints");
+  return checkpoints.read(checkpoints.recover({}).value_or(Manifest()).parties.at(0));
+}
+
 TEST_F(Masks, CoverEveryMethodThatOnlySumsWithMixedArchitectures) {
   int covered = 0;
   for (const Method& method : built_in_methods()) {
-    Names plain =
-        test::suite_settings(federation, method.name) + Names{"split.clients=6", "train.participation=1", "rounds=2"};
+    // The steps of a masked sum count as exchanges, which would change the order of the batches.
+    Names plain = test::suite_settings(federation, method.name) +
+                  Names{"split.clients=6", "train.participation=1", "train.shuffle=false", "rounds=1"};
     if (std::ranges::count(plain, "model.group=resnet4") == 0) plain.emplace_back("model.list=cnn4,resnet4");
     const std::vector<Step> steps = federation.prepare(plain).protocol.steps;
     const auto has = [&](Upload::Kind kind) {
@@ -197,24 +205,34 @@ TEST_F(Masks, CoverEveryMethodThatOnlySumsWithMixedArchitectures) {
     };
     if (has(Upload::Kind::kIndividual) || !has(Upload::Kind::kSummed)) continue;
     ++covered;
-    const Json losses = federation.run(plain).rounds.back()["losses"];
+    const Arrays expected = server_state(federation.run(plain));
     const test::Finished masked = federation.run(plain + Names{"privacy.secure_aggregation=true"});
     EXPECT_THAT(masked.rounds.back()["left_out"], testing::IsEmpty()) << method.name;
-    for (const auto& [term, loss] : losses.items())
-      EXPECT_NEAR(masked.rounds.back()["losses"].at(term), loss, 0.02 * std::max(1.0, loss.get<double>()))
-          << method.name << ' ' << term;
+    const Arrays found = server_state(masked);
+    for (const auto& [name, values] : expected) {
+      if (name.starts_with("generator/")) continue;  // FedGen's draws follow the count of exchanges too.
+      EXPECT_TRUE(to_tensor(found.at(name)).to(at::kDouble).allclose(to_tensor(values).to(at::kDouble), 1e-4, 1e-4))
+          << method.name << ' ' << name;
+    }
   }
   EXPECT_GE(covered, 15);
 }
 
 TEST_F(Masks, ASiteWithARareArchitectureKeepsItsWeightsAsAnAverageOfOneWould) {
-  const Names plain{"method.name=fedper", "model.list=cnn4,cnn4,cnn4,resnet4", "rounds=3"};
-  const test::Finished masked = federation.run(plain + Names{"privacy.secure_aggregation=true"});
-  EXPECT_THAT(masked.warnings, testing::Contains(test::mentions("fewer than 3 sites have resnet4")));
-  EXPECT_NEAR(masked.rounds.back()["losses"]["cross_entropy"],
-              federation.run(plain).rounds.back()["losses"]["cross_entropy"], 1e-4);
-  for (const Step& step : federation.prepare(plain + Names{"privacy.secure_aggregation=true"}).protocol.steps) {
-    for (const Field& field : step.up.schema) EXPECT_THAT(field.name, testing::Not(test::mentions("resnet4")));
+  const Names plain{"method.name=fedper", "model.list=cnn4,cnn4,cnn4,htcnn8-0", "train.shuffle=false", "rounds=3"};
+  const Names settings_with_masks = plain + Names{"privacy.secure_aggregation=true"};
+  const test::Finished masked = federation.run(settings_with_masks);
+  EXPECT_THAT(masked.warnings, testing::Contains(test::mentions("fewer than 3 sites have htcnn8-0")));
+  const Experiment unmasked_plan = federation.prepare(plain);
+  const Experiment masked_plan = federation.prepare(settings_with_masks);
+  const Tensors expected = trained_predictors(unmasked_plan, RunFolder::open(federation.run(plain).folder), 3)
+                               .predictors.front()
+                               .model.named_tensors();
+  const Trained alone = trained_predictors(masked_plan, RunFolder::open(masked.folder), 3);
+  for (const auto& [name, weights] : alone.predictors.front().model.named_tensors())
+    EXPECT_TRUE(weights.equal(expected.at(name))) << name;
+  for (const Step& step : masked_plan.protocol.steps) {
+    for (const Field& field : step.up.schema) EXPECT_THAT(field.name, testing::Not(test::mentions("htcnn8-0")));
   }
 }
 

@@ -444,7 +444,9 @@ TEST_F(Link, TheStatusShowsWhoIsThereAndAFailureReachesTheSites) {
   hub->publish({{"round", 4}});
   const Json status = ask_status(kits.server(), {port.address()}, kLongEnough);
   EXPECT_EQ(status["round"], 4);
-  EXPECT_EQ(status["sites"], Json::parse(R"([{"name":"site-0","state":"absent"},{"name":"site-1","state":"ready"}])"));
+  EXPECT_EQ(status["sites"],
+            Json::parse(R"([{"name": "site-0", "state": "absent", "late": false, "why": "it has not joined"},
+                            {"name": "site-1", "state": "ready", "late": false}])"));
   hub->stop("too few");
   EXPECT_THAT([&] { site->next(); }, refuses<RunError>("stopped the federation: too few"));
 }

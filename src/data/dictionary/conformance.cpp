@@ -1,5 +1,6 @@
 #include "data/dictionary/conformance.h"
 
+#include <cmath>
 #include <set>
 
 #include "core/text.h"
@@ -35,41 +36,62 @@ class TableCheck {
   }
 
   void check(const Dictionary::Entry& entry, const Column& column) {
-    const ColumnMapping::Entry* rule = reading_.mapping ? reading_.mapping->find(entry.name) : nullptr;
-    const std::string name = rule != nullptr ? rule->from : column.name;
-    if (rule != nullptr) check_unit(entry, *rule);
-    const std::optional<ValueRange> range = rule != nullptr && rule->range ? rule->range : entry.range;
-    const std::string outside =
-        range ? fmt::format("lies outside {} to {}{}{}{}", range->low, range->high, entry.unit.empty() ? "" : " ",
-                            entry.unit, rule != nullptr && rule->converts() ? ", once converted," : "")
-              : "";
-    Names quoted;
-    for (const std::string& category : entry.categories) quoted.push_back(fmt::format("\"{:.40}\"", category));
-    const std::string unknown = "is none of " + first_few(quoted, 8);
-    std::set<std::string> keys;
-    const bool label = folded(entry.name) == folded(reading_.label);
-    for (const std::string& category : entry.categories) keys.insert(key_of(category, '.', label));
+    const ColumnMapping::Entry plain{.from = column.name};
+    const ColumnMapping::Entry* found = reading_.mapping ? reading_.mapping->find(entry.name) : nullptr;
+    const ColumnMapping::Entry& rule = found != nullptr ? *found : plain;
+    check_unit(entry, rule);
     const bool all_rows = entry.type == ColumnType::kDate || lists_column(read_in_all_rows_, entry.name);
+    std::vector<size_t> rows;
     for (size_t row = 0; row < table_.rows(); ++row) {
-      if (!eligible_[row] && !all_rows) continue;
-      const std::string_view cell = entry.type == ColumnType::kCategory ? column[row] : column.numbers()[row];
-      const auto depart = [&](std::string_view fault) { departures_.add(table_, name, fault, row, cell); };
-      if (entry.type == ColumnType::kCategory) {
-        const bool missing = spellings_.is_missing_category(cell, table_.decimal) || (label && is_blank_number(cell));
-        if (!missing && !keys.empty() && !keys.contains(key_of(cell, table_.decimal, label))) depart(unknown);
-      } else if (spellings_.is_missing_number(cell, table_.decimal)) {
-        continue;
-      } else if (entry.type == ColumnType::kDate) {
-        if (!days_in(cell, reading_.date_format)) depart("is no date like 2024-01-31");
-      } else if (const std::optional<double> value = number_of(cell, entry); !value) {
-        depart(entry.type == ColumnType::kBinary ? "is not 0 or 1" : kNoNumber);
-      } else if (range && eligible_[row] && (*value < range->low || *value > range->high)) {
-        departures_.add(table_, name, outside, row, fmt::format("{:.6g}", *value));
-      }
+      if (all_rows || eligible_[row]) rows.push_back(row);
+    }
+    if (entry.type == ColumnType::kCategory) return check_categories(entry, rule.from, column, rows);
+    std::erase_if(rows,
+                  [&](size_t row) { return spellings_.is_missing_number(column.numbers()[row], table_.decimal); });
+    if (entry.type != ColumnType::kDate) return check_numbers(entry, rule, column.numbers(), rows);
+    for (const size_t row : rows) {
+      if (!days_in(column[row], reading_.date_format))
+        departures_.add(table_, rule.from, "is no date like 2024-01-31", row, column[row]);
     }
   }
 
  private:
+  void check_categories(const Dictionary::Entry& entry, const std::string& name, const Column& column,
+                        const std::vector<size_t>& rows) {
+    if (entry.categories.empty()) return;
+    const bool label = folded(entry.name) == folded(reading_.label);
+    Names quoted;
+    std::set<std::string> keys;
+    for (const std::string& category : entry.categories) {
+      quoted.push_back(fmt::format("\"{:.40}\"", category));
+      keys.insert(key_of(category, '.', label));
+    }
+    const std::string unknown = "is none of " + first_few(quoted, 8);
+    for (const size_t row : rows) {
+      const std::string_view cell = column[row];
+      const bool missing = spellings_.is_missing_category(cell, table_.decimal) || (label && is_blank_number(cell));
+      if (!missing && !keys.contains(key_of(cell, table_.decimal, label)))
+        departures_.add(table_, name, unknown, row, cell);
+    }
+  }
+
+  void check_numbers(const Dictionary::Entry& entry, const ColumnMapping::Entry& rule, const Column& column,
+                     const std::vector<size_t>& rows) {
+    const ValueRange range = rule.range.value_or(entry.range.value_or(ValueRange{-HUGE_VAL, HUGE_VAL}));
+    const std::string outside =
+        fmt::format("lies outside {} to {}{}{}{}", range.low, range.high, entry.unit.empty() ? "" : " ", entry.unit,
+                    rule.converts() ? ", once converted," : "");
+    for (const size_t row : rows) {
+      const std::optional<double> value = number_of(column[row], entry);
+      if (!value) {
+        departures_.add(table_, rule.from, entry.type == ColumnType::kBinary ? "is not 0 or 1" : kNoNumber, row,
+                        column[row]);
+      } else if (eligible_[row] && (*value < range.low || *value > range.high)) {
+        departures_.add(table_, rule.from, outside, row, fmt::format("{:.6g}", *value));
+      }
+    }
+  }
+
   void check_unit(const Dictionary::Entry& entry, const ColumnMapping::Entry& rule) {
     if (rule.unit.empty() || entry.unit.empty()) return;
     const bool same = folded(rule.unit) == folded(entry.unit);
@@ -125,6 +147,25 @@ void check_presence(const TableFile& table, const Names& needed, const Reading& 
   }
 }
 
+void check_entries(const TableFile& table, const Names& needed, Departures& departures, RawSamples& records) {
+  const Reading& reading = records.preparation.reading;
+  TableCheck check(table, reading, departures);
+  Names absent;
+  std::set<std::string> used;
+  for (const std::string& name : needed) used.insert(folded(name));
+  for (const Dictionary::Entry& entry : reading.dictionary->columns) {
+    const Column* column = table.find(entry.name);
+    if (column == nullptr && !lists_column(reading.optional, entry.name))
+      absent.push_back(fmt::format("\"{:.80}\"", entry.name));
+    if (column != nullptr &&
+        (reading.numeric ? used.contains(folded(entry.name)) : !lists_column(reading.ignore, entry.name)))
+      check.check(entry, *column);
+  }
+  if (!absent.empty() && reading.needs_labels() && !reading.at_site)
+    records.warn(fmt::format("the dictionary has entries for {}, which {} lacks, so those entries check nothing",
+                             first_few(absent), table.where));
+}
+
 [[noreturn]] void refuse_departures(const Names& lines, const Reading& reading) {
   throw DataDisagrees(
       "the data departs from the {} in {}:\n  {}\nMend the data, or say in {} what its names, codes and units mean",
@@ -149,22 +190,7 @@ void conform_tables(std::vector<TableFile>& tables, RawSamples& records) {
       records.warn(fmt::format("{} has rules for {}, which {} lacks, so those rules do nothing",
                                reading.mapping->source, first_few(lacking), table.where));
     if (reading.at_site || (reading.mapping && reading.needs_labels())) check_presence(table, needed, reading, binding);
-    if (!reading.dictionary) continue;
-    TableCheck check(table, reading, reading.at_site ? binding : doubtful);
-    Names absent;
-    std::set<std::string> used;
-    for (const std::string& name : needed) used.insert(folded(name));
-    for (const Dictionary::Entry& entry : reading.dictionary->columns) {
-      const Column* column = table.find(entry.name);
-      if (column == nullptr && !lists_column(reading.optional, entry.name))
-        absent.push_back(fmt::format("\"{:.80}\"", entry.name));
-      if (column != nullptr &&
-          (reading.numeric ? used.contains(folded(entry.name)) : !lists_column(reading.ignore, entry.name)))
-        check.check(entry, *column);
-    }
-    if (!absent.empty() && reading.needs_labels() && !reading.at_site)
-      records.warn(fmt::format("the dictionary has entries for {}, which {} lacks, so those entries check nothing",
-                               first_few(absent), table.where));
+    if (reading.dictionary) check_entries(table, needed, reading.at_site ? binding : doubtful, records);
   }
   if (const Names lines = binding.lines(); !lines.empty()) refuse_departures(lines, reading);
   for (const std::string& line : doubtful.lines()) records.warn("against the dictionary, " + line);

@@ -18,7 +18,7 @@ class ColumnMapper {
     for (auto [own, common] : rule.codes) {
       if (number_in(common)) std::ranges::replace(common, '.', table.decimal);
       if (codes_.try_emplace(spellings_.category_key(own), common).first->second != common)
-        throw InputError("{}: column \"{}\" has two meanings for the code \"{}\"", reading.mapping->source, rule.name,
+        throw InputError(R"({}: column "{}" has two meanings for the code "{}")", reading.mapping->source, rule.name,
                          own);
     }
   }

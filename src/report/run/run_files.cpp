@@ -40,6 +40,7 @@ bool RunFiles::classifies() const {
 }
 
 std::string RunFiles::data_name() const {
+  if (info.served) return "the sites' data";
   const fs::path path = setting("data.path");
   return (path.has_filename() ? path : path.parent_path()).filename();
 }

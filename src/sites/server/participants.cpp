@@ -25,81 +25,94 @@ bool Participants::has_quorum(const std::set<int>& accepted, std::span<const Hub
   return std::ssize(accepted) >= quorum;
 }
 
-bool Participants::is_complete(const std::set<int>& accepted, std::span<const Hub::Standing> sites) const {
-  const auto is_settled = [&](int site) {
-    return accepted.contains(site) || (sites[site].turned_away && has_second_rules(config_));
-  };
-  return std::ranges::all_of(present_, is_settled) && has_quorum(accepted, sites);
+// One request, on its way to an answer from enough sites.
+struct Participants::Poll {
+  const Parcel& request;
+  bool first;
+  std::set<int> waiting;
+  std::set<int> accepted;
+  std::map<int, int> restarts;  // that have been dealt with, by site
+};
+
+struct Participants::News {
+  bool answered = false;
+  bool quorum = false;
+  bool settled = false;  // Every site has been accepted, or turned away.
+  std::map<int, int> restarted;
+};
+
+Participants::News Participants::news_of(const Poll& poll, std::span<const Hub::Standing> sites) const {
+  News news{.answered = std::ranges::any_of(poll.waiting, [&](int site) { return !sites[site].awaited; }),
+            .quorum = has_quorum(poll.accepted, sites),
+            .settled = std::ranges::all_of(
+                poll.waiting, [&](int site) { return sites[site].turned_away && has_second_rules(config_); })};
+  for (const int site : poll.accepted) {
+    const auto known = poll.restarts.find(site);
+    if (poll.first && sites[site].restarts > (known == poll.restarts.end() ? 0 : known->second))
+      news.restarted[site] = sites[site].restarts;
+  }
+  return news;
+}
+
+void Participants::post(Poll& poll, int site) {
+  poll.accepted.erase(site);
+  poll.waiting.insert(site);
+  hub_.post(site, poll.request);
+}
+
+void Participants::turn_away(Poll& poll, int site, const std::string& why) {
+  hub_.dismiss(site, why);
+  hub_.rewind(site, {});
+  post(poll, site);
+}
+
+void Participants::take_answers(Poll& poll, const Take& take) {
+  for (const int site : std::set(poll.waiting)) {
+    const std::optional<Hub::Answer> answer = hub_.take(site);
+    if (!answer) continue;
+    try {
+      if (!answer->fault.empty()) throw InputError("{}", answer->fault);
+      take(site, ControlMessage::from(wire::decode_response(answer->bytes).up));
+      poll.waiting.erase(site);
+      poll.accepted.insert(site);
+    } catch (const std::exception& error) {
+      turn_away(poll, site, error.what());
+    }
+  }
 }
 
 void Participants::ask(const Parcel& request, const Take& take, const Judge& judge) {
-  constexpr LinkClock::time_point kNever = LinkClock::time_point::max();
-  const bool first = std::exchange(first_, false);
-  const double grace = config_[first ? options::kJoinSeconds : options::kDeadlineSeconds];
-  std::set<int> waiting;
-  std::set<int> accepted;
-  const auto post = [&](int site) {
-    accepted.erase(site);
-    waiting.insert(site);
-    hub_.post(site, request);
-  };
-  const auto turn_away = [&](int site, const std::string& why) {
-    hub_.dismiss(site, why);
-    hub_.rewind(site, {});
-    post(site);
-  };
-  std::ranges::for_each(present_, post);
-  std::vector<int> restarts(kit_.sites);
-  bool was_stuck = false;
-
-  for (LinkClock::time_point deadline = kNever;;) {
-    bool answered = false;
-    bool quorum = false;
-    bool stuck = false;
-    std::set<int> restarted;
+  Poll poll{request, std::exchange(first_, false)};
+  for (const int site : present_) post(poll, site);
+  const double grace = config_[poll.first ? options::kJoinSeconds : options::kDeadlineSeconds];
+  LinkClock::time_point deadline = LinkClock::time_point::max();
+  for (News last, news;; last = news) {
     const auto has_news = [&](std::span<const Hub::Standing> sites) {
-      answered = std::ranges::any_of(waiting, [&](int site) { return !sites[site].awaited; });
-      quorum = has_quorum(accepted, sites);
-      stuck = !quorum && std::ranges::all_of(waiting, [&](int site) { return sites[site].turned_away; });
-      for (const int site : present_) {
-        if (std::exchange(restarts[site], sites[site].restarts) < sites[site].restarts && first &&
-            accepted.contains(site))
-          restarted.insert(site);
-      }
-      return answered || stuck != was_stuck || !restarted.empty() || is_complete(accepted, sites);
+      news = news_of(poll, sites);
+      return news.answered || !news.restarted.empty() || news.quorum != last.quorum || news.settled != last.settled ||
+             (news.quorum && news.settled);
     };
-    if (hub_.wait(has_news, LinkClock::now()); quorum != (deadline != kNever))
-      deadline = quorum ? after(grace) : kNever;
-    hub_.wait(has_news, deadline);
-    for (const int site : restarted) {
-      hub_.rewind(site, {});
-      post(site);
-    }
-    const bool changed = std::exchange(was_stuck, stuck) != stuck;
-    if (changed && stuck)
+    const bool in_time = hub_.wait(has_news, deadline);
+    if (news.quorum != last.quorum) deadline = news.quorum ? after(grace) : LinkClock::time_point::max();
+    if (news.settled && !last.settled && !news.quorum) {
       console_.warning(
           fmt::format("{} of {} sites are too few to start, so the server waits for the others to mend their data",
-                      accepted.size(), kit_.sites));
-    if (!answered && !changed && restarted.empty() && quorum) {
-      const std::map<int, std::string> odd = judge ? judge() : std::map<int, std::string>();
-      if (odd.empty()) break;
-      for (const auto& [site, why] : odd) turn_away(site, why);
+                      poll.accepted.size(), kit_.sites));
     }
-    for (const int site : std::set(waiting)) {
-      const std::optional<Hub::Answer> answer = hub_.take(site);
-      if (!answer) continue;
-      try {
-        if (!answer->fault.empty()) throw InputError("{}", answer->fault);
-        take(site, ControlMessage::from(wire::decode_response(answer->bytes).up));
-        waiting.erase(site);
-        accepted.insert(site);
-      } catch (const std::exception& error) {
-        turn_away(site, error.what());
-      }
+    for (const auto& [site, restarts] : news.restarted) {
+      poll.restarts[site] = restarts;
+      hub_.rewind(site, {});
+      post(poll, site);
     }
+    if (news.answered) take_answers(poll, take);
+    if (news.answered || !news.restarted.empty() || !news.quorum || (in_time && !news.settled)) continue;
+    const std::map<int, std::string> odd = judge ? judge() : std::map<int, std::string>();
+    if (odd.empty()) break;
+    for (const auto& [site, why] : odd) turn_away(poll, site, why);
+    news.settled = false;
   }
-  for (const int site : waiting) hub_.rewind(site, {});
-  present_ = accepted;
+  for (const int site : poll.waiting) hub_.rewind(site, {});
+  present_ = poll.accepted;
 }
 
 std::vector<Reply> Participants::gather(const Step& step, const Cohort& cohort, const Down& down, int64_t& spare) {

@@ -34,7 +34,13 @@ class Participants {
   void finish();
 
  private:
-  bool is_complete(const std::set<int>& accepted, std::span<const Hub::Standing> sites) const;
+  struct Poll;
+  struct News;
+
+  News news_of(const Poll& poll, std::span<const Hub::Standing> sites) const;
+  void post(Poll& poll, int site);
+  void turn_away(Poll& poll, int site, const std::string& why);
+  void take_answers(Poll& poll, const Take& take);
   bool has_quorum(const std::set<int>& accepted, std::span<const Hub::Standing> sites) const;
   std::vector<Reply> gather(const Step& step, const Cohort& cohort, const Down& down, int64_t& spare);
 

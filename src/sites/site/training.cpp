@@ -237,7 +237,7 @@ class TrainingSite : public Participation {
     folder_->ledger().sync();
     if (!request.arrays.empty() || experiment_->protocol.for_evaluation.empty()) model_ = request.arrays;
     const SavedPredictors predictors(joining_.out);
-    if (model_) predictors.save(round, saved, *std::exchange(model_, std::nullopt));
+    if (const std::optional<Arrays> model = std::exchange(model_, std::nullopt)) predictors.save(round, saved, *model);
     predictors.keep_only(round, request.facts.value("rounds", std::vector<int>()));
     Names keep = request.facts.at("keep");
     keep.insert(keep.end(), {states_->token_of(state_), states_->token_of(saved)});
