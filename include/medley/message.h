@@ -45,10 +45,16 @@ struct Upload {
   Kind kind = Kind::kNone;
   Schema schema;
   std::string weight;  ///< For a sum: the scalar field, if any, by which a client's other fields are multiplied.
+  /// For a bounded sum: the share of the method's privacy budget that it takes, and in how many uploads.
+  double budget_share = 0;
+  int64_t times = 0;
 };
 
 /// The server sees only the total over clients.
 Upload summed(Schema schema, std::string weight = "");
+/// A sum that medley adds noise to under `privacy.unit = "record"` or `"group"`. The method promises that adding or
+/// removing one patient moves all of its fields together by a Euclidean length of at most 1, whatever was sent down.
+Upload bounded(Schema schema, double budget_share, int64_t times);
 /// The server sees each client's answer.
 Upload individual(Schema schema);
 

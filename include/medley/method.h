@@ -45,6 +45,7 @@ struct Setup {
   Pretrained pretrained;
   std::shared_ptr<const FeatureMap> feature_map;  ///< If the method has one.
   int64_t fewest_in_a_sum = 1;                    ///< Of clients. Under masks, a sum over fewer is given up.
+  int64_t rounds = 0;                             ///< That the run is to have. It may be resumed with more.
 
   const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
   /// The model that a client starts from.
@@ -70,6 +71,7 @@ struct Sums {
   Message total;
   /// For each field, the sum of its senders' weights, or their number if the upload has no weight.
   std::map<std::string, double> weights;
+  double noise = 0;  ///< Of a bounded sum: the standard deviation of the noise in each value.
 
   /// float32.
   Tensor mean(const std::string& field) const { return (total[field] / weights.at(field)).to(at::kFloat); }
@@ -127,6 +129,9 @@ struct Turn {
   int exchange = 0;  ///< How many came before it in the round.
   int stage = 0;
   bool can_train = true;
+  /// Under DP-SGD `data` is empty. This then trains on it, and `samples` is its size with noise.
+  std::function<void(Model&, const TrainSettings&)> train_privately;
+  int64_t samples = 0;
 };
 
 /// A client's handle on what is its own, during one step. The model is saved for it.
@@ -142,6 +147,8 @@ class Context {
   /// The training samples of this stage. Test samples are out of a method's reach.
   const View& data() const { return turn_.data; }
   bool can_train() const { return turn_.can_train; }
+  /// Their number, by which to weight an upload.
+  int64_t samples() const { return turn_.train_privately ? turn_.samples : turn_.data.size(); }
   /// The common validation set or, without one, the client's own validation samples of this stage.
   const View& held_out() const { return turn_.held_out; }
   /// The model's accuracy on those.
@@ -213,6 +220,11 @@ struct Method {
   /// Whether it needs no classes, and so runs on regression, multi-label and survival data too. Its predictors must
   /// then be Rules, and `Setup::classes` is the number of outputs.
   bool any_task = false;
+  /// Optional, and it lets the method run under DP-SGD: the epochs for which a client trains in a round. Clients must
+  /// need their samples only for Context::train() without extra terms, and for Context::samples().
+  std::function<int64_t(const Config&)> private_epochs;
+  /// Whether all of its uploads are bounded() when the config protects records or groups.
+  bool bounded_sums = false;
 };
 
 /// For Method::server and Method::client: builds a T, from the setup if it takes one.

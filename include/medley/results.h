@@ -139,7 +139,10 @@ struct ReliabilityBin {
 struct PrivacySpent {
   double epsilon = 0;
   double delta = 0;
-  bool seeded = false;  ///< The noise followed from the seed, so it protects nothing.
+  bool seeded = false;        ///< The noise followed from the seed, so it protects nothing.
+  std::string unit = "site";  ///< What ε protects, as `privacy.unit` names it.
+  std::string predictor;      ///< For records and groups: the one that the guarantee covers.
+  Named<Figure> scores;       ///< Its scores on the sites' test rows, as they may be released: from sums with noise.
 };
 
 /// Row m holds the accuracies on the stages 0 … m at the end of stage m.

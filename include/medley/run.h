@@ -145,6 +145,7 @@ struct ModelOrigin {
   std::string method;
   std::string model;
   std::string predictor;
+  std::string privacy;  ///< Which guarantee covers it, in words. Empty if the run had no noise.
 };
 
 /// Writes a predictor from the folder of a run, a server or a site into the new folder `out`. docs/export.md describes

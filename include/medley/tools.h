@@ -35,9 +35,10 @@ Names method_names(const RunOptions& options = {});
 Names config_keys(const RunOptions& options = {});
 
 struct AuditEffort {
-  int64_t clients = 8;  ///< Drawn from those that have trained.
-  int64_t targets = 1;  ///< Images to rebuild for each client and kind of upload. With 0, none is.
-  int64_t steps = 300;  ///< Of each reconstruction.
+  int64_t clients = 8;      ///< Drawn from those that have trained.
+  int64_t targets = 1;      ///< Images to rebuild for each client and kind of upload. With 0, none is.
+  int64_t steps = 300;      ///< Of each reconstruction.
+  int64_t canaries = 1000;  ///< The most to plant, in a run that protects records or groups.
 };
 
 /// Attacks a finished run's uploads, and adds what they reveal to its report.

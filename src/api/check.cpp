@@ -7,6 +7,7 @@
 #include "data/reading_options.h"
 #include "data/scenario/scenario_options.h"
 #include "federation/plan/footprint.h"
+#include "federation/plan/guarantee.h"
 #include "federation/plan/options.h"
 #include "federation/plan/time_estimate.h"
 #include "federation/wire/wire.h"
@@ -173,6 +174,8 @@ void check(const Study& study, std::FILE* out, const RunOptions& options) {
   print_stages(experiment, out);
   print_models(experiment.setup, out);
   print_messages(experiment, out);
+  if (const std::string text = explain_privacy(experiment); !text.empty())
+    fmt::print(out, "\nPrivacy\n{}", printable(text));
   print_needs(experiment, options.workers, out);
   for (const std::string& note : experiment.corpus.preparation->notes) call.observer().note("note: " + note);
   if (experiment.positive && !experiment.config().given(medley::options::kPositive)) {

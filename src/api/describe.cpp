@@ -2,7 +2,6 @@
 #include "data/options.h"
 #include "data/sources/source.h"
 #include "export/exported.h"
-#include "federation/plan/site_options.h"
 #include "medley/tools.h"
 #include "study/description/cohort_table.h"
 
@@ -14,7 +13,7 @@ void describe(const Study& study, const fs::path& folder, std::FILE* out, const 
   Config config = call.config_of(study);
   const Corpus corpus = load_configured_data(config, study.arrays, DataUse::kDrafting);
   call.warn_of(corpus.warnings);
-  const auto table = description::CohortTable::of(corpus, config[medley::options::kLeastCell]);
+  const auto table = description::CohortTable::of(corpus, config);
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw InputError("cannot create {}: {}", folder.string(), error.message());

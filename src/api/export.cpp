@@ -4,6 +4,7 @@
 #include "data/reading.h"
 #include "export/application.h"
 #include "export/from_run.h"
+#include "federation/server/round_loop.h"
 #include "report/performance/performance_page.h"
 #include "report/table_formats.h"
 #include "sites/server/common_model.h"
@@ -36,6 +37,7 @@ Exported exported_as_asked(const fs::path& folder, const ExportRequest& request,
   if (!request.common && request.client.empty())
     throw InputError("say whose model to export: --client ID, or --common");
   const Experiment experiment = opened.load_experiment(call.methods(), std::nullopt, request.arrays);
+  adopt_numerics(experiment.config());  // The features that the run cached are found under these.
   if (request.common) return export_common(experiment, opened, moment, warn);
   return export_from_run(experiment, opened, find_client(experiment.data_summary, request.client), request.predictor,
                          moment, warn);
@@ -50,8 +52,8 @@ ModelOrigin export_model(const fs::path& folder, const ExportRequest& request, c
   const Exported exported = exported_as_asked(folder, request, call);
   write_export(exported, out);
   const Json& origin = exported.origin;
-  return {origin.at("client_name"), origin.at("round"), origin.at("method"), origin.at("model"),
-          origin.at("predictor")};
+  return {origin.at("client_name"), origin.at("round"),     origin.at("method"),
+          origin.at("model"),       origin.at("predictor"), origin.value("/privacy/statement"_json_pointer, "")};
 }
 
 Predictions predict(const fs::path& model, const fs::path& data, const RunOptions& options) {

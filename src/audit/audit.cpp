@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "audit/canaries.h"
 #include "audit/disentangling.h"
 #include "audit/gram.h"
 #include "audit/membership.h"
@@ -192,6 +193,15 @@ Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effo
               {"inference", inference_figures(findings, {experiment.setup.seed, kServer, 0, "audit/intervals"})},
               {"solved_prototypes", solving_figures(findings)}};
   write_atomically(out / "audit.json", json_text(result, 1));
+  return result;
+}
+
+Json audit_guarantee(const Experiment& experiment, const RunFolder& folder, const Methods& methods, int64_t canaries,
+                     int workers) {
+  const Json result{{"format", kFormat},
+                    {"round", final_state(folder, {}).round},
+                    {"canaries", audit_with_canaries(experiment, folder, methods, canaries, workers)}};
+  write_atomically(folder.path() / "audit" / "audit.json", json_text(result, 1));
   return result;
 }
 

@@ -22,4 +22,8 @@ struct Effort {
 Json audit_run(const Experiment& experiment, const RunFolder& folder, const Effort& effort,
                const std::function<void(size_t done, size_t all)>& progress, const Warn& warn = {});
 
+/// The same for a run that protects patients, whose claim is put to the test with canaries.
+Json audit_guarantee(const Experiment& experiment, const RunFolder& folder, const Methods& methods, int64_t canaries,
+                     int workers);
+
 }  // namespace medley::audit

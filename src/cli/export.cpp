@@ -16,6 +16,7 @@ void export_command(const Arguments& arguments, const RunOptions& options) {
   fmt::print("{}\n", printable(fmt::format("{} after round {} of {}: {}, predicting by {}",
                                            request.common ? "The common model" : "Client " + origin.client,
                                            origin.round, origin.method, origin.model, origin.predictor)));
+  if (!origin.privacy.empty()) fmt::print("{}\n", printable(origin.privacy));
   print_path("Model folder", arguments.text("--out"));
 }
 

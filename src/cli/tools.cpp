@@ -41,7 +41,8 @@ void audit_command(const Arguments& arguments, const RunOptions& options) {
   const AuditEffort usual;
   const AuditEffort effort{.clients = arguments.number("--clients").value_or(usual.clients),
                            .targets = arguments.number("--targets").value_or(usual.targets),
-                           .steps = arguments.number("--steps").value_or(usual.steps)};
+                           .steps = arguments.number("--steps").value_or(usual.steps),
+                           .canaries = arguments.number("--canaries").value_or(usual.canaries)};
   audit_uploads(arguments.text("DIR"), effort, stdout, options);
   print_path("Report", fs::path(arguments.text("DIR")) / kReportFile);
 }
@@ -100,6 +101,10 @@ Commands audit_commands() {
          .help = "Steps of each reconstruction; by default 300",
          .value = "N",
          .range = {{1, 1'000'000}}},
+        {.name = "--canaries",
+         .help = "The most to plant, if the run protects records or groups; by default 1000",
+         .value = "N",
+         .range = {{20, 10'000}}},
         workers_flag(),
         device_flag()},
        audit_command}};

@@ -82,6 +82,12 @@ double chance_of_losing(int64_t won, int64_t lost) {
              static_cast<double>(won));
 }
 
+double binomial_tail(int64_t trials, int64_t successes, double chance) {
+  if (successes <= 0) return 1;
+  return cdf(
+      complement(boost::math::binomial(static_cast<double>(trials), chance), static_cast<double>(successes - 1)));
+}
+
 std::optional<double> area_under_curve(std::vector<std::pair<double, bool>> scored) {
   std::ranges::sort(scored);
   double positives = 0;

@@ -39,6 +39,9 @@ std::pair<double, double> wilson_interval(double share, int64_t samples);
 /// is McNemar's exact test, one-sided.
 double chance_of_losing(int64_t won, int64_t lost);
 
+/// The chance of at least so many successes in so many trials.
+double binomial_tail(int64_t trials, int64_t successes, double chance);
+
 /// The chance that a positive sample outscores a negative one, a tie counting half. Nothing without both kinds.
 std::optional<double> area_under_curve(std::vector<std::pair<double, bool>> scored);
 

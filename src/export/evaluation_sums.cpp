@@ -90,4 +90,22 @@ void EvaluationSums::add_site(const std::string& name, const Arrays& second, Sum
   analysis_->add_site(name, second.at(kHistograms).values<double>(), settings, performance);
 }
 
+NoisyEvaluation::NoisyEvaluation(const Exported& model, const Config& config, int64_t sharers)
+    : scores_(task_of(model.preprocessing), std::ssize(model.classes)),
+      noise_(privacy::noise_on({scores_.field()}, privacy::release_for(config, 1), sharers)),
+      scale_(target_of(model).scale) {
+  if (task_of(model.preprocessing) == TaskKind::kSurvival)
+    throw InputError("a C-index compares each patient with all the others, so it cannot be evaluated with noise");
+}
+
+Arrays NoisyEvaluation::of(const ScoredRows& rows) const {
+  privacy::Entropy entropy;
+  const Tensor sums = scores_.sums(rows.scores, rows.data, Numbers(rows.data.size(), 1));
+  return {{schema().front().name, to_array(noise_.in_steps(sums, entropy))}};
+}
+
+Tensor NoisyEvaluation::values(const Arrays& total) const {
+  return to_tensor(total.at(schema().front().name)).to(at::kDouble) * noise_.step();
+}
+
 }  // namespace medley

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "export/application.h"
+#include "privacy/allocation.h"
+#include "privacy/noisy_scores.h"
 #include "task/performance/analysis.h"
 
 namespace medley {
@@ -32,6 +34,26 @@ class EvaluationSums {
   Names subgroups_;
   std::string predictor_;
   std::unique_ptr<Analysis> analysis_;
+};
+
+/// The same from one sum with noise, which takes the whole of a study's privacy budget.
+class NoisyEvaluation {
+ public:
+  /// The noise is shared out among `sharers`. Throws InputError if the model's task has no such sum.
+  NoisyEvaluation(const Exported& model, const Config& config, int64_t sharers = 1);
+
+  Schema schema() const { return privacy::in_steps({scores_.field()}); }
+  /// A site's part.
+  Arrays of(const ScoredRows& rows) const;
+  /// A total of parts, in its own unit.
+  Tensor values(const Arrays& total) const;
+  double deviation(int64_t sites) const { return noise_.deviation(sites); }
+  Named<Figure> measures(const Tensor& values, double noise) const { return scores_.measures(values, noise, scale_); }
+
+ private:
+  privacy::NoisyScores scores_;
+  privacy::GaussianNoise noise_;
+  TargetScale scale_;
 };
 
 }  // namespace medley

@@ -7,16 +7,20 @@
 #include "data/reading_options.h"
 #include "export/one_network.h"
 #include "federation/client/performance_sums.h"
+#include "federation/plan/guarantee.h"
 #include "medley/run.h"
+#include "privacy/options.h"
 
 namespace medley {
 namespace {
 
 // A run chooses them only for its method's own predictor. For another, all clients' validation rows do so now.
-Numbers thresholds_for(const std::string& name, const Experiment& experiment, const RunFolder& folder) {
+Numbers thresholds_for(const Json& origin, const Experiment& experiment, const RunFolder& folder) {
   const std::optional<Performance> performance = find_performance(folder.path());
   const std::unique_ptr<Analysis> analysis = analysis_of(experiment);
-  if (!analysis || !performance || performance->thresholds().empty()) return {};
+  if (!analysis || !performance || performance->thresholds().empty() || origin.at("round") != performance->round)
+    return {};
+  const std::string name = origin.at("predictor");
   const Manifest last = last_checkpoint(experiment, folder);
   Numbers total(analysis->sizes().first_sums);
   for (int client = 0; client < experiment.setup.clients; ++client) {
@@ -80,13 +84,15 @@ Exported exported_from(const Plan& plan, Json preprocessing, int client, int rou
   const std::optional<Performance> performance = find_performance(results);
   const bool measured = performance && performance->predictor == name && performance->round == round;
   const std::string& own_name = plan.data_summary.clients[client].name;
-  return {.origin = {{"medley", version()},
-                     {"method", method},
-                     {"predictor", name},
-                     {"round", round},
-                     {"client", client},
-                     {"client_name", own_name.empty() ? std::to_string(client) : own_name},
-                     {"model", model.graph().name()}},
+  Json origin{{"medley", version()},
+              {"method", method},
+              {"predictor", name},
+              {"round", round},
+              {"client", client},
+              {"client_name", own_name.empty() ? std::to_string(client) : own_name},
+              {"model", model.graph().name()}};
+  if (has_noise(plan.config())) origin["privacy"] = guarantee_of(plan, name);
+  return {.origin = std::move(origin),
           .classes = std::move(classes),
           .preprocessing = std::move(preprocessing),
           .model = model,
@@ -101,7 +107,7 @@ Exported export_from_run(const Experiment& experiment, const RunFolder& folder, 
   Exported exported = exported_from(experiment, preprocessing_of(experiment.corpus, client), client, trained.round,
                                     trained.predictors, folder.path(), predictor);
   if (exported.thresholds.empty() && moment.is_last())
-    exported.thresholds = thresholds_for(exported.origin.at("predictor"), experiment, folder);
+    exported.thresholds = thresholds_for(exported.origin, experiment, folder);
   return exported;
 }
 
@@ -130,7 +136,7 @@ Exported export_common(const Plan& plan, const Corpus& corpus, const RunFolder& 
 Exported export_common(const Experiment& experiment, const RunFolder& folder, const Moment& moment, const Warn& warn) {
   Exported exported = export_common(experiment, experiment.corpus, folder, moment, warn);
   if (exported.thresholds.empty() && moment.is_last())
-    exported.thresholds = thresholds_for(experiment.protocol.common_predictor, experiment, folder);
+    exported.thresholds = thresholds_for(exported.origin, experiment, folder);
   return exported;
 }
 

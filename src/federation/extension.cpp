@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "data/options.h"
+#include "data/privacy_unit.h"
 #include "data/reading.h"
 #include "data/scenario/scenario_options.h"
 #include "data/sources/source.h"
@@ -66,6 +67,9 @@ std::pair<Experiment, RunFolder> begin_extension(const RunFolder& earlier, const
   if (origin.served) throw InputError("{} is a server's run, and its models are at the sites", earlier.path().string());
   if (task_in(origin.config) != TaskKind::kClassification)
     throw InputError("{} is not a run of classification, and only those have stages to add to",
+                     earlier.path().string());
+  if (protects_patients(origin.config))
+    throw InputError("{} has spent its privacy budget on the rows that it had. Start a new run on the new ones",
                      earlier.path().string());
   Checkpoints checkpoints(earlier.checkpoints());
   const Manifest manifest = final_state(earlier, checkpoints, origin.config[kRounds]);

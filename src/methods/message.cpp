@@ -52,6 +52,10 @@ Upload summed(Schema schema, std::string weight) {
   return {.kind = Upload::Kind::kSummed, .schema = std::move(schema), .weight = std::move(weight)};
 }
 
+Upload bounded(Schema schema, double budget_share, int64_t times) {
+  return {.kind = Upload::Kind::kSummed, .schema = std::move(schema), .budget_share = budget_share, .times = times};
+}
+
 Upload individual(Schema schema) { return {.kind = Upload::Kind::kIndividual, .schema = std::move(schema)}; }
 
 }  // namespace medley

@@ -52,6 +52,10 @@ void Context::train(const ExtraTerms& extra) {
 }
 
 void Context::train(const TrainSettings& settings, const ExtraTerms& extra) {
+  if (turn_.train_privately) {
+    if (extra) throw RunError("DP-SGD cannot bound what a sample adds to a method's own loss terms");
+    return turn_.train_privately(model_, settings);
+  }
   const Stream first = stream("shuffle");
   report(medley::train(model_, data(), settings, trainings_ == 0 ? first : first.fork(trainings_), extra));
   ++trainings_;

@@ -2,8 +2,12 @@
 
 #include <cmath>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <numbers>
 #include <utility>
+
+#include "privacy/loss_distribution.h"
 
 namespace medley::privacy {
 namespace {
@@ -23,23 +27,68 @@ double delta_of(double epsilon, double mu) {
 }
 
 // The least x from 0 at which `enough` holds, given that it then goes on holding. The margin covers rounding.
-double least(const std::function<bool(double)>& enough, double margin) {
+double least(const std::function<bool(double)>& enough, double margin, double tolerance = 0) {
   double low = 0;
   double high = 1;
   while (!enough(high) && std::isfinite(high)) low = std::exchange(high, 2 * high);
-  for (int step = 0; step < 100; ++step) {
+  for (int step = 0; step < 100 && high - low > tolerance * high; ++step) {
     const double middle = (low + high) / 2;
     (enough(middle) ? high : low) = middle;
   }
   return high * (1 + margin);
 }
 
+double gaussian_epsilon(double mu, double delta) {
+  return mu == 0 ? 0 : least([&](double epsilon) { return delta_of(epsilon, mu) <= delta; }, 1e-7);
+}
+
+// All clients of a simulation ask the same in each round.
+double remembered_epsilon(const Releases& releases, double delta) {
+  constexpr size_t kMostKept = 4096;
+  static std::mutex mutex;
+  static std::map<std::pair<Releases, double>, double> known;
+  const std::scoped_lock lock(mutex);
+  if (known.size() > kMostKept) known.clear();
+  const std::pair key(releases, delta);
+  if (!known.contains(key)) known.emplace(key, epsilon_by_loss_distribution(releases, delta));
+  return known.at(key);
+}
+
 }  // namespace
 
+Releases with(Releases releases, const Release& more) {
+  for (Release& release : releases) {
+    if (release.noise != more.noise || release.sampling != more.sampling) continue;
+    release.times += more.times;
+    return releases;
+  }
+  releases.push_back(more);
+  return releases;
+}
+
+double epsilon_of(const Releases& releases, double delta) {
+  Releases sampled;
+  double squared_mu = 0;
+  for (const Release& release : releases) {
+    if (release.sampling == 1) squared_mu += static_cast<double>(release.times) / (release.noise * release.noise);
+    if (release.sampling < 1 && release.times > 0) sampled = with(std::move(sampled), release);
+  }
+  if (sampled.empty()) return gaussian_epsilon(std::sqrt(squared_mu), delta);
+  if (squared_mu > 0) sampled.push_back({.noise = 1 / std::sqrt(squared_mu)});
+  return remembered_epsilon(sampled, delta);
+}
+
+double noise_for(Release next, const Releases& others, double epsilon, double delta) {
+  constexpr double kLeastNoise = 0.05;  // With sampling, less takes the loss past the range of float64.
+  const auto enough = [&](double noise) {
+    next.noise = noise;
+    return (next.sampling == 1 || noise >= kLeastNoise) && epsilon_of(with(others, next), delta) <= epsilon;
+  };
+  return next.sampling == 1 ? least(enough, 1e-7) : least(enough, 0, 1e-3);
+}
+
 double epsilon_of(int64_t releases, double noise, double delta) {
-  if (releases == 0) return 0;
-  const double mu = 2 * std::sqrt(releases) / noise;
-  return least([&](double epsilon) { return delta_of(epsilon, mu) <= delta; }, 1e-7);
+  return gaussian_epsilon(2 * std::sqrt(releases) / noise, delta);
 }
 
 double noise_for(int64_t releases, double epsilon, double delta) {

@@ -1,10 +1,13 @@
 #include "privacy/protection.h"
 
+#include <cmath>
+
 #include "core/schema.h"
 #include "core/text.h"
 #include "data/reading.h"
 #include "medley/errors.h"
 #include "privacy/accountant.h"
+#include "privacy/allocation.h"
 #include "privacy/envelope.h"
 #include "privacy/masks.h"
 #include "privacy/options.h"
@@ -17,29 +20,34 @@ using namespace options;
 // One of the method's steps, and how its upload travels.
 struct Covered {
   Step step;
-  std::optional<Envelope> envelope;  // if there is noise
-  MaskedStep sum;                    // with the fields as they are before any masks
+  std::optional<Envelope> envelope;    // if there is noise for whole sites
+  std::optional<GaussianNoise> noise;  // if the sum is bounded for each patient
+  MaskedStep sum;                      // with the fields as they are before any masks
 };
 
 // The method's protocol under a config.
 class Terms {
  public:
   Terms(const Method& method, const Setup& given)
-      : setup(given), config(given.config), protocol(method.protocol(given)) {
+      : setup(given),
+        config(given.config),
+        protocol(method.protocol(given)),
+        private_epochs(protects_patients(config) && method.private_epochs ? method.private_epochs(config) : 0) {
     std::vector<Step> steps;
     for (Step step : protocol.steps) {
       Covered& covered = covered_[step.name] = {.step = step};
       if (has_noise(config)) step.losses.clear();  // They are withheld.
       if (step.up.kind != Upload::Kind::kNone) {
         require_fit(method, covered.step);
-        if (has_noise(config))
-          step.up = {.kind = step.up.kind,
-                     .schema = covered.envelope.emplace(step, setup.classes, config[kClip]).schema()};
+        add_noise_to(step, covered, method);
         covered.sum = masked_step(step);
       }
       const bool masked = config[kSecureSum] && step.up.kind != Upload::Kind::kNone;
-      std::ranges::copy(masked ? covered.sum.steps(step.down, step.losses) : std::vector{step},
-                        std::back_inserter(steps));
+      for (Step part : masked ? covered.sum.steps(step.down, step.losses) : std::vector{step}) {
+        if (part.name == step.name)
+          std::tie(part.up.budget_share, part.up.times) = std::tie(step.up.budget_share, step.up.times);
+        steps.push_back(std::move(part));
+      }
     }
     protocol.steps = std::move(steps);
   }
@@ -53,9 +61,19 @@ class Terms {
 
   const Setup& setup;
   const Config& config;
-  Protocol protocol;  // as it goes over the wire
+  Protocol protocol;       // as it goes over the wire
+  int64_t private_epochs;  // in a round, under DP-SGD
 
  private:
+  void add_noise_to(Step& step, Covered& covered, const Method& method) const {
+    if (has_site_noise(config))
+      step.up = {.kind = step.up.kind, .schema = covered.envelope.emplace(step, setup.classes, config[kClip]).schema()};
+    if (!protects_patients(config) || !method.bounded_sums) return;
+    if (step.up.times < 1) throw RunError("{}/{}: its upload is not bounded", method.name, step.name);
+    covered.noise = noise_on(step.up.schema, release_for(setup, step.up), sharers_in(config));
+    step.up.schema = in_steps(step.up.schema);
+  }
+
   void require_fit(const Method& method, const Step& step) const {
     const bool central = has_noise(config) && config[kNoiseAtServer];
     if (!config[kSecureSum] && !central) return;
@@ -83,6 +101,7 @@ class Terms {
                    .threshold = config[kThreshold],
                    .width = has_second_rules(config) ? Width::kWide : Width::kNarrow,
                    .weight = step.up.weight};
+    if (step.up.times > 0) sum.width = Width::kExact;
     if (std::ranges::all_of(sum.fields, &std::string::empty, &Field::architecture)) return sum;
     for (const auto& network : setup.networks) sum.architectures.push_back(network->name());
     return sum;
@@ -100,6 +119,9 @@ class ProtectedRound : public Round {
  public:
   ProtectedRound(Round& real, const Terms& terms, std::vector<int64_t>& asked)
       : real_(real), terms_(terms), asked_(asked) {}
+
+  // The sum of 1 / noise² over the bounded sums that it has asked for.
+  double spent() const { return spent_; }
 
   int number() const override { return real_.number(); }
   bool is_last() const override { return real_.is_last(); }
@@ -123,6 +145,10 @@ class ProtectedRound : public Round {
     for (const int client : cohort) ++asked_.at(client);
     if (config[kSecureSum]) warn_of_rare_architectures(covered.sum);
     Sums sums = config[kSecureSum] ? masked_sum(real_, covered.sum, cohort, down) : real_.sum(step, cohort, down);
+    if (covered.noise) {
+      spent_ += std::pow(release_for(terms_.setup, covered.step.up).noise, -2);
+      return from_steps(sums, *covered.noise);
+    }
     if (sums.clients == 0 || !covered.envelope) return sums;
     if (config[kNoiseAtServer]) {
       Entropy entropy(config, real_.stream("privacy"));
@@ -135,6 +161,7 @@ class ProtectedRound : public Round {
 
   std::vector<Reply> gather(const std::string& step, const Cohort& cohort, const Down& down) override {
     const std::optional<Envelope>& envelope = terms_[step].envelope;
+    if (!envelope && !terms_.config[kSecureSum]) return real_.gather(step, cohort, down);
     if (!envelope) throw RunError("the upload of the step {} is not declared for gather()", step);
     for (const int client : cohort) ++asked_.at(client);
     std::vector<Reply> opened;
@@ -147,6 +174,12 @@ class ProtectedRound : public Round {
   }
 
  private:
+  static Sums from_steps(const Sums& steps, const GaussianNoise& noise) {
+    Tensors total;
+    for (const auto& [name, values] : steps.total.fields()) total[name.substr(kNoisy.size())] = values * noise.step();
+    return {.clients = steps.clients, .total = Message(total), .noise = noise.deviation(steps.clients)};
+  }
+
   void warn_of_rare_architectures(const MaskedStep& sum) {
     std::set<std::string> rare(
         sum.architectures.begin(),
@@ -161,6 +194,7 @@ class ProtectedRound : public Round {
   Round& real_;
   const Terms& terms_;
   std::vector<int64_t>& asked_;
+  double spent_ = 0;
 };
 
 class ProtectedServer : public Server {
@@ -174,6 +208,7 @@ class ProtectedServer : public Server {
   void state(State& state) override {
     inner_->state(state);
     state("privacy/asked", asked_);
+    if (protects_patients(terms_->config)) state("privacy/spent", spent_);
   }
 
  private:
@@ -186,12 +221,27 @@ class ProtectedServer : public Server {
 
     const Config& config = terms_->config;
     if (!has_noise(config)) return;
-    const double epsilon = epsilon_of(std::ranges::max(asked), config[kNoise], config[kDelta]);
+    spent_ = spent_ + protected_round.spent();
+    const double epsilon = protects_patients(config)
+                               ? epsilon_of(releases_by(round.number()), config[kDelta])
+                               : epsilon_of(std::ranges::max(asked), config[kNoise], config[kDelta]);
     round.log("epsilon", config.given(kEpsilon) ? std::min(epsilon, config[kEpsilon]) : epsilon);
+  }
+
+  // Those of a site that has taken part in everything.
+  Releases releases_by(int round) const {
+    const Config& config = terms_->config;
+    Releases all;
+    if (may_survey(terms_->setup.type, terms_->setup.task)) all.push_back(release_for(config, kSurveyShare));
+    if (spent_.item<double>() > 0) all.push_back({.noise = spent_.rsqrt().item<double>()});
+    if (terms_->private_epochs == 0) return all;
+    all.insert(all.end(), {release_for(config, kSamplesShare), training_for(config, round * terms_->private_epochs)});
+    return all;
   }
 
   std::unique_ptr<Server> inner_;
   std::shared_ptr<const Terms> terms_;
+  Tensor spent_ = scalar_of(0.0);
   Tensor asked_;  // how many uploads each client has been asked for
 };
 
@@ -211,7 +261,9 @@ class ProtectedClient : public Client {
     const Message sent = Masker::without_shares(down);
     const Message up = inner_->handle(step, with_own_weights(sent), context);
     Tensors values = covered_upload(covered, up, sent, context);
-    if (has_noise(config) && !config[kNoiseAtServer]) add_noise(values, terms_->deviation(), entropy);
+    if (covered.envelope && !config[kNoiseAtServer]) add_noise(values, terms_->deviation(), entropy);
+    if (covered.noise) values = with_noise(values, *covered.noise, entropy);
+    if (!covered.envelope && !config[kSecureSum]) return covered.noise ? Message(values) : up;
     if (config[kSecureSum]) {
       keep_if_unsummed(covered, up, Masker::sums_own_architecture(covered.sum, down, context.client()));
       return masker_.mask(covered.sum, values, down, context.client());
@@ -230,6 +282,12 @@ class ProtectedClient : public Client {
   }
 
  private:
+  static Tensors with_noise(const Tensors& values, const GaussianNoise& noise, Entropy& entropy) {
+    Tensors steps;
+    for (const auto& [name, value] : values) steps[std::string(kNoisy) + name] = noise.in_steps(value, entropy);
+    return steps;
+  }
+
   // A client that is too alone in its architecture to be hidden is an average of one: it gets back what it would send.
   void keep_if_unsummed(const Covered& covered, const Message& up, bool summed) {
     for (const Field& field : covered.step.up.schema) {
@@ -308,8 +366,8 @@ void send_fedkd_whole(Config& config) {
 }  // namespace
 
 void resolve(Config& config, const Method& method, int64_t rounds, int cohort) {
-  resolve_noise(config, rounds);
-  if (has_noise(config) && method.name == "fedkd") send_fedkd_whole(config);
+  if (!protects_patients(config)) resolve_noise(config, rounds);
+  if (has_site_noise(config) && method.name == "fedkd") send_fedkd_whole(config);
   resolve_masks(config, cohort);
 }
 

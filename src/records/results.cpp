@@ -82,7 +82,8 @@ static void fields(Fields& f, ReliabilityBin& bin) {
 }
 
 static void fields(Fields& f, PrivacySpent& spent) {
-  f("epsilon", spent.epsilon)("delta", spent.delta)("seeded", spent.seeded);
+  f("epsilon", spent.epsilon)("delta", spent.delta)("seeded", spent.seeded)("unit", spent.unit);
+  f.when(!spent.predictor.empty(), "predictor", spent.predictor).when(!spent.scores.empty(), "scores", spent.scores);
 }
 
 static void fields(Fields& f, LastRounds& last) {

@@ -9,6 +9,7 @@
 #include "federation/plan/site_options.h"
 #include "formats/arrays/safetensors.h"
 #include "graph/file.h"
+#include "privacy/allocation.h"
 #include "privacy/options.h"
 #include "privacy/protection.h"
 
@@ -157,12 +158,15 @@ int quorum_of(const Config& config, int sites, int turned_away) {
   return static_cast<int>(config[options::kQuorum]);
 }
 
-Protection protection_in(const Config& config) {
+Protection protection_in(const Config& config, int sites) {
+  const bool shares = protects_patients(config) && config[options::kSecureSum] && sites > 0;
   return {.noise = config.given(options::kEpsilon) || has_noise(config),
           .epsilon = config.given(options::kEpsilon) ? std::optional(config[options::kEpsilon]) : std::nullopt,
           .delta = config[options::kDelta],
           .noise_at_server = config[options::kNoiseAtServer],
-          .masks = config[options::kSecureSum]};
+          .masks = config[options::kSecureSum],
+          .unit = privacy_unit(config),
+          .shared_noise = shares && sharers_under_masks(config, sites) > 1};
 }
 
 bool masks_survey(const Config& config) {
@@ -173,6 +177,10 @@ int64_t mask_threshold(Config config, int sites) {
   config.set(options::kSecureSum, true);
   privacy::resolve_masks(config, cohort_of(sites, config));
   return config[options::kThreshold];
+}
+
+int64_t sharers_under_masks(const Config& config, int sites) {
+  return privacy::sharers_among(mask_threshold(config, sites), config);
 }
 
 privacy::MaskedStep masked_total_of(const Arrays& like, int sites, int64_t threshold) {

@@ -14,6 +14,8 @@ namespace medley::sites {
 
 // The steps between a server and its sites that belong to no method.
 inline constexpr const char* kSurvey = "site/survey";
+/// When patients are protected, that one is answered with zeros, and this follows once the columns are agreed.
+inline constexpr const char* kNoisySurvey = "site/noisy_survey";
 inline constexpr const char* kEnrol = "site/enrol";
 inline constexpr const char* kAgree = "site/agree";
 inline constexpr const char* kRestore = "site/restore";
@@ -44,11 +46,14 @@ bool is_state_hash(const std::string& text);
 
 LinkLimits link_limits(const Config& config, int sites);
 /// What a config asks for around the uploads, whether or not it has been resolved.
-Protection protection_in(const Config& config);
-/// Whether the survey and the evaluation travel under masks too. Under noise neither leaves at all.
+/// Only with the number of `sites` can it tell whether they share the noise out.
+Protection protection_in(const Config& config, int sites = 0);
+/// Whether the survey and the evaluation travel under masks too. Under noise neither leaves as it is.
 bool masks_survey(const Config& config);
 /// The fewest of so many sites over which the config allows a masked sum.
 int64_t mask_threshold(Config config, int sites);
+/// Among how many of them the noise of a masked sum is shared out.
+int64_t sharers_under_masks(const Config& config, int sites);
 /// The sum of arrays with the types and shapes of these.
 privacy::MaskedStep masked_total_of(const Arrays& like, int sites, int64_t threshold);
 /// Throws InputError if a config is good only for a simulation, or not for so many sites.

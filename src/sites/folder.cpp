@@ -56,6 +56,13 @@ fs::path server_papers_in(const fs::path& run) {
   return server_papers(run);
 }
 
+std::string PartyFolder::instance_in(const fs::path& path) {
+  std::string instance;
+  if (fs::exists(path / kOwner))
+    read_versioned(path / kOwner, kOwnerFormat, [&](const Json& json) { instance = json.at("instance"); });
+  return instance;
+}
+
 PartyFolder::PartyFolder(const fs::path& path, const Kit& kit, Console& console)
     : path_(made(path)),
       lock_(path_ / kLock, OutputFile::Mode::kAppend),

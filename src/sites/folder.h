@@ -11,6 +11,9 @@ class PartyFolder {
   /// Makes or opens it. Throws InputError if it holds something else, is another party's, or is in use.
   PartyFolder(const fs::path& path, const Kit& kit, Console& console);
 
+  /// The instance of a folder that has been made, or else nothing.
+  static std::string instance_in(const fs::path& path);
+
   const fs::path& path() const { return path_; }
   Ledger& ledger() { return ledger_; }
   /// A random name that the folder got when it was made.

@@ -9,9 +9,11 @@
 #include "data/split/partition.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
+#include "privacy/allocation.h"
 #include "privacy/options.h"
 #include "sites/agreement.h"
 #include "sites/other_studies.h"
+#include "study/description/noisy_sums.h"
 
 namespace medley::sites {
 namespace {
@@ -57,6 +59,11 @@ void try_on(Corpus corpus, Config& config, const Methods& methods, Observer& obs
   Split split = partition(corpus, trial, trial[kSeed], trial[kBatch], corpus.warnings);
   const Experiment tried = prepare(std::move(trial), methods, std::move(corpus), std::move(split));
   for (const std::string& warning : tried.corpus.warnings) observer.warning(warning);
+  if (protects_patients(config)) {
+    observer.note(
+        "The kits hold the classes and the columns that were found in the data at hand, and a dictionary holds its "
+        "ranges and categories. ε does not cover those, so check that they are no secret.");
+  }
   config.set(kClients, int64_t{tried.setup.clients});
   if (config.given(kWeights)) config.set(kWeights, tried.config()[kWeights]);
 }
@@ -108,8 +115,17 @@ bool mask_if_exact(Config& config, const Methods& methods) {
 
 // A study that does not train has no use for the rest, and whether it is masked is each site's own choice.
 void keep_what_applies(Config& config, StudyKind kind, const Methods& methods) {
+  const bool with_noise = protects_patients(config);
+  if (with_noise) privacy::release_for(config, 1);
+  if (kind == StudyKind::kEvaluation && privacy_unit(config) == "group")
+    config.refuse(kPrivacyUnit,
+                  "a model reads new rows without their groups, so a study that evaluates can protect only records");
+  if (with_noise && kind == StudyKind::kDescription) description::require_dictionary(config);
   for (const Declaration& option : all_options(methods)) {
     const bool reads = option.key.starts_with("data.") || option.key == kSplitGroup.key;
+    if (with_noise &&
+        std::ranges::count(Names{kPrivacyUnit.key, kEpsilon.key, kDelta.key, kColluding.key}, option.key) > 0)
+      continue;
     if (!option.key.starts_with("sites.") && option.key != kDataPath.key && option.key != kClients.key &&
         (!reads || kind == StudyKind::kEvaluation))
       config.unset(option);

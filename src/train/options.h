@@ -104,4 +104,7 @@ inline Declarations of_training() {
 /// Sets the defaults that depend on other training keys, and refuses keys that contradict each other.
 void resolve_training(Config& config);
 
+/// For Method::private_epochs.
+inline int64_t configured_epochs(const Config& config) { return config[options::kEpochs]; }
+
 }  // namespace medley

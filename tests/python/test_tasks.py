@@ -114,7 +114,7 @@ def test_arrays_have_targets_too(study):
     np.savez(study.path("a.npz"), x=table[["age", "dose"]], y=table[["ill", "tired"]], t=table.days, e=table.died)
     for keys, (measure, least) in [
         ({"data__labels": ["y"]}, HEADLINES["multilabel"]),
-        ({"data__time": "t", "data__event": "e"}, HEADLINES["survival"]),
+        ({"data__time": "t", "data__event": "e"}, ("c_index", 0.62)),  # without the wards
         ({"data__task": "regression", "data__label": "t"}, ("r2", 0.05)),
     ]:
         assert study.run("a.npz", method__name="commons", rounds=1, **keys).summary["measures"][measure] > least

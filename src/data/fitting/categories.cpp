@@ -111,6 +111,10 @@ void add_categories(const Dataset& raw, const Rows& rows, const Arrays& total) {
   }
 }
 
+void add_category(int64_t column, int64_t value, int64_t count, const Arrays& total) {
+  cells_of(total, column).add(value, count);
+}
+
 InputFit::Categories categories_in(const Arrays& total, int64_t column, int64_t most) {
   const Cells cells = cells_of(total, column);
   const auto under = [&](int64_t hash) { return cells.counts.subspan(hash * kCategoryBuckets, kCategoryBuckets); };

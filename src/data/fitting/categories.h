@@ -17,6 +17,9 @@ Schema category_fields(int64_t columns, const Reading& reading);
 /// Adds the last columns of some rows.
 void add_categories(const Dataset& raw, const Rows& rows, const Arrays& total);
 
+/// Adds one value of a column, so many times.
+void add_category(int64_t column, int64_t value, int64_t count, const Arrays& total);
+
 /// A column's `most` commonest values. Where they cannot be read back, they are told apart by buckets alone.
 InputFit::Categories categories_in(const Arrays& total, int64_t column, int64_t most);
 

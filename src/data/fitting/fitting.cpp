@@ -96,15 +96,6 @@ bool scales_target(const Corpus& corpus, const Config& config) {
   return corpus.data->task == TaskKind::kRegression && config[options::kSendsSurvey];
 }
 
-// The target's fields of a survey, under the names that the columns' have.
-Arrays target_moments(const Arrays& total) {
-  Arrays moments;
-  for (const auto& [name, values] : total) {
-    if (name.starts_with(kOfTarget)) moments[name.substr(kOfTarget.size())] = values;
-  }
-  return moments;
-}
-
 void scale_target(Corpus& corpus, const Arrays& total) {
   InputFit fit{.mean = {0}, .deviation = {1}};
   scale_by(target_moments(total), fit);
@@ -144,6 +135,14 @@ Dataset encoded_public(const Dataset& raw, InputFit fit, bool own_scale, const C
 }
 
 }  // namespace
+
+Arrays target_moments(const Arrays& total) {
+  Arrays moments;
+  for (const auto& [name, values] : total) {
+    if (name.starts_with(kOfTarget)) moments[name.substr(kOfTarget.size())] = values;
+  }
+  return moments;
+}
 
 Schema survey_schema(const Corpus& corpus, const Config& config) {
   if (!config[options::kSendsSurvey]) return {};

@@ -17,6 +17,9 @@ Arrays survey(const Corpus& corpus, const Share& share, const Config& config);
 /// The sum of several clients' parts, as if each had sent its own.
 Arrays survey(const Corpus& corpus, std::span<const Share> shares, const Config& config);
 
+/// The target's fields of a survey, under the names that the columns' have. They share memory with it.
+Arrays target_moments(const Arrays& total);
+
 /// The corpus as the networks see it, row for row, given the sum of all clients' surveys.
 Corpus fitted(Corpus corpus, const Split& split, const Arrays& total, const Config& config);
 

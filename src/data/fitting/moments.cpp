@@ -2,14 +2,10 @@
 
 #include <cmath>
 
+#include "core/quad.h"
+
 namespace medley {
 namespace {
-
-#ifdef __SIZEOF_FLOAT128__
-using Quad = __float128;
-#else
-using Quad = long double;  // 113 bits on 64-bit ARM
-#endif
 
 constexpr int64_t kParts = 4;
 constexpr int kPartBits = 26;
@@ -103,6 +99,13 @@ void add_moments(const Dataset& raw, const Rows& rows, int64_t columns, const Ar
     add_to(total.at("sums"), i, count * origin + sums.first[i]);
     add_to(total.at("squares"), i, (count * origin + 2 * sums.first[i]) * origin + sums.second[i]);
   }
+}
+
+void add_moments(int64_t column, int64_t count, double mean, double deviation, const Arrays& total) {
+  total.at("present").values<int64_t>()[column] += count;
+  add_to(total.at("sums"), column, static_cast<Quad>(count) * mean);
+  add_to(total.at("squares"), column,
+         static_cast<Quad>(count) * (static_cast<Quad>(mean) * mean + deviation * deviation));
 }
 
 void scale_by(const Arrays& total, InputFit& fit) {

@@ -35,17 +35,30 @@ Arrays report_of(const Step& step, const Losses& losses, const std::string& meth
 }
 
 std::optional<privacy::Spending> spending_for(const Plan& plan, const std::filesystem::path& checkpoints) {
-  if (!has_noise(plan.config())) return std::nullopt;
+  if (!has_site_noise(plan.config())) return std::nullopt;
   return privacy::Spending(plan.config(), plan.setup.clients,
                            checkpoints.empty() ? checkpoints : checkpoints.parent_path() / privacy::Spending::kFolder);
 }
 
+using Budgets = std::vector<std::shared_ptr<privacy::PatientBudget>>;
+
+Budgets budgets_for(const Plan& plan, const fs::path& checkpoints, const std::shared_ptr<privacy::PatientBudget>& own) {
+  Budgets all;
+  for (int client = 0; client < plan.setup.clients && protects_patients(plan.config()); ++client)
+    all.push_back(
+        own ? own
+            : std::make_shared<privacy::PatientBudget>(simulated_budget(plan, checkpoints.parent_path(), client)));
+  return all;
+}
+
 }  // namespace
 
-ClientHost::ClientHost(const Experiment& experiment, StoreOptions keeping)
+ClientHost::ClientHost(const Experiment& experiment, StoreOptions keeping,
+                       const std::shared_ptr<privacy::PatientBudget>& budget)
     : experiment_(experiment),
       steps_(wire::all_steps(experiment)),
       spending_(spending_for(experiment, keeping.folder)),
+      budgets_(budgets_for(experiment, keeping.folder, budget)),
       pretraining_(experiment,
                    keeping.folder.empty() ? fs::path() : keeping.folder.parent_path() / Pretraining::kFolder),
       store_(experiment, std::move(keeping)) {
@@ -72,7 +85,9 @@ std::string ClientHost::handle(int client, std::string_view bytes, ExchangeCache
 
   const int stage = experiment_.schedule.stage(client, request.round, request.pass);
   wire::Response response;
-  if (const std::string evaluation = wire::evaluation_behind(step.name); evaluation.empty()) {
+  if (privacy::step_behind(step.name) == kNoisyScores) {
+    response = score_with_noise(client, request);
+  } else if (const std::string evaluation = wire::evaluation_behind(step.name); evaluation.empty()) {
     response = run_step(client, stage, step, request);
   } else {
     response.up = evaluation == step.name ? evaluate(client, stage, evaluation, request.down, cache)
@@ -87,24 +102,25 @@ wire::Response ClientHost::run_step(int client, int stage, const Step& step, con
   if (why && (!step.losses.empty() || step.name == kPretrain)) return {.skipped = *why};
   privacy::Spending* spending = spending_ && privacy::is_release(step) ? &*spending_ : nullptr;
   if (spending != nullptr && !spending->can_release(client)) return {.skipped = privacy::kBudgetSpent};
+  Turn turn{.client = client,
+            .data = experiment_.training_data(client, stage, stage),
+            .held_out = experiment_.held_out(client, stage),
+            .round = request.round,
+            .exchange = request.exchange,
+            .stage = experiment_.schedule.past().stages + stage,
+            .can_train = !why};
+  if (!budgets_.empty() && !privacy_of(client).admit(step, turn)) return {.skipped = privacy::kBudgetSpent};
   wire::Response response;
   store_.use(client, ClientStore::Use::kChange, [&](ClientState& self) {
     const profile::Scope scope(profile::Activity::kMethod);
-    Context context(experiment_.setup, self.model,
-                    {.client = client,
-                     .data = experiment_.training_data(client, stage, stage),
-                     .held_out = experiment_.held_out(client, stage),
-                     .round = request.round,
-                     .exchange = request.exchange,
-                     .stage = experiment_.schedule.past().stages + stage,
-                     .can_train = !why});
+    Context context(experiment_.setup, self.model, std::move(turn));
     if (step.name == kPretrain) {
       pretraining_.run(context);
     } else {
       response.up = self.half->handle(step.name, Message(request.down), context).arrays();
     }
     if (context.losses().contains(experiment_.task().loss_name())) trained_ += cost(client);
-    if (!spending_) response.report = report_of(step, context.losses(), experiment_.method.name);
+    if (!has_noise(experiment_.config())) response.report = report_of(step, context.losses(), experiment_.method.name);
   });
   if (spending != nullptr && !response.up.empty()) spending->spend(client);
   return response;
@@ -138,6 +154,26 @@ Arrays ClientHost::evaluate_under_masks(int client, int stage, const std::string
   if (step == wire::kEvaluate)
     answer = {{kEvaluationSums, Array::from(as_sums(read_counts(answer, experiment_), experiment_))}};
   return masker.mask(sum, Message(answer).fields(), down, client).arrays();
+}
+
+PatientPrivacy ClientHost::privacy_of(int client) const { return {experiment_, client, budgets_.at(client)}; }
+
+wire::Response ClientHost::score_with_noise(int client, const wire::Request& request) {
+  const Message down(request.down);
+  Tensors scores;
+  if (request.step == kNoisyScores) {
+    store_.use(client, ClientStore::Use::kRead, [&](const ClientState& self) {
+      scores = privacy_of(client).scores(self.half->predictors(privacy::Masker::without_shares(down), self.model),
+                                         request.round);
+    });
+  }
+  if (!experiment_.config()[options::kSecureSum]) return {.up = Message(scores).arrays()};
+  const std::scoped_lock lock(masking_mutex_);
+  const privacy::MaskedStep sum = wire::masked_noisy_scores(experiment_);
+  privacy::Masker& masker = maskers_[client];
+  return {.up = (request.step == sum.name ? masker.mask(sum, scores, down, client)
+                                          : masker.handle(sum, request.step, down, client, privacy::Entropy()))
+                    .arrays()};
 }
 
 Arrays ClientHost::state_of(int client) {

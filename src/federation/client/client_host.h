@@ -7,6 +7,7 @@
 
 #include "federation/client/client_store.h"
 #include "federation/client/exchange_cache.h"
+#include "federation/client/patient_privacy.h"
 #include "federation/client/pretraining.h"
 #include "federation/plan/experiment.h"
 #include "federation/wire/wire.h"
@@ -19,7 +20,9 @@ namespace medley {
 class ClientHost {
  public:
   /// The budgets that are spent, and the progress of pre-training, are kept beside `keeping.folder`.
-  explicit ClientHost(const Experiment& experiment, StoreOptions keeping = {});
+  /// A real site that protects patients brings its own budget.
+  explicit ClientHost(const Experiment& experiment, StoreOptions keeping = {},
+                      const std::shared_ptr<privacy::PatientBudget>& budget = {});
 
   /// `mask_seed`, if not empty, is for a step that draws the secrets of a masked sum. See privacy::kMaskSeed.
   std::string handle(int client, std::string_view bytes, ExchangeCache* cache = nullptr,
@@ -37,10 +40,13 @@ class ClientHost {
   wire::Response run_step(int client, int stage, const Step& step, const wire::Request& request);
   Arrays evaluate(int client, int stage, const std::string& step, Arrays down, ExchangeCache* cache);
   Arrays evaluate_under_masks(int client, int stage, const std::string& step, const wire::Request& request);
+  wire::Response score_with_noise(int client, const wire::Request& request);
+  PatientPrivacy privacy_of(int client) const;
 
   const Experiment& experiment_;
   std::vector<Step> steps_;
-  std::optional<privacy::Spending> spending_;  // if there is noise
+  std::optional<privacy::Spending> spending_;                     // if there is noise for whole sites
+  std::vector<std::shared_ptr<privacy::PatientBudget>> budgets_;  // for each client, if it is for patients
   Pretraining pretraining_;
   ClientStore store_;
   std::vector<double> sample_costs_;  // for each network

@@ -9,7 +9,10 @@
 #include "federation/plan/options.h"
 #include "kernels/isa.h"
 #include "medley/errors.h"
+#include "privacy/noisy_survey.h"
 #include "privacy/options.h"
+#include "privacy/protection.h"
+#include "privacy/requirements.h"
 
 namespace medley {
 namespace {
@@ -27,6 +30,18 @@ void check_targets(const Corpus& corpus, const Split& split, Names& warnings) {
   if (rows > 0 && events == 0)
     warnings.push_back(fmt::format("no training row here has an event in \"{}\", so none says anything of the hazards",
                                    data.class_names[0]));
+}
+
+Arrays noisy_survey(const Corpus& corpus, const Split& split, const Schema& schema, Config config) {
+  const int clients = static_cast<int>(split.shares.size());
+  privacy::resolve_masks(config, cohort_of(clients, config));
+  const privacy::NoisySurvey noisy(config, zeros_for(schema), corpus.preparation->reading, privacy::sharers_in(config));
+  Arrays total;
+  for (int client = 0; client < clients; ++client) {
+    add_survey(total, noisy.of({corpus.data, split.shares[client].train},
+                               privacy::Entropy(config, Stream(config[options::kSeed], client, 0, "survey"))));
+  }
+  return noisy.survey(total, clients);
 }
 
 void check_training(const Config& config, const Dataset& data) {
@@ -106,6 +121,8 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
   std::shared_ptr<const Dataset> as_read = corpus.data;
   std::shared_ptr<const Dataset> public_as_read = corpus.public_data;
   Schema schema = survey_schema(corpus, config);
+  privacy::require_fit_data(config, corpus);
+  if (!surveyed && protects_patients(config) && !schema.empty()) surveyed = noisy_survey(corpus, split, schema, config);
   if (!surveyed) surveyed = survey(corpus, split.shares, config);
   corpus = fitted(std::move(corpus), split, *surveyed, config);
   check_training(config, *corpus.data);
@@ -119,10 +136,15 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
       std::move(scene),
       {std::move(as_read), std::move(public_as_read), std::move(schema), std::move(*surveyed)}};
   std::ranges::copy(experiment.corpus.warnings, std::back_inserter(experiment.warnings));
-  if (has_noise(experiment.config()) && !experiment.fit.schema.empty()) {
+  if (has_site_noise(experiment.config()) && !experiment.fit.schema.empty()) {
     throw InputError(
-        "the sites would share \"{}\" to fit their data, and noise does not cover that. Set data.survey = false",
+        "the sites would share \"{}\" to fit their data, and noise for a whole site does not cover that. Set "
+        "data.survey = false, or privacy.unit = \"record\"",
         experiment.fit.schema.front().name);
+  }
+  if (privacy_unit(experiment.config()) == "record" && !experiment.corpus.data->groups.empty()) {
+    experiment.warnings.emplace_back(
+        R"(ε protects single rows, and a group of split.group with several is protected less. privacy.unit = "group" protects all of them together)");
   }
   check_clients(experiment);
   return experiment;

@@ -8,6 +8,7 @@
 #include "federation/plan/site_options.h"
 #include "medley/errors.h"
 #include "privacy/options.h"
+#include "privacy/requirements.h"
 #include "train/options.h"
 
 namespace medley {
@@ -105,6 +106,7 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
   if (config[options::kSafeguard] && config[options::kCommonValidation] == 0) {
     config.set_default(options::kValidationFraction, 0.2);
   }
+  privacy::set_patient_defaults(config, method_of(config, methods));
   if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
   resolve_training(config);
   if (config.given(options::kMemory) && !parse_size(config[options::kMemory])) {

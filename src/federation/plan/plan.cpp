@@ -13,6 +13,7 @@
 #include "methods/safeguard.h"
 #include "privacy/options.h"
 #include "privacy/protection.h"
+#include "privacy/requirements.h"
 
 namespace medley {
 namespace {
@@ -91,8 +92,14 @@ void require_plain_sums(const Config& config, const Method& method) {
                                         "privacy.secure_aggregation hides them and keeps them exact",
                                         method.name, what));
   };
-  refuse_if(config.given(options::kEpsilon), options::kEpsilon, "noise for a whole site");
-  refuse_if(has_noise(config), options::kNoise, "noise for a whole site");
+  for (const Declaration* option : Declarations{&options::kEpsilon, &options::kNoise}) {
+    if (!config.given(*option) || protects_patients(config)) continue;
+    config.refuse(
+        *option,
+        fmt::format(
+            R"({} solves for its model from exact sums, which noise for a whole site would spoil. privacy.unit = "record" protects each patient, and privacy.secure_aggregation hides the sums)",
+            method.name));
+  }
   refuse_if(RobustSum::is_wanted(config), options::kAggregationRule, "a median or a trimmed mean");
   refuse_if(config[options::kClipNorm] > 0, options::kClipNorm, "clipping");
 }
@@ -155,6 +162,15 @@ std::optional<int64_t> positive_among(const Names& classes, const Config& config
 
 }  // namespace
 
+const std::string& Plan::covered_predictor() const {
+  return protocol.common_predictor.empty() ? protocol.predictors.front() : protocol.common_predictor;
+}
+
+bool Plan::covers(const std::string& predictor) const {
+  if (!has_noise(config())) return false;
+  return (protects_patients(config()) && method.private_epochs) || predictor == protocol.common_predictor;
+}
+
 int cohort_of(int clients, const Config& config) {
   return std::max(1, static_cast<int>(part_of(clients, config[options::kParticipation])));
 }
@@ -191,6 +207,7 @@ Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, V
   setup.task = data_summary.task;
   setup.classes = task_for(setup.task).head_width(data_summary.class_names, setup.config[options::kMostClasses]);
   setup.seed = setup.config[options::kSeed];
+  setup.rounds = setup.config[options::kRounds];
   setup.type = data_summary.type;
   setup.images = data_summary.images;
   setup.public_data = std::move(public_data);
@@ -209,6 +226,9 @@ Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, V
   setup.executor = choose_executor(setup.config, setup.networks);
   setup.features = common_width(setup, method);
   check_networks(setup, method, methods);
+  privacy::resolve_for_patients(setup, method, methods);
+  if (protects_patients(setup.config) && setup.config[options::kPrecision] == Precision::kBfloat16)
+    setup.config.refuse(options::kPrecision, "its rounding would let one sample move a sum by more than the clip");
   Schedule schedule(setup.config, setup.clients, setup.config[options::kRounds], past);
   check_patience(setup, schedule);
   if (method.generator) setup.generator = method.generator(setup);

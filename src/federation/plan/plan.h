@@ -29,6 +29,10 @@ struct Plan {
   Target target() const { return {data_summary.class_names, positive, data_summary.target_scale}; }
   /// How many clients are drawn in a round.
   int cohort_size() const;
+  /// Whether a predictor follows from nothing but what had noise, so that the run's guarantee covers it.
+  bool covers(const std::string& predictor) const;
+  /// The first choice among those, if there is any.
+  const std::string& covered_predictor() const;
   /// Lines for a config that names no method, or that keeps earlier rules.
   Names notices() const;
   /// The executor that runs, which on a GPU is not the config's.

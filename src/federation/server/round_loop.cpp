@@ -15,11 +15,11 @@
 #include "federation/server/profile_summary.h"
 #include "kernels/isa.h"
 #include "medley/run.h"
-#include "privacy/accountant.h"
 #include "privacy/options.h"
 #include "privacy/spending.h"
 #include "records/performance.h"
 #include "report/run/live_report.h"
+#include "report/run/privacy_text.h"
 #include "report/wording.h"
 
 namespace medley {
@@ -83,15 +83,15 @@ class RoundLoop {
   bool all_spent() const { return !spent_.empty() && std::ssize(spent_) >= clients_with_a_budget(plan_); }
   bool time_to_stop() const { return best_.time_to_stop() || all_spent(); }
 
-  // The clients' own counts are exact, and include rounds that a crash undid. Real sites keep theirs.
-  PrivacySpent privacy_spent() const {
-    const Config& config = plan_.config();
-    double epsilon = epsilon_;
-    if (!pool_.keep_own_state()) {
-      const privacy::Spending spending(config, plan_.setup.clients, folder_.path() / privacy::Spending::kFolder);
-      epsilon = privacy::epsilon_of(spending.most_releases(), config[options::kNoise], config[options::kDelta]);
-    }
-    return {epsilon, config[options::kDelta], config[options::kSeededNoise]};
+  PrivacySpent record_privacy() {
+    Coordinator coordinator(plan_, pool_, saved_.round);
+    PrivacySpent spent =
+        privacy_spent(plan_, coordinator, server_->for_evaluation(), folder_.path(), !pool_.keep_own_state(), epsilon_);
+    for (const std::string& text : coordinator.record().warnings) warn(text);
+    note(fmt::format("no client has spent more than ε = {:.4g} at δ = {}{}", spent.epsilon, spent.delta,
+                     spent.unit == "site" ? "" : " for any " + spent.unit));
+    if (!spent.scores.empty()) note(report::describe_noisy_scores(spent.predictor, spent.scores));
+    return spent;
   }
 
   void announce() {
@@ -275,10 +275,7 @@ class RoundLoop {
     }
     RunSummary summary = summarise(plan_, folder_.rewind_metrics(saved_.metrics_bytes),
                                    evaluation_.value_or(Evaluation()), saved_.digest());
-    if (has_noise(plan_.config())) {
-      const PrivacySpent& spent = summary.privacy.emplace(privacy_spent());
-      note(fmt::format("no client has spent more than ε = {:.4g} at δ = {}", spent.epsilon, spent.delta));
-    }
+    if (has_noise(plan_.config())) summary.privacy = record_privacy();
     record_performance();
     if (finishing) finishing(server_->for_evaluation(), summary);
     folder_.write_summary(summary);

@@ -3,6 +3,7 @@
 #include "core/schema.h"
 #include "data/reading.h"
 #include "federation/client/evaluation.h"
+#include "federation/client/patient_privacy.h"
 #include "federation/client/performance_sums.h"
 #include "medley/errors.h"
 #include "privacy/masks.h"
@@ -33,6 +34,14 @@ privacy::MaskedStep masked_evaluation(const Plan& plan, const Step& evaluation) 
           .threshold = plan.config()[options::kThreshold]};
 }
 
+privacy::MaskedStep masked_noisy_scores(const Plan& plan) {
+  return {.name = kNoisyScores,
+          .fields = noisy_scores_step(plan).value_or(Step()).up.schema,
+          .clients = plan.setup.clients,
+          .threshold = plan.config()[options::kThreshold],
+          .width = privacy::Width::kExact};
+}
+
 std::string evaluation_behind(const std::string& step) {
   const std::string plain = step.substr(0, step.find(kSummed));
   return plain == kEvaluate || plain == kPerformanceSettings || plain == kPerformance ? plain : "";
@@ -48,6 +57,11 @@ std::vector<Step> all_steps(const Plan& plan) {
     steps.push_back(step);
     if (!may_mask_evaluation(plan.config())) continue;
     std::ranges::copy(masked_evaluation(plan, step).steps(step.down), std::back_inserter(steps));
+  }
+  if (const std::optional<Step> scores = noisy_scores_step(plan)) {
+    std::ranges::copy(
+        plan.config()[options::kSecureSum] ? masked_noisy_scores(plan).steps(scores->down) : std::vector{*scores},
+        std::back_inserter(steps));
   }
   return steps;
 }

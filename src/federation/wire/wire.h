@@ -21,6 +21,8 @@ inline constexpr const char* kSummed = "/summed";
 bool may_mask_evaluation(const Config& config);
 /// That one, for a step of evaluation.
 privacy::MaskedStep masked_evaluation(const Plan& plan, const Step& evaluation);
+/// The step of the scores with noise, under masks.
+privacy::MaskedStep masked_noisy_scores(const Plan& plan);
 /// The step of evaluation that a step is or leads to, or else nothing.
 std::string evaluation_behind(const std::string& step);
 

@@ -62,7 +62,8 @@ Method fedavg_method() {
           .server = server,
           .client = make<FedAvgClient>,
           .stateless = true,
-          .any_task = true};
+          .any_task = true,
+          .private_epochs = configured_epochs};
 }
 
 Method fedprox_method() {
@@ -74,7 +75,8 @@ Method fedprox_method() {
           .server = server,
           .client = [](const Setup& s) { return std::make_unique<FedAvgClient>(s, s.config[kMu]); },
           .stateless = true,
-          .any_task = true};
+          .any_task = true,
+          .private_epochs = configured_epochs};
 }
 
 }  // namespace medley

@@ -42,7 +42,8 @@ Method fedper_method() {
       .server = [](const Setup& s) { return std::make_unique<WeightServer>(SharedWeights::base(s)); },
       .client = make<FedPerClient>,
       .any_width = true,
-      .any_task = true};
+      .any_task = true,
+      .private_epochs = configured_epochs};
 }
 
 }  // namespace medley

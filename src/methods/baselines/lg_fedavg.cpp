@@ -35,7 +35,7 @@ Protocol AveragedHeadServer::protocol(const Setup& setup, Schema more, const Nam
 
 Message AveragedHeadServer::upload(const Context& context) {
   Tensors fields = head_among(context.model().named_tensors());
-  fields[kSamples] = scalar_of(context.data().size());
+  fields[kSamples] = scalar_of(context.samples());
   return Message(fields);
 }
 
@@ -52,7 +52,8 @@ Method lg_fedavg_method() {
           .summary = "Averages the heads, and keeps each extractor private",
           .protocol = [](const Setup& s) { return AveragedHeadServer::protocol(s, {}, {kCrossEntropy}); },
           .server = make<AveragedHeadServer>,
-          .client = make<LgFedAvgClient>};
+          .client = make<LgFedAvgClient>,
+          .private_epochs = configured_epochs};
 }
 
 }  // namespace medley

@@ -38,7 +38,8 @@ Method local_method() {
           .client = make<LocalClient>,
           .any_width = true,
           .any_head = true,
-          .any_task = true};
+          .any_task = true,
+          .private_epochs = configured_epochs};
 }
 
 }  // namespace medley

@@ -4,10 +4,12 @@
 
 #include "core/text.h"
 #include "data/options.h"
+#include "data/privacy_unit.h"
 #include "data/reading_options.h"
 #include "methods/commons/feature_maps.h"
 #include "methods/commons/learner.h"
 #include "methods/commons/mixture.h"
+#include "methods/commons/noisy/noisy_fit.h"
 #include "methods/commons/options.h"
 #include "methods/commons/regression/pooled_regression.h"
 #include "methods/table.h"
@@ -16,8 +18,12 @@ namespace medley {
 namespace commons {
 namespace {
 
+bool pools_with_noise(const Config& config) { return protects_patients(config) && config[kPool]; }
+
 void resolve(Config& config) {
-  if (config[options::kCommonValidation] == 0) config.set_default(options::kValidationFraction, 0.1);
+  // Under noise the pooled model uses no validation rows, so they are set aside only for a site's own mixture.
+  if (config[options::kCommonValidation] == 0 && (config[kOwn] || !pools_with_noise(config)))
+    config.set_default(options::kValidationFraction, 0.1);
   if (!config[kPool] && !config[kOwn])
     config.refuse(kOwn, "with method.commons.pool = false too, a site would have no model at all");
   if (task_in(config) != TaskKind::kClassification) return resolve_regression(config);
@@ -88,10 +94,22 @@ Protocol classification_protocol(const Setup& setup) {
   return all;
 }
 
+// The predictors stay, and the steps are others.
+Protocol with_noise(Protocol all, const Setup& setup) {
+  if (setup.config[options::kParticipation] < 1)
+    setup.config.refuse(options::kParticipation, "under noise every sum of commons is over all sites");
+  all.for_evaluation = noisy_model_schema(setup);
+  all.steps = NoisyProblem::of(setup).steps(setup);
+  all.steps.push_back({.name = kTrain, .down = all.for_evaluation});
+  all.common_predictor = kCommon;
+  return all;
+}
+
 Protocol protocol(const Setup& setup) {
   const Config& config = setup.config;
   Protocol all = setup.task == TaskKind::kClassification ? classification_protocol(setup) : regression_protocol(setup);
   if (!config[kPool]) return all;
+  if (pools_with_noise(config)) return with_noise(std::move(all), setup);
   if (setup.fewest_in_a_sum > 1 && setup.type.modality == Modality::kTable &&
       config[options::kScaling] == Scope::kNone) {
     config.refuse(options::kScaling, "masked sums have a fixed precision, so commons needs the columns standardised");
@@ -120,20 +138,23 @@ double checksum_of(const FeatureMap& map) {
 
 Method commons_method() {
   using namespace commons;
-  return {.name = "commons",
-          .summary = "Fits the pooled model on fixed features from sums; each site adds its prior and its own network",
-          .options = {&kPool, &kOwn, &kBackbone, &kBackboneSize, &kWidth, &kMirror, &kShrinkage, &kTemperature,
-                      &kRefine, &kPenalty, &kPenalties},
-          .resolve = resolve,
-          .protocol = protocol,
-          .server = make_server,
-          .client = make_site,
-          .any_width = true,
-          .any_head = true,
-          .feature_map = configured_feature_map,
-          .exact_sums = true,
-          .safeguards_itself = true,
-          .any_task = true};
+  return {
+      .name = "commons",
+      .summary = "Fits the pooled model on fixed features from sums; each site adds its prior and its own network",
+      .options = {&kPool, &kOwn, &kBackbone, &kBackboneSize, &kWidth, &kMirror, &kShrinkage, &kTemperature, &kRefine,
+                  &kPenalty, &kPenalties, &kSteps},
+      .resolve = resolve,
+      .protocol = protocol,
+      .server = [](const Setup& s) { return pools_with_noise(s.config) ? make_noisy_server(s) : make_server(s); },
+      .client =
+          [](const Setup& s) { return pools_with_noise(s.config) ? make_noisy_site(s, make_site(s)) : make_site(s); },
+      .any_width = true,
+      .any_head = true,
+      .feature_map = configured_feature_map,
+      .exact_sums = true,
+      .safeguards_itself = true,
+      .any_task = true,
+      .bounded_sums = true};
 }
 
 }  // namespace medley

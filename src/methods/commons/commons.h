@@ -5,6 +5,7 @@
 //   learner                   the order in which those are asked for
 //   server, site              the two halves; local_head and mixture are the site's own part
 //   regression/               all of that for the tasks beside classification; inference serves both
+//   noisy/                    the pooled model when ε protects each patient
 #pragma once
 
 #include "methods/commons/problem.h"

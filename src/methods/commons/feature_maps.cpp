@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "data/options.h"
+#include "data/privacy_unit.h"
 #include "data/reading_options.h"
 #include "graph/extractors.h"
 #include "methods/commons/options.h"
@@ -20,7 +21,11 @@ int64_t default_width(const Setup& setup) {
   constexpr int64_t kLeast = 128;
   const int64_t most = setup.type.modality == Modality::kImage ? 2304 : 1024;
   const auto affordable = static_cast<int64_t>(std::sqrt(0x1p31 / sizeof(float) / setup.clients));
-  const int64_t width = std::clamp(std::min(setup.most_samples * setup.clients, affordable), kLeast, most);
+  // Under noise no Gram matrix is sent, and the numbers of rows are not known.
+  const int64_t under_noise = setup.type.modality == Modality::kImage ? 6144 : 512;
+  const int64_t width = protects_patients(setup.config) && setup.config[kPool]
+                            ? under_noise
+                            : std::clamp(std::min(setup.most_samples * setup.clients, affordable), kLeast, most);
   // The other tasks send several Hessians for each output in every step.
   const auto for_newton = static_cast<int64_t>(512 / std::sqrt(setup.classes));
   return setup.task == TaskKind::kClassification ? width : std::clamp<int64_t>(for_newton, 16, width);

@@ -22,6 +22,9 @@ struct FixedNetwork {
   Model model() const;
 };
 
+/// Square pictures of discs that cover each other, with radii from a power law, and values from −½ to ½. They have the
+/// edges that photographs have.
+Tensor dead_leaves(int64_t count, const Shape& image, int leaves, Stream stream);
 /// Random filters on patches, of about this width.
 FixedNetwork image_features(const Setup& setup, int64_t width);
 /// The network of method.commons.backbone, with its own input size and normalisation.

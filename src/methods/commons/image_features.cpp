@@ -61,36 +61,6 @@ Bank pixel_bank(int64_t pairs, int64_t channels, int64_t size, const Stream& str
   return with_mirrors(whitened_filters(scaled, pairs, kNoise, stream), zeros({pairs}), size, false);
 }
 
-// Discs that cover each other, with radii from a power law. Such pictures have the edges that photographs have.
-Tensor dead_leaves(int64_t count, const Shape& image, Stream stream) {
-  constexpr int kLeaves = 60;
-  constexpr int64_t kFine = 2;  // Each pixel is the mean of so many points along each side.
-  const int64_t side = kFine * image[1];
-  const Array all(DType::kFloat32, {count, image[0], side, side});
-  for (int64_t picture = 0; picture < count; ++picture) {
-    const std::span<float> planes =
-        all.values<float>().subspan(picture * image[0] * side * side, image[0] * side * side);
-    std::vector<double> tint(image[0], stream.uniform(-0.3, 0.3));
-    for (double& channel : tint) channel += 0.08 * stream.normal();
-    for (int leaf = 0; leaf < kLeaves; ++leaf) {
-      const double radius = leaf == 0 ? 1e3 : kFine / stream.uniform(1.0 / 24, 1.0 / 2);
-      const double y = stream.uniform() * static_cast<double>(side);
-      const double x = stream.uniform() * static_cast<double>(side);
-      const double light = 0.2 * stream.normal();
-      for (int64_t c = 0; c < image[0]; ++c) {
-        const auto colour = static_cast<float>(std::clamp(tint[c] + light + 0.06 * stream.normal(), -0.5, 0.5));
-        for (int64_t row = 0; row < side; ++row) {
-          const double reach = std::sqrt(std::max(radius * radius - std::pow(static_cast<double>(row) - y, 2), 0.0));
-          const auto column = [&](double at) { return std::clamp<int64_t>(std::lround(at), 0, side); };
-          const auto line = planes.begin() + (c * side + row) * side;
-          std::fill(line + column(x - reach), line + column(x + reach), colour);
-        }
-      }
-    }
-  }
-  return to_tensor(all).view({count, image[0], image[1], kFine, image[1], kFine}).mean({3, 5});
-}
-
 void add_patches(FixedNetwork& network, const std::string& name, int input, const Bank& bank, layer::Patches patches) {
   patches.filters = bank.weight.size(0);
   patches.size = bank.weight.size(2);
@@ -102,12 +72,13 @@ void add_patches(FixedNetwork& network, const std::string& name, int input, cons
 Bank second_bank(int64_t pairs, int64_t size, const Bank& first, const layer::Patches& pooling, double epsilon,
                  const Stream& stream) {
   constexpr int64_t kPictures = 128;
+  constexpr int kLeaves = 60;
   const Shape picture{first.weight.size(1), 32, 32};
   FixedNetwork network{Graph("dead leaves", picture)};
   add_patches(network, "first", 0, first, pooling);
   const Shape map = network.graph.nodes().back().shape;
   network.graph.add("flat", layer::Flatten{});
-  const Tensor pictures = dead_leaves(kPictures, picture, stream.fork("leaves"));
+  const Tensor pictures = dead_leaves(kPictures, picture, kLeaves, stream.fork("leaves"));
   const Tensor maps = network.model().begin({})->forward(pictures).features.unflatten(1, map);
 
   Tensor patches = at::im2col(maps, {size, size}, {1, 1}, {0, 0}, {1, 1}).mT().flatten(0, 1);
@@ -157,6 +128,34 @@ int add_second_layer(FixedNetwork& network, int pixels, int64_t features, bool m
 }
 
 }  // namespace
+
+Tensor dead_leaves(int64_t count, const Shape& image, int leaves, Stream stream) {
+  constexpr int64_t kFine = 2;  // Each pixel is the mean of so many points along each side.
+  const int64_t side = kFine * image[1];
+  const Array all(DType::kFloat32, {count, image[0], side, side});
+  for (int64_t picture = 0; picture < count; ++picture) {
+    const std::span<float> planes =
+        all.values<float>().subspan(picture * image[0] * side * side, image[0] * side * side);
+    std::vector<double> tint(image[0], stream.uniform(-0.3, 0.3));
+    for (double& channel : tint) channel += 0.08 * stream.normal();
+    for (int leaf = 0; leaf < leaves; ++leaf) {
+      const double radius = leaf == 0 ? 1e3 : kFine / stream.uniform(1.0 / 24, 1.0 / 2);
+      const double y = stream.uniform() * static_cast<double>(side);
+      const double x = stream.uniform() * static_cast<double>(side);
+      const double light = 0.2 * stream.normal();
+      for (int64_t c = 0; c < image[0]; ++c) {
+        const auto colour = static_cast<float>(std::clamp(tint[c] + light + 0.06 * stream.normal(), -0.5, 0.5));
+        for (int64_t row = 0; row < side; ++row) {
+          const double reach = std::sqrt(std::max(radius * radius - std::pow(static_cast<double>(row) - y, 2), 0.0));
+          const auto column = [&](double at) { return std::clamp<int64_t>(std::lround(at), 0, side); };
+          const auto line = planes.begin() + (c * side + row) * side;
+          std::fill(line + column(x - reach), line + column(x + reach), colour);
+        }
+      }
+    }
+  }
+  return to_tensor(all).view({count, image[0], image[1], kFine, image[1], kFine}).mean({3, 5});
+}
 
 FixedNetwork image_features(const Setup& setup, int64_t width) {
   constexpr int64_t kSize = 4;

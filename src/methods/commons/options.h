@@ -49,5 +49,9 @@ inline const Option<Numbers> kPenalties{
     "For any task but classification: the penalties among which cross-validation chooses. By default "
     "`method.commons.penalty` if that is given, and else 0.01 to 100,000.",
     between(0, 1e9)};
+inline const Option<int64_t> kSteps{"method.commons.steps", 40,
+                                    "When `privacy.unit` is record or group: the gradient steps that share the budget. "
+                                    "They are spread over the rounds.",
+                                    between(2, 10000)};
 
 }  // namespace medley::commons

@@ -160,6 +160,11 @@ Recipe gldp_recipe(const Setup& s) {
           s.config[kEach]};
 }
 
+int64_t fedrep_epochs(const Config& config) {
+  if (config[kFedRepBanks]) config.refuse(kFedRepBanks, "prototypes are means of samples, which DP-SGD does not cover");
+  return config[kFedRep.head_epochs] + config[kFedRep.base_epochs];
+}
+
 Recipe fedrep_recipe(const Setup& s) {
   if (s.config[kFedRepBanks] && s.features == 0)
     s.config.refuse(kFedRepBanks, "prototypes need one width; set model.features");
@@ -266,7 +271,7 @@ class GldpClient : public Client {
     settings.first_node = configured_cut(config_, context.model().graph());
     settings.weight_decay = 0;
     context.train(settings);
-    context.report({{kHeadLoss, context.losses().at(kCrossEntropy)}});
+    if (context.losses().contains(kCrossEntropy)) context.report({{kHeadLoss, context.losses().at(kCrossEntropy)}});
   }
 
   void train_base(const Message& down, Context& context) const {
@@ -320,7 +325,8 @@ Method fedrep_method() {
   return with_halves({.name = "fedrep",
                       .summary = "Trains a private head and then a shared base, in turn",
                       .options = {&kFedRepBanks},
-                      .any_width = true},
+                      .any_width = true,
+                      .private_epochs = fedrep_epochs},
                      kFedRep, fedrep_recipe);
 }
 

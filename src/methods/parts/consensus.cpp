@@ -122,7 +122,8 @@ Method fedmd_method() {
           .protocol = fedmd_protocol,
           .server = make<FedMdServer>,
           .client = make<ConsensusClient>,
-          .any_width = true};
+          .any_width = true,
+          .private_epochs = configured_epochs};
 }
 
 Method feddf_method() {
@@ -133,7 +134,8 @@ Method feddf_method() {
           .protocol = feddf_protocol,
           .server = make<FedDfServer>,
           .client = make<ConsensusClient>,
-          .any_width = true};
+          .any_width = true,
+          .private_epochs = configured_epochs};
 }
 
 }  // namespace medley

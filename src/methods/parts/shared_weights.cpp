@@ -60,7 +60,7 @@ Tensors SharedWeights::pack(const Model& model) const {
 
 Tensors SharedWeights::pack_weighted(const Context& context) const {
   Tensors fields = pack(context.model());
-  fields[kSamples] = scalar_of(context.data().size());
+  fields[kSamples] = scalar_of(context.samples());
   return fields;
 }
 

@@ -148,7 +148,8 @@ Method hfl_method() {
           .protocol = [](const Setup& s) { return mutual_protocol(s, kHfl); },
           .server = [](const Setup& s) { return std::make_unique<TransferServer>(s, kHfl, Collaboration::kSymmetric); },
           .client = [](const Setup& s) { return std::make_unique<MutualClient>(s, kHfl); },
-          .any_width = true};
+          .any_width = true,
+          .private_epochs = configured_epochs};
 }
 
 }  // namespace medley

@@ -177,6 +177,29 @@ class Figures {
   std::string left_out_;
 };
 
+// A line for each arm and each value of the other varied keys.
+Html score_by_epsilon(const Comparison& comparison) {
+  std::map<std::string, std::vector<Point>> lines;
+  for (const Group& group : comparison.groups) {
+    Varied others = group.shared;
+    const std::string epsilon = value_of(others, "privacy.epsilon");
+    if (std::erase_if(others, [](const auto& entry) { return entry.first == "privacy.epsilon"; }) == 0) return {};
+    for (const Arm& arm : group.arms) {
+      if (const std::optional<Estimate> score = arm.score())
+        lines[arm.label() + (others.empty() ? "" : ", " + in_words(others))].push_back(
+            {std::strtod(epsilon.c_str(), nullptr), score->mean});
+    }
+  }
+  LineChart chart{.x_title = "ε", .x = Scale::kNumbers, .y = comparison.classifies ? Scale::kShares : Scale::kNumbers};
+  for (auto& [name, points] : lines) {
+    std::ranges::sort(points, {}, &Point::x);
+    chart.series.push_back({name, static_cast<int>(chart.series.size()) % kPalette, points});
+  }
+  return lines.empty() ? Html()
+                       : card(capitalised(comparison.basis.words()) + " against ε", draw(chart),
+                              "The mean over seeds, at each budget.");
+}
+
 }  // namespace
 
 std::vector<Section> comparison_sections(const Comparison& comparison) {
@@ -190,7 +213,7 @@ std::vector<Section> comparison_sections(const Comparison& comparison) {
             {"Confusion matrices", figures.classes()},
             {"Other measures", figures.measures()}};
   }
-  std::vector<Section> sections{{"Results", table}};
+  std::vector<Section> sections{{"Results", table + score_by_epsilon(comparison)}};
   for (const Group& group : comparison.groups) {
     if (sections.size() > kMostDrawn) {
       sections.front().body += html(R"(<p class="note">The first {} settings are drawn below.</p>)", kMostDrawn);

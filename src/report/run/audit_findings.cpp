@@ -160,9 +160,27 @@ Finding classes(const Json& audit) {
   return finding;
 }
 
+Finding canaries(const Json& found) {
+  const double bound = number(found, "/lower_bound");
+  const double claim = number(found, "/claim");
+  return {
+      .title = "Does the guarantee hold?",
+      .sentences = {
+          fmt::format("The study was run again with {} canaries: test rows with wrong targets, each planted by the "
+                      "toss of a coin. "
+                      "From the two models, {} of {} guesses at those coins were right.",
+                      found.at("canaries").dump(), found.at("right").dump(), found.at("guesses").dump()),
+          fmt::format("With {:.0f}% confidence, ε is at least {:.2f}, which is {} the claim of {:.3g}.",
+                      100 * number(found, "/confidence"), bound, bound > claim ? "ABOVE" : "below", claim),
+          fmt::format(
+              "An audit can refute a claim and cannot prove one. With every guess right, it would have found {:.2f}.",
+              number(found, "/most_possible"))}};
+}
+
 }  // namespace
 
 std::vector<Finding> audit_findings(const Json& audit) {
+  if (audit.contains("canaries")) return {canaries(audit["canaries"])};
   return {assumptions(audit), reconstruction(audit), membership(audit), classes(audit)};
 }
 

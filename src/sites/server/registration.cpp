@@ -1,8 +1,11 @@
 #include "sites/server/registration.h"
 
+#include "core/schema.h"
 #include "data/options.h"
 #include "federation/plan/experiment.h"
 #include "graph/file.h"
+#include "privacy/noisy_survey.h"
+#include "privacy/options.h"
 #include "sites/expectation.h"
 
 namespace medley::sites {
@@ -146,13 +149,35 @@ class Registration {
     }
     if (!std::ranges::all_of(layouts, [&](const Layout& own) { return own.conforms_to(layout_); }))
       surveys = ask_for_surveys(layout_);
+    if (protects_patients(config_)) return survey_with_noise(surveys.begin()->second.arrays);
     if (masks_survey(config_)) {
       const Arrays like = surveys.begin()->second.arrays;
       surveys.clear();
-      total_ = sites_.masked_total(std::set(sites_.present()), like,
-                                   std::max<int64_t>(0, std::ssize(sites_.present()) - quorum_of(config_, kit_.sites)));
+      total_ = sites_.masked_total(std::set(sites_.present()), like, spare_sites());
     }
     for (const auto& [site, answer] : surveys) add_survey(total_, answer.arrays);
+  }
+
+  int64_t spare_sites() const {
+    return std::max<int64_t>(0, std::ssize(sites_.present()) - quorum_of(config_, kit_.sites));
+  }
+
+  void survey_with_noise(const Arrays& like) {
+    if (like.empty()) return;
+    const bool masked = config_[options::kSecureSum];
+    Reading reading = Reading::from(config_);
+    layout_.apply_to(reading);
+    const privacy::NoisySurvey noisy(config_, like, reading, masked ? sharers_under_masks(config_, kit_.sites) : 1);
+    std::map<int, Arrays> parts;
+    sites_.ask(ControlMessage{.facts = layout_.json()}.as_request(kNoisySurvey),
+               [&](int site, const ControlMessage& answer) {
+                 check_message(answer.arrays, noisy.schema(), "it");
+                 parts[site] = answer.arrays;
+               });
+    Arrays total;
+    for (const int site : sites_.present()) add_survey(total, parts.at(site));
+    if (masked) total = sites_.masked_total(std::set(sites_.present()), total, spare_sites());
+    total_ = noisy.survey(total, std::ssize(sites_.present()));
   }
 
   std::vector<std::optional<Description>> enrol() {

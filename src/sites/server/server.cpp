@@ -121,7 +121,7 @@ class Service {
       if (key.starts_with("aggregate.")) throw InputError("{} began with another {}, which must stay", whose, key);
     }
     // The noise was worked out from the number of rounds, which may have changed.
-    if (has_noise(origin.config)) config_.set_default(options::kNoise, origin.config[options::kNoise]);
+    if (origin.config.given(options::kNoise)) config_.set_default(options::kNoise, origin.config[options::kNoise]);
     if (make_plan() != agreement_.public_sha256) config_.refuse(options::kPublicPath, whose + " began with other data");
     origin.require_same_files(*plan_);
     for (const int site : agreement_.late) away_[site] = 0;

@@ -1,16 +1,22 @@
 #include "sites/server/short_studies.h"
 
+#include <cmath>
+
 #include "core/schema.h"
 #include "export/evaluation_sums.h"
 #include "federation/plan/experiment.h"
 #include "federation/plan/site_options.h"
+#include "privacy/options.h"
+#include "records/fields.h"
 #include "report/performance/performance_page.h"
+#include "report/run/privacy_text.h"
 #include "report/wording.h"
 #include "sites/folder.h"
 #include "sites/other_studies.h"
 #include "sites/proposal.h"
 #include "sites/server/participants.h"
 #include "study/description/cohort_table.h"
+#include "study/description/noisy_sums.h"
 
 namespace medley::sites {
 namespace {
@@ -22,6 +28,7 @@ struct Answers {
   int64_t masked_sites = 0;
   Names caveats;
 
+  std::string name_of_masked() const { return fmt::format("{} sites under masks", masked_sites); }
   Arrays total() const {
     Arrays all = masked;
     for (const auto& [site, part] : own) add_survey(all, part);
@@ -105,34 +112,68 @@ class ShortStudy {
   std::set<int> answered_;
 };
 
+int64_t sharers_if_masked(const Serving& serving) {
+  return serving.kit.sites < privacy::kFewestToMask ? 1 : sharers_under_masks(serving.config, serving.kit.sites);
+}
+
+void describe_exactly(const Serving& serving, ShortStudy& study, description::CohortTable& table) {
+  using description::Summary;
+  const description::Contents& contents = table.contents;
+  const Answers answers = study.ask(ControlMessage().as_request(kDescribe), Summary::schema(contents),
+                                    contents.schema(), [&](const Arrays& fields) { Summary::from(contents, fields); });
+  for (const auto& [site, fields] : answers.own)
+    table.sites.emplace_back(Summary::from(contents, fields)).name = study.name_of_site(site);
+  if (answers.masked_sites > 0)
+    table.sites.emplace_back(Summary::of(contents, answers.masked, serving.config[options::kLeastCell])).name =
+        answers.name_of_masked();
+  table.caveats = answers.caveats;
+}
+
+void describe_with_noise(const Serving& serving, ShortStudy& study, description::CohortTable& table) {
+  const description::NoisySums alone(table.contents, serving.config);
+  const description::NoisySums shared(table.contents, serving.config, sharers_if_masked(serving));
+  const Answers answers = study.ask(ControlMessage().as_request(kDescribe), alone.schema(), shared.schema());
+  for (const auto& [site, part] : answers.own) alone.add_to(table, study.name_of_site(site), part, 1);
+  if (answers.masked_sites > 0) shared.add_to(table, answers.name_of_masked(), answers.masked, answers.masked_sites);
+  table.caveats = answers.caveats;
+}
+
+std::string evaluate_with_noise(const Serving& serving, ShortStudy& study, const Exported& model) {
+  const Config& config = serving.config;
+  const NoisyEvaluation alone(model, config);
+  const NoisyEvaluation shared(model, config, sharers_if_masked(serving));
+  const Answers answers = study.ask(ControlMessage().as_request(kScore), alone.schema(), shared.schema());
+  if (answers.total().empty()) throw RunError("there is nothing to evaluate on. {}", fmt::join(answers.caveats, " "));
+  Tensor total = shared.values(answers.masked_sites > 0 ? answers.masked : zeros_for(shared.schema()));
+  for (const auto& [site, part] : answers.own) total += alone.values(part);
+  const Named<Figure> scores = alone.measures(
+      total, std::hypot(alone.deviation(std::ssize(answers.own)), shared.deviation(answers.masked_sites)));
+  Json json = Fields::written(scores);
+  json["privacy"] = {
+      {"unit", privacy_unit(config)}, {"epsilon", config[options::kEpsilon]}, {"delta", config[options::kDelta]}};
+  write_atomically(serving.out / "evaluation.json", json_text(json, 1));
+  return report::capitalised(report::describe_noisy_scores(model.origin.value("predictor", "model's"), scores)) + ".\n";
+}
+
 }  // namespace
 
 std::string serve_description(const Serving& serving, Console& console) {
-  using description::Summary;
   description::CohortTable table{.contents = contents_for(serving.config)};
-  const description::Contents& contents = table.contents;
   ShortStudy study(serving, StudyKind::kDescription, console);
   return study.run([&] {
-    const Answers answers =
-        study.ask(ControlMessage().as_request(kDescribe), Summary::schema(contents), contents.schema(),
-                  [&](const Arrays& fields) { Summary::from(contents, fields); });
-    for (const auto& [site, fields] : answers.own)
-      table.sites.emplace_back(Summary::from(contents, fields)).name = study.name_of_site(site);
-    if (answers.masked_sites > 0) {
-      table.sites.emplace_back(Summary::of(contents, answers.masked, serving.config[options::kLeastCell])).name =
-          fmt::format("{} sites under masks", answers.masked_sites);
-    }
-    if (table.sites.empty()) throw RunError("there is nothing to describe. {}", fmt::join(answers.caveats, " "));
-    table.caveats = answers.caveats;
+    (protects_patients(serving.config) ? describe_with_noise : describe_exactly)(serving, study, table);
+    if (table.sites.empty()) throw RunError("there is nothing to describe. {}", fmt::join(table.caveats, " "));
     table.write(serving.out, "the study " + serving.kit.study);
     return table.text();
   });
 }
 
 std::string serve_evaluation(const Serving& serving, const fs::path& model, Console& console) {
-  const EvaluationSums sums(read_export(model));
+  const Exported exported = read_export(model);
+  const EvaluationSums sums(exported);
   ShortStudy study(serving, StudyKind::kEvaluation, console);
   return study.run([&] {
+    if (protects_patients(serving.config)) return evaluate_with_noise(serving, study, exported);
     const Answers first = study.ask(ControlMessage().as_request(kScore), sums.first_schema(), sums.first_schema());
     if (first.total().empty()) throw RunError("there is nothing to evaluate on. {}", fmt::join(first.caveats, " "));
     Numbers settings;

@@ -2,13 +2,21 @@
 
 #include "core/text.h"
 #include "data/options.h"
+#include "data/privacy_unit.h"
 #include "data/reading_options.h"
+#include "federation/plan/guarantee.h"
 #include "federation/plan/options.h"
 #include "federation/wire/wire.h"
 #include "report/table.h"
+#include "sites/site/site_budget.h"
 
 namespace medley::sites {
 namespace {
+
+Schema survey_as_sent(const Joining& joining, const SiteData& data) {
+  const Schema exact = data.survey_schema();
+  return protects_patients(joining.config) && !exact.empty() ? data.noisy_survey().schema() : exact;
+}
 
 void print_what_joining_tells(const Joining& joining, const SiteData& data, const Experiment& experiment,
                               const Withheld& withheld, std::FILE* out) {
@@ -57,8 +65,9 @@ void require_allowed_to_join(const Joining& joining, const SiteData& data, const
   using namespace options;
   const Config& config = joining.config;
   require_fit_for_sites(config, joining.kit.sites);
-  const Protection protection = protection_in(config);
-  if (protection.noise && !data.survey_schema().empty()) {
+  const Protection protection = protection_in(config, joining.kit.sites);
+  data.require_fit_for_noise(joining.rehearsal);
+  if (protection.noise && !protects_patients(config) && !data.survey_schema().empty()) {
     throw InputError(
         "this site would share \"{}\" to fit its data, and noise does not cover that step. See docs/privacy.md for "
         "settings that share nothing",
@@ -68,6 +77,7 @@ void require_allowed_to_join(const Joining& joining, const SiteData& data, const
   if (protection.noise && own_range)
     config.refuse(kPixelRange, "under noise it must be given, since a site's own range would tell of its images");
   policy.check_protection(protection);
+  require_room_under_cap(joining, policy);
   if (policy.requires_masks() && !has_second_rules(config) && !joining.kit.of_first_release)
     config.refuse(kRules, "under these rules the survey is not masked, which this site's policy requires");
   if (Withheld(config, policy).strict && !joining.rehearsal) {
@@ -83,7 +93,7 @@ void require_allowed_to_join(const Joining& joining, const SiteData& data, const
                            "this study leaves this site out, which reveals its own scores and sums");
   // Approving a study allows its method.
   if (joining.kit.study.empty()) policy.check_method(config[kMethod]);
-  policy.check_schema(kSurvey, data.survey_schema());
+  policy.check_schema(kSurvey, survey_as_sent(joining, data));
   policy.check_schema(kEnrol, {counts("samples", {2})});
 }
 
@@ -118,8 +128,9 @@ void print_disclosures(const Joining& joining, const SiteData& data, const Exper
   fmt::print(out, "After each round: {} its saved state{}\n", withheld.state ? "a keyed hash of" : "the SHA-256 of",
              withheld.samples ? "" : ", and its number of training samples");
   if (withheld.all) {
-    fmt::print(out,
-               "Under noise, its scores, losses and numbers of samples stay here. It answers evaluation with zeros\n");
+    fmt::print(
+        out,
+        "Under noise, its exact scores, losses and numbers of samples stay here. It answers evaluation with zeros\n");
   } else if (masks_survey(joining.config)) {
     fmt::print(out, "{}\n",
                withheld.evaluation
@@ -130,8 +141,10 @@ void print_disclosures(const Joining& joining, const SiteData& data, const Exper
   fmt::print(out, "If it leaves early: what kind of reason it has, such as that its data disagrees\n");
 
   std::vector<Disclosure> messages = disclosures(experiment, joining.kit.party, withheld);
-  Schema survey = data.survey_schema();
-  for (Field& field : survey) field.name.insert(0, masks_survey(joining.config) ? "masked/" : "");
+  Schema survey = survey_as_sent(joining, data);
+  const bool hidden =
+      protects_patients(joining.config) ? protection_in(joining.config).masks : masks_survey(joining.config);
+  for (Field& field : survey) field.name.insert(0, hidden ? "masked/" : "");
   messages.insert(messages.begin(), {kSurvey, survey});
   const auto is_for_masks = [](const Disclosure& message) {
     return privacy::step_behind(message.step) != message.step;
@@ -141,6 +154,8 @@ void print_disclosures(const Joining& joining, const SiteData& data, const Exper
              fields_of(messages));
   if (masked) fmt::print(out, "Each masked field goes with keys and shares of secrets, which follow from no data.\n");
   if (!experiment.protocol.disclosure.empty()) fmt::print(out, "{}.\n", experiment.protocol.disclosure);
+  if (withheld.all) fmt::print(out, "\n{}", printable(explain_privacy(experiment)));
+  if (protects_patients(joining.config)) fmt::print(out, "{}", describe_spending(joining, policy));
   if (policy.least_samples() > 1)
     fmt::print(out, "Prototypes of fewer than {} samples are held back.\n", policy.least_samples());
 }

@@ -5,14 +5,19 @@
 #include "core/text.h"
 #include "data/dictionary/departures.h"
 #include "data/options.h"
+#include "data/privacy_unit.h"
 #include "data/reading_options.h"
 #include "export/evaluation_sums.h"
+#include "federation/plan/guarantee.h"
 #include "federation/plan/site_options.h"
+#include "privacy/requirements.h"
 #include "report/performance/performance_page.h"
 #include "sites/other_studies.h"
 #include "sites/site/disclosure.h"
 #include "sites/site/participation.h"
+#include "sites/site/site_budget.h"
 #include "study/description/cohort_table.h"
+#include "study/description/noisy_sums.h"
 
 namespace medley::sites {
 namespace {
@@ -25,7 +30,11 @@ class ShortParticipation : public Participation, protected Observer {
   Names take_warnings() override { return std::exchange(warnings_, {}); }
 
   void require_allowed() override {
-    policy_.check_protection({.masks = policy_.requires_masks()});
+    Protection protection = protection_in(joining_.config);
+    protection.masks = policy_.requires_masks();
+    protection.shared_noise = has_noise() && sharers() > 1;
+    policy_.check_protection(protection);
+    require_room_under_cap(joining_, policy_);
     if (holds_back() && joining_.kit.sites < privacy::kFewestToMask)
       policy_.require_release(own_figures_,
                               "the study has too few sites for masks, so this site's own figures would leave");
@@ -34,10 +43,16 @@ class ShortParticipation : public Participation, protected Observer {
 
   void disclose(Observer& /*observer*/, std::FILE* out) override {
     fmt::print(out, "Data: {}\n\nWhat would leave this site{}\n{}\n{}", printable(joining_.config[options::kDataPath]),
-               holds_back() ? ", only under masks" : "", in_words(), fields_of(messages()));
+               holds_back() ? ", only under masks" : "", has_noise() ? "One sum with noise." : in_words(),
+               fields_of(messages()));
+    if (has_noise())
+      fmt::print(out, "{}\n{}", printable(promise_of(joining_.config)), describe_spending(joining_, policy_));
   }
 
-  void begin(PartyFolder& /*folder*/, Console& /*console*/) override { write_own_results(); }
+  void begin(PartyFolder& /*folder*/, Console& /*console*/) override {
+    if (has_noise()) budget_ = open_budget(joining_, policy_);
+    write_own_results();
+  }
 
   ControlMessage attend(const std::string& step, int /*round*/, const ControlMessage& request) override {
     if (step == kFinish) {
@@ -47,6 +62,7 @@ class ShortParticipation : public Participation, protected Observer {
     const std::vector<Disclosure> declared = messages();
     if (std::ranges::count(declared, step, &Disclosure::step) == 0)
       throw RunError("the server asked for \"{}\", which is no step of this study", step);
+    if (budget_) pay_for(privacy::release_for(joining_.config, 1), "a second answer", *budget_);
     ControlMessage reply{.arrays = answer(step, request.arrays)};
     if (holds_back()) reply.facts[kHeldBack] = true;
     return reply;
@@ -63,6 +79,11 @@ class ShortParticipation : public Participation, protected Observer {
   void warning(const std::string& text) override { warnings_.push_back(text); }
   void note(const std::string& text) override { warnings_.push_back(text); }
   const Joining& joining() const { return joining_; }
+  bool has_noise() const { return protects_patients(joining_.config); }
+  int64_t sharers() const {
+    const bool masked = holds_back() && joining_.kit.sites >= privacy::kFewestToMask;
+    return masked ? sharers_under_masks(joining_.config, joining_.kit.sites) : 1;
+  }
   bool holds_back() const { return policy_.requires_masks() && !policy_.releases(own_figures_); }
   std::string subject() const { return fmt::format("the study {}, at {}", joining_.kit.study, joining_.kit.name()); }
 
@@ -71,6 +92,7 @@ class ShortParticipation : public Participation, protected Observer {
   const Policy& policy_;
   Unmasked own_figures_;
   Names warnings_;
+  std::shared_ptr<privacy::PatientBudget> budget_;  // if there is noise
   bool finished_ = false;
 };
 
@@ -92,10 +114,16 @@ class DescribingSite : public ShortParticipation {
       throw DataDisagrees("{} is no table, and the study describes columns", config[options::kDataPath]);
     sums_ = own_.contents.sums(corpus, all, description::removed_from(*corpus.preparation, std::nullopt));
     own_.sites = {description::Summary::of(own_.contents, sums_, least_)};
+    if (!has_noise()) return;
+    privacy::require_fit_data(joining.config, corpus);
+    const description::NoisySums noisy(own_.contents, joining.config, sharers());
+    noisy_schema_ = noisy.schema();
+    sums_ = noisy.of(corpus, all, privacy::Entropy());
   }
 
  private:
   std::vector<Disclosure> messages() const override {
+    if (has_noise()) return {{kDescribe, noisy_schema_}};
     return {{kDescribe, holds_back() ? own_.contents.schema() : description::Summary::schema(own_.contents)}};
   }
 
@@ -107,13 +135,14 @@ class DescribingSite : public ShortParticipation {
   }
 
   Arrays answer(const std::string& /*step*/, const Arrays& /*down*/) const override {
-    return holds_back() ? sums_ : own_.sites.front().fields();
+    return holds_back() || has_noise() ? sums_ : own_.sites.front().fields();
   }
   void write_own_results() const override { own_.write(joining().out, subject()); }
 
   int64_t least_;
   description::CohortTable own_;
-  Arrays sums_;
+  Arrays sums_;  // With noise if the study has it. Its budget lets them leave only once.
+  Schema noisy_schema_;
 };
 
 class EvaluatingSite : public ShortParticipation {
@@ -128,10 +157,13 @@ class EvaluatingSite : public ShortParticipation {
                       .at_site = true},
                      *this),
         sums_(application_.model()),
-        rows_(application_.scored()) {}
+        rows_(application_.scored()) {
+    if (has_noise()) noisy_.emplace(application_.model(), joining.config, sharers());
+  }
 
  private:
   std::vector<Disclosure> messages() const override {
+    if (noisy_) return {{kScore, noisy_->schema()}};
     std::vector<Disclosure> all{{kScore, sums_.first_schema()}};
     if (sums_.has_curves()) all.push_back({kCurveSums, sums_.second_schema()});
     return all;
@@ -146,6 +178,7 @@ class EvaluatingSite : public ShortParticipation {
   }
 
   Arrays answer(const std::string& step, const Arrays& down) const override {
+    if (noisy_) return noisy_->of(rows_);
     if (step == kScore) return sums_.first(rows_);
     check_message(down, {metrics(kCurveSettings, {sums_.settings_size()})}, "the server");
     return sums_.second(rows_, down.at(kCurveSettings).values<double>());
@@ -158,6 +191,7 @@ class EvaluatingSite : public ShortParticipation {
   Application application_;
   EvaluationSums sums_;
   ScoredRows rows_;
+  std::optional<NoisyEvaluation> noisy_;
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "sites/site/site_data.h"
 
-#include <numeric>
-
 #include "data/dictionary/departures.h"
 #include "data/fitting/fitting.h"
 #include "data/options.h"
@@ -14,6 +12,7 @@
 #include "federation/plan/site_options.h"
 #include "graph/file.h"
 #include "privacy/options.h"
+#include "privacy/requirements.h"
 #include "sites/stored_plan.h"
 
 namespace medley::sites {
@@ -34,10 +33,10 @@ void cut_for_one_site(Config& config, Corpus& corpus, int site, int sites) {
   config.set(kClients, int64_t{1});
   config.unset(kLeaveOut);
   // As one client of a simulation would have them.
-  if (has_second_rules(config) && corpus.shares.empty() && corpus.uncut && corpus.data->official_validation == 0) {
-    Rows& all = corpus.shares.emplace_back().train;
-    all.resize(corpus.data->size());
-    std::iota(all.begin(), all.end(), 0);
+  const bool is_one_share = corpus.uncut ? corpus.data->official_validation == 0 : !config[kSide].empty();
+  if (has_second_rules(config) && corpus.shares.empty() && is_one_share) {
+    Share& all = corpus.shares.emplace_back();
+    for (int64_t row = 0; row < corpus.data->size(); ++row) all.on(corpus.data->official_side(row)).push_back(row);
   }
   config.set(kScheme, corpus.shares.size() == 1 ? "natural" : "iid");
 }
@@ -64,6 +63,7 @@ SiteData::SiteData(Config config, const Methods& methods, const Kit& kit, bool r
   if (!rehearsal) cut_for_one_site(cutting_, corpus_, site_, sites_);
   split_ = partition(corpus_, cutting_, cutting_[kSeed], cutting_[kBatch], corpus_.warnings,
                      !rehearsal && has_second_rules(config_) ? site_ : 0);
+  if (!rehearsal && protects_patients(config_)) split_.shares = {cut_by_content(corpus_, cutting_, cutting_[kSeed])};
   if (!rehearsal && config_.given(kLeaveOut)) {
     leave_out_client(*corpus_.data, site_to_leave_out(config_, sites_) == site_ ? 0 : -1, split_);
     cutting_.set(kLeaveOut, config_[kLeaveOut]);
@@ -77,6 +77,7 @@ SiteData::SiteData(Config config, const Methods& methods, const Kit& kit, bool r
   // The method is planned once the others are known. Until then this one asks nothing of the data or the networks.
   cutting_.set(kMethod, "local");
   for (const Declaration* option : Declarations{&kPatience, &kSecureSum, &kThreshold}) cutting_.unset(*option);
+  for (const Declaration* option : protects_patients(config_) ? of_privacy() : Declarations()) cutting_.unset(*option);
 }
 
 Names SiteData::class_names() const { return summarise_data(corpus_, split_, {.data = corpus_.data}).class_names; }
@@ -124,6 +125,24 @@ Names SiteData::take_warnings() {
 Schema SiteData::survey_schema() const { return medley::survey_schema(corpus_, cutting_); }
 
 Arrays SiteData::survey() const { return medley::survey(corpus_, split_.shares[share_], cutting_); }
+
+privacy::NoisySurvey SiteData::noisy_survey() const {
+  return {config_, zeros_for(survey_schema()), corpus_.preparation->reading,
+          config_[kSecureSum] ? sharers_under_masks(config_, sites_) : 1};
+}
+
+void SiteData::require_fit_for_noise(bool rehearsal) const {
+  privacy::require_fit_data(config_, corpus_);
+  if (!protects_patients(config_) || rehearsal) return;
+  if (task_in(config_) == TaskKind::kClassification && class_names().size() > config_[kClassNames].size())
+    config_.refuse(kClassNames, "under noise it must list every class, or a site would tell which it holds");
+  const Reading& reading = corpus_.preparation->reading;
+  if (reading.numeric.value_or(Names()).size() > config_[kNumeric].size() ||
+      reading.categorical.value_or(Names()).size() > config_[kCategorical].size())
+    config_.refuse(
+        kNumeric,
+        "under noise it and data.categorical must list the columns, or one cell could decide a column's kind");
+}
 
 std::string SiteData::fingerprint() const {
   Hasher hasher;

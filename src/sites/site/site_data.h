@@ -3,6 +3,7 @@
 #include <set>
 
 #include "federation/plan/experiment.h"
+#include "privacy/noisy_survey.h"
 #include "sites/agreement.h"
 
 namespace medley::sites {
@@ -22,6 +23,11 @@ class SiteData {
   void conform(const Layout& federation);
   Schema survey_schema() const;
   Arrays survey() const;
+  /// That for a study that protects patients, and the raw rows that it is about.
+  privacy::NoisySurvey noisy_survey() const;
+  View training_rows() const { return {corpus_.data, split_.shares[share_].train}; }
+  /// Throws InputError if the study protects patients, and this site would tell of its rows by how it reads them.
+  void require_fit_for_noise(bool rehearsal) const;
   /// Of the samples, and of which are this site's.
   std::string fingerprint() const;
   /// Those that have come up since the last call.

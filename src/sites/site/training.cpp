@@ -16,6 +16,7 @@
 #include "sites/site/participation.h"
 #include "sites/site/saved_predictors.h"
 #include "sites/site/site.h"
+#include "sites/site/site_budget.h"
 #include "sites/site/states.h"
 
 namespace medley::sites {
@@ -81,14 +82,17 @@ class TrainingSite : public Participation {
     console_ = &console;
     states_ = std::make_unique<States>(folder.path() / kStatesFolder, folder.secret(), withheld_.state);
     remember("data_sha256", site_data_.fingerprint());
+    if (protects_patients(joining_.config)) budget_ = open_budget(joining_, policy_);
     if (const auto warning = old_kit_warning(joining_, policy_)) console.warning(*warning);
   }
 
   ControlMessage attend(const std::string& step, int round, const ControlMessage& request) override {
     const Json& facts = request.facts;
     if (step == kSurvey) require_settings(joining_.config, methods_, facts.at("settings"), "the server");
-    if ((step == kSurvey || step == kEnrol) && facts.contains("columns")) site_data_.conform(Layout::from(facts));
+    if ((step == kSurvey || step == kNoisySurvey || step == kEnrol) && facts.contains("columns"))
+      site_data_.conform(Layout::from(facts));
     if (step == kSurvey) return survey();
+    if (step == kNoisySurvey && budget_) return noisy_survey();
     if (step == kEnrol) return {enrolment(request).json()};
     if (step == kSave) return {save(round, request)};
     if (step == kAgree) {
@@ -147,13 +151,22 @@ class TrainingSite : public Participation {
   }
 
   ControlMessage survey() const {
-    ControlMessage reply{.facts = {{"classes", site_data_.class_names()}, {"shape", site_data_.fixed_shape()}},
-                         .arrays = site_data_.survey()};
+    ControlMessage reply{
+        .facts = {{"classes", site_data_.class_names()}, {"shape", site_data_.fixed_shape()}},
+        .arrays = protects_patients(joining_.config) ? zeros_for(site_data_.survey_schema()) : site_data_.survey()};
     reply.facts.update(site_data_.layout().json());
     if (!masks_survey(joining_.config)) return reply;
     const ClientSummary own = site_data_.sample_counts();
     reply.arrays[kSampleCounts] = Array::from(Rows{own.train_samples, own.validation_samples});
     reply.facts[kHeldBack] = true;
+    return reply;
+  }
+
+  ControlMessage noisy_survey() {
+    const privacy::NoisySurvey noisy = site_data_.noisy_survey();
+    pay_for(noisy.release(), "another survey", *budget_);
+    ControlMessage reply{.arrays = noisy.of(site_data_.training_rows(), privacy::Entropy())};
+    if (joining_.config[options::kSecureSum]) reply.facts[kHeldBack] = true;
     return reply;
   }
 
@@ -209,7 +222,7 @@ class TrainingSite : public Participation {
     const std::string& disclosure = experiment_->protocol.disclosure;
     if (!disclosure.empty() && !joining_.config[options::kSecureSum]) console_->warning(disclosure);
     SavedPredictors(joining_.out).begin(*experiment_, agreement, index_);
-    host_ = std::make_unique<ClientHost>(*experiment_, StoreOptions{.folder = states_->folder()});
+    host_ = std::make_unique<ClientHost>(*experiment_, StoreOptions{.folder = states_->folder()}, budget_);
     agreed_ = hash;
     console_->note(fmt::format("{}: {} with {}, on {} training samples{}", joining_.kit.name(),
                                experiment_->method.name, experiment_->setup.network_of(index_).name(),
@@ -296,6 +309,7 @@ class TrainingSite : public Participation {
   PartyFolder* folder_ = nullptr;
   Console* console_ = nullptr;
   std::unique_ptr<States> states_;
+  std::shared_ptr<privacy::PatientBudget> budget_;  // if the study protects patients
 
   std::string agreed_;
   std::unique_ptr<Experiment> experiment_;

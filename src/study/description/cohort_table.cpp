@@ -6,12 +6,19 @@
 
 #include "core/text.h"
 #include "data/tables/spellings.h"
+#include "federation/plan/experiment.h"
+#include "federation/plan/options.h"
+#include "federation/plan/site_options.h"
 #include "formats/tables/dates.h"
 #include "medley/results.h"
+#include "privacy/options.h"
+#include "privacy/protection.h"
+#include "privacy/requirements.h"
 #include "records/publish.h"
 #include "report/html.h"
 #include "report/table_formats.h"
 #include "report/wording.h"
+#include "study/description/noisy_sums.h"
 #include "study/description/outliers.h"
 
 namespace medley::description {
@@ -48,8 +55,10 @@ std::string moments_cell(const Summary::OfVariable& shown, bool date) {
                      shown.shortfall == Shortfall::kSitesLeftOut ? " *" : "");
 }
 
-Table table_of(const Contents& contents, const std::vector<Summary>& sites, size_t most_sites) {
-  std::vector<Summary> columns{Summary::over(sites)};
+Table table_of(const CohortTable& cohort, size_t most_sites) {
+  const Contents& contents = cohort.contents;
+  const std::vector<Summary>& sites = cohort.sites;
+  std::vector<Summary> columns{cohort.overall()};
   if (sites.size() > 1)
     columns.insert(columns.end(), sites.begin(),
                    sites.begin() + static_cast<int64_t>(std::min(sites.size(), most_sites)));
@@ -61,9 +70,10 @@ Table table_of(const Contents& contents, const std::vector<Summary>& sites, size
     for (const Summary& column : columns) cells.push_back(cell_of(column));
     table.add(cells);
   };
-  add("rows", "read", [](const Summary& column) {
-    return count_text(std::reduce(column.removed.begin(), column.removed.end(), column.rows));
-  });
+  if (!cohort.noise)
+    add("rows", "read", [](const Summary& column) {
+      return count_text(std::reduce(column.removed.begin(), column.removed.end(), column.rows));
+    });
   for (size_t i = 0; i < contents.filters.size(); ++i)
     add("rows", "removed: " + contents.filters[i],
         [&](const Summary& column) { return count_text(column.removed[i]); });
@@ -90,16 +100,53 @@ Table table_of(const Contents& contents, const std::vector<Summary>& sites, size
 
 Names warnings_of(const CohortTable& table) {
   Names warnings = table.caveats;
-  std::ranges::copy(outlying_sites(table.contents, table.sites), std::back_inserter(warnings));
+  if (!table.noise) std::ranges::copy(outlying_sites(table.contents, table.sites), std::back_inserter(warnings));
   return warnings;
+}
+
+using NamedRows = std::vector<std::pair<std::string, Rows>>;
+
+void add_with_noise(const Corpus& corpus, const NamedRows& clients, Config config, CohortTable& table) {
+  const auto count = static_cast<int>(clients.size());
+  privacy::resolve_masks(config, count);
+  const NoisySums noisy(table.contents, config, privacy::sharers_in(config));
+  Arrays total;
+  int client = 0;
+  for (const auto& [name, rows] : clients) {
+    const Arrays part = noisy.of(corpus, rows, {config, Stream(config[options::kSeed], client++, 0, "describe")});
+    config[options::kSecureSum] ? add_survey(total, part) : noisy.add_to(table, name, part, 1);
+  }
+  if (!total.empty()) noisy.add_to(table, "", total, count);
+}
+
+NamedRows clients_of(const Corpus& corpus) {
+  NamedRows clients;
+  for (const Share& share : corpus.shares) {
+    const size_t client = clients.size();
+    Rows& rows =
+        clients.emplace_back(corpus.client_names.empty() ? std::to_string(client) : corpus.client_names[client], Rows())
+            .second;
+    for (const Rows* side : {&share.train, &share.validation, &share.test})
+      rows.insert(rows.end(), side->begin(), side->end());
+  }
+  if (!clients.empty()) return clients;
+  Rows all(corpus.data->size());
+  std::iota(all.begin(), all.end(), 0);
+  return {{"", all}};
 }
 
 }  // namespace
 
-CohortTable CohortTable::of(const Corpus& corpus, int64_t least) {
+CohortTable CohortTable::of(const Corpus& corpus, const Config& config) {
   const Preparation& preparation = *corpus.preparation;
+  const int64_t least = config[options::kLeastCell];
   Reading reading = preparation.reading;
-  reading.dictionary = preparation.drafted;
+  if (protects_patients(config)) {
+    require_dictionary(config);
+    privacy::require_fit_data(config, corpus);
+  } else {
+    reading.dictionary = preparation.drafted;
+  }
   reading.classes = corpus.data->class_names;
   while (std::ssize(reading.classes) < corpus.data->classes)
     reading.classes.push_back(std::to_string(reading.classes.size()));
@@ -109,10 +156,13 @@ CohortTable CohortTable::of(const Corpus& corpus, int64_t least) {
         Summary::of(table.contents, table.contents.sums(corpus, rows, removed_from(preparation, key)), least));
     table.sites.back().name = name;
   };
+  const NamedRows clients = clients_of(corpus);
+  if (protects_patients(config)) {
+    add_with_noise(corpus, clients, config, table);
+    return table;
+  }
   if (corpus.shares.empty()) {
-    Rows all(corpus.data->size());
-    std::iota(all.begin(), all.end(), 0);
-    add("", all, std::nullopt);
+    add("", clients.front().second, std::nullopt);
     return table;
   }
   const Spellings spellings(reading);
@@ -120,12 +170,7 @@ CohortTable CohortTable::of(const Corpus& corpus, int64_t least) {
   for (const Removal& removal : preparation.removals) {
     for (const auto& [key, rows] : removal.by_client) emptied.insert(key);
   }
-  for (size_t client = 0; client < corpus.shares.size(); ++client) {
-    const Share& share = corpus.shares[client];
-    Rows rows;
-    for (const Rows* side : {&share.train, &share.validation, &share.test})
-      rows.insert(rows.end(), side->begin(), side->end());
-    const std::string name = corpus.client_names.empty() ? std::to_string(client) : corpus.client_names[client];
+  for (const auto& [name, rows] : clients) {
     add(name, rows, spellings.label_key(name));
     emptied.erase(spellings.label_key(name));
   }
@@ -135,10 +180,11 @@ CohortTable CohortTable::of(const Corpus& corpus, int64_t least) {
 
 std::string CohortTable::text() const {
   constexpr size_t kMostSites = 6;
-  std::string text = table_of(contents, sites, kMostSites).text();
+  std::string text = table_of(*this, kMostSites).text();
   if (sites.size() > kMostSites)
     text += fmt::format("{} has {} more sites.\n", kCohortTableFile,
                         with_commas(std::ssize(sites) - static_cast<int64_t>(kMostSites)));
+  if (noise) text += noise->note + '\n';
   for (const std::string& warning : warnings_of(*this)) text += fmt::format("Warning: {}\n", printable(warning));
   return text;
 }
@@ -146,16 +192,18 @@ std::string CohortTable::text() const {
 void CohortTable::write(const fs::path& folder, const std::string& subject) const {
   using namespace report;
   constexpr size_t kMostSites = 40;
-  write_atomically(folder / kCohortTableFile, as_csv(table_of(contents, sites, sites.size())));
+  write_atomically(folder / kCohortTableFile, as_csv(table_of(*this, sites.size())));
   const Names warnings = warnings_of(*this);
-  Verdict verdict{.tone = warnings.empty() ? Verdict::Tone::kNeutral : Verdict::Tone::kBad,
-                  .headline = fmt::format("The cohort has {} rows.", count_text(Summary::over(sites).rows)),
-                  .reasons = warnings};
+  Verdict verdict{
+      .tone = warnings.empty() ? Verdict::Tone::kNeutral : Verdict::Tone::kBad,
+      .headline = fmt::format("The cohort has {} rows.", (noise ? "about " : "") + count_text(overall().rows)),
+      .reasons = warnings};
   if (!warnings.empty())
     verdict.headline +=
         fmt::format(" {} to be looked into.",
                     warnings.size() == 1 ? "One thing is" : fmt::format("{} things are", warnings.size()));
-  if (warnings.empty() && sites.size() > 1)
+  if (noise) verdict.reasons.push_back(noise->note);
+  if (warnings.empty() && sites.size() > 1 && !noise)
     verdict.reasons.emplace_back("No site's values suggest another unit or coding.");
   std::string caption =
       "Percentages are of all of a column's rows, the missing ones included. A small count is given as a range, and so "
@@ -164,8 +212,9 @@ void CohortTable::write(const fs::path& folder, const std::string& subject) cons
       "sites "
       "show. So a mean marked \"about\" may be off in its last digit, and one with a star leaves out the sites that "
       "hide their own.";
+  if (noise) caption = "Percentages are of all of a column's rows, the missing ones included.";
   if (sites.size() > kMostSites) caption += fmt::format(" The first {} sites are shown here.", kMostSites);
-  const Html table = card("Cohort characteristics", as_html(table_of(contents, sites, kMostSites)), caption) +
+  const Html table = card("Cohort characteristics", as_html(table_of(*this, kMostSites)), caption) +
                      html("<p>{}</p>", link_to(kCohortTableFile, "This table as CSV"));
   publish(folder / kReportFile,
           Page{.title = "Table 1", .subject = subject, .verdict = verdict, .sections = {{"Table 1", table}}}.text());

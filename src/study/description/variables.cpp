@@ -25,32 +25,8 @@ Variable column_variable(const std::string& name, Source source, int64_t column,
           .column = column,
           .amount = source != Source::kCategory && !binary,
           .date = entry.type == ColumnType::kDate,
-          .levels = binary ? Names{"0", "1"} : (source == Source::kCategory ? entry.categories : Names())};
-}
-
-// A label is its class, a category its hash, and a missing number NaN.
-Numbers values_of(const Variable& variable, const Dataset& data, const Rows& rows) {
-  const Array& table = variable.source == Source::kTarget ? data.targets : data.samples;
-  Numbers values;
-  for (const int64_t row : rows) {
-    values.push_back(variable.source == Source::kLabel
-                         ? static_cast<double>(data.labels[row])
-                         : table.values<double>()[row * table.shape()[1] + variable.column]);
-  }
-  return values;
-}
-
-void count_cells(const Variable& variable, const Numbers& values, const Spellings& spellings,
-                 std::span<int64_t> cells) {
-  const bool hashed = variable.source == Source::kCategory;
-  std::unordered_map<double, size_t> places;
-  if (hashed) places[static_cast<double>(hash_of(""))] = cells.size() - 1;
-  for (size_t i = 0; i < variable.levels.size(); ++i)
-    places[static_cast<double>(hashed ? hash_of(spellings.category_key(variable.levels[i])) : i)] = i;
-  for (const double value : values) {
-    const auto found = places.find(value);
-    ++cells[found != places.end() ? found->second : cells.size() - (std::isnan(value) ? 1 : 2)];
-  }
+          .levels = binary ? Names{"0", "1"} : (source == Source::kCategory ? entry.categories : Names()),
+          .range = entry.range};
 }
 
 int64_t uncommon_among(const Numbers& values) {
@@ -66,6 +42,32 @@ int64_t uncommon_among(const Numbers& values) {
 }
 
 }  // namespace
+
+Numbers Variable::values_in(const Dataset& data, const Rows& rows) const {
+  const Array& table = source == Source::kTarget ? data.targets : data.samples;
+  Numbers values;
+  for (const int64_t row : rows) {
+    values.push_back(source == Source::kLabel ? static_cast<double>(data.labels[row])
+                                              : table.values<double>()[row * table.shape()[1] + column]);
+  }
+  return values;
+}
+
+std::vector<int64_t> Variable::cells_of(const Numbers& values, const Reading& reading) const {
+  const Spellings spellings(reading);
+  const bool hashed = source == Source::kCategory;
+  const int64_t other = std::ssize(levels);
+  std::unordered_map<double, int64_t> places;
+  if (hashed) places[static_cast<double>(hash_of(""))] = other + 1;
+  for (int64_t i = 0; i < other; ++i)
+    places[hashed ? static_cast<double>(hash_of(spellings.category_key(levels[i]))) : static_cast<double>(i)] = i;
+  std::vector<int64_t> all;
+  for (const double value : values) {
+    const auto found = places.find(value);
+    all.push_back(found != places.end() ? found->second : other + (std::isnan(value) ? 1 : 0));
+  }
+  return all;
+}
 
 Contents Contents::of(const Reading& reading) {
   Contents contents;
@@ -109,14 +111,13 @@ Arrays Contents::sums(const Corpus& corpus, const Rows& rows, const Rows& remove
   Arrays sums = zeros_for(schema());
   sums[kRowCounts].values<int64_t>()[0] = std::ssize(rows);
   std::ranges::copy(removed, sums[kRowCounts].values<int64_t>().begin() + 1);
-  const Spellings spellings(corpus.preparation->reading);
   const int64_t width = amounts();
   const Array numbers(DType::kFloat64, {std::ssize(rows), width});
   std::span<int64_t> cells = sums[kCellCounts].values<int64_t>();
   int64_t amount = 0;
   for (const Variable& variable : variables) {
-    const Numbers values = values_of(variable, *corpus.data, rows);
-    count_cells(variable, values, spellings, cells.first(variable.cells()));
+    const Numbers values = variable.values_in(*corpus.data, rows);
+    for (const int64_t cell : variable.cells_of(values, corpus.preparation->reading)) ++cells[cell];
     cells = cells.subspan(variable.cells());
     if (!variable.amount) continue;
     for (size_t row = 0; row < values.size(); ++row) numbers.values<double>()[row * width + amount] = values[row];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "data/dictionary/dictionary.h"
 #include "data/reading.h"
 
 namespace medley::description {
@@ -16,9 +17,14 @@ struct Variable {
   bool amount = false;  ///< It has a mean, where another has levels.
   bool date = false;
   Names levels;
+  std::optional<ValueRange> range;  ///< The dictionary's.
 
   /// Its rows are counted in these: each level, any other value, and last the missing ones.
   size_t cells() const { return levels.size() + 2; }
+  /// For each of some raw rows: a label's class, a category's hash, or a number, which is NaN if it is missing.
+  Numbers values_in(const Dataset& data, const Rows& rows) const;
+  /// The cell of each of those.
+  std::vector<int64_t> cells_of(const Numbers& values, const Reading& reading) const;
 };
 
 /// It follows from the settings alone, so it is the same at every site.

@@ -28,7 +28,21 @@ const Option<int64_t> kLeastSamples{"min_prototype_samples", 1,
 const Option<double> kEpsilon{"max_epsilon", std::nullopt,
                               "Take part only under differential privacy, with a budget no larger than this.",
                               above(0)};
-const Option<double> kDelta{"max_delta", 1e-5, "With max_epsilon: the largest delta.", between(0, 1)};
+const Option<double> kTotalEpsilon{
+    "max_total_epsilon", std::nullopt,
+    "Take part only in studies that protect records or groups, while all of them together stay within this.", above(0)};
+const Names kUnitNames{"site", "group", "record"};  // Each protects less than the one before.
+const Option<std::string> kUnit{"privacy_unit", std::nullopt,
+                                "The least that a budget must protect: site, group or record. By default site with "
+                                "max_epsilon alone, and else record.",
+                                one_of(kUnitNames)};
+const Option<bool> kTrustShared{
+    "trust_shared_noise", false,
+    "With either limit: allow the noise to be shared out under masks, which relies on the server and on other sites."};
+const Option<std::string> kBudgetFolder{"budget_folder", "privacy",
+                                        "Where this site keeps what its studies have spent, from this file's folder."};
+const Option<double> kDelta{"max_delta", 1e-5, "With max_epsilon or max_total_epsilon: the largest delta.",
+                            between(0, 1)};
 const Option<bool> kTrustServer{"trust_server_noise", false,
                                 "With max_epsilon: allow the noise to be added by the server, and not here."};
 const Option<bool> kMasks{
@@ -44,8 +58,9 @@ const Option<int64_t> kLeastCellCount{"min_cell_count", 5, "A description of thi
                                       between(1, 1e6)};
 
 std::vector<Declaration> all_rules() {
-  return {kMethods, kMaySend, kMessageBytes, kTotalBytes, kLeastSamples,   kLeastCellCount,
-          kEpsilon, kDelta,   kTrustServer,  kMasks,      kMaySendUnmasked};
+  return {kMethods,        kMaySend,     kMessageBytes, kTotalBytes, kLeastSamples,
+          kLeastCellCount, kEpsilon,     kTotalEpsilon, kUnit,       kDelta,
+          kTrustServer,    kTrustShared, kBudgetFolder, kMasks,      kMaySendUnmasked};
 }
 
 bool has(const Names& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
@@ -105,13 +120,16 @@ std::string Policy::first_draft(const Names& methods) {
   std::string text = "# What may leave this site. Only the site reads this file, each time `medley join` starts.\n";
   for (const Declaration& rule : all_rules()) {
     const Value value = rule.key == kMethods.key ? methods : rule.fallback;
-    const std::string line = rule.key == kEpsilon.key ? "# max_epsilon = 8" : rule.key + " = " + to_toml(value);
+    const bool is_example = !rule.has_default && rule.key != kMethods.key;
+    const std::string line = is_example
+                                 ? fmt::format("# {} = {}", rule.key, rule.key == kUnit.key ? R"("record")" : "8")
+                                 : rule.key + " = " + to_toml(value);
     text += fmt::format("\n# {}\n{}\n", rule.help, line);
   }
   return text;
 }
 
-Policy::Policy(const std::filesystem::path& file) : rules_(all_rules()) {
+Policy::Policy(const std::filesystem::path& file) : rules_(all_rules()), folder_(file.parent_path()) {
   rules_.read(file);
   // A copy that failed must not pass for permission.
   if (std::ranges::none_of(all_rules(), [&](const Declaration& rule) { return rules_.given(rule); })) {
@@ -156,13 +174,40 @@ void Policy::check_protection(const Protection& protection) const {
   if (least_samples() > 1 && (protection.noise || protection.masks)) {
     rules_.refuse(kLeastSamples, "prototypes cannot be held back from under noise or masks");
   }
-  if (!rules_.given(kEpsilon)) return;
-  if (!protection.epsilon) rules_.refuse(kEpsilon, "the config sets no privacy.epsilon");
-  if (*protection.epsilon > rules_[kEpsilon])
+  const bool capped = rules_.given(kTotalEpsilon);
+  if (!rules_.given(kEpsilon) && !capped) return;
+  if (!protection.epsilon) rules_.refuse(capped ? kTotalEpsilon : kEpsilon, "the config sets no privacy.epsilon");
+  if (rules_.given(kEpsilon) && *protection.epsilon > rules_[kEpsilon])
     rules_.refuse(kEpsilon, fmt::format("privacy.epsilon is {}", *protection.epsilon));
+  if (capped && protection.unit == "site")
+    rules_.refuse(kTotalEpsilon, "only studies whose privacy.unit is record or group are added up");
+  const std::string least = rules_.given(kUnit) ? rules_[kUnit] : (capped ? "record" : "site");
+  if (std::ranges::find(kUnitNames, protection.unit) > std::ranges::find(kUnitNames, least)) {
+    rules_.refuse(
+        rules_.given(kUnit) ? static_cast<const Declaration&>(kUnit) : kEpsilon,
+        fmt::format(R"(the study protects each {0}, which is less than a {1}. privacy_unit = "{0}" would allow that)",
+                    protection.unit, least));
+  }
+  if (protection.shared_noise && !rules_[kTrustShared])
+    rules_.refuse(kTrustShared, "under masks this site would add only its share of the noise");
   if (protection.delta > rules_[kDelta]) rules_.refuse(kDelta, fmt::format("privacy.delta is {}", protection.delta));
   if (protection.noise_at_server && !rules_[kTrustServer])
     rules_.refuse(kTrustServer, "the config leaves the noise to the server");
+}
+
+std::optional<double> Policy::total_epsilon() const {
+  return rules_.given(kTotalEpsilon) ? std::optional(rules_[kTotalEpsilon]) : std::nullopt;
+}
+
+double Policy::delta() const { return rules_[kDelta]; }
+
+std::filesystem::path Policy::budget_folder() const { return folder_ / rules_[kBudgetFolder]; }
+
+void Policy::check_total(double so_far, double with_this_study) const {
+  if (with_this_study <= total_epsilon().value_or(with_this_study)) return;
+  rules_.refuse(kTotalEpsilon,
+                fmt::format("this site's other studies have spent ε = {:.3g}, and with this one that would be {:.3g}",
+                            so_far, with_this_study));
 }
 
 bool Policy::requires_masks() const { return rules_[kMasks]; }

@@ -14,6 +14,8 @@ struct Protection {
   double delta = 0;
   bool noise_at_server = false;
   bool masks = false;
+  std::string unit = "site";  ///< What the budget protects.
+  bool shared_noise = false;  ///< A site adds only its share of the noise.
 };
 
 /// What a policy can let a site send of its own, under masks. Each is a word of `may_send_unmasked`.
@@ -34,6 +36,13 @@ class Policy {
   void check_schema(const std::string& step, const Schema& schema) const;
   void check_protection(const Protection& protection) const;
   bool requires_masks() const;
+  /// The most that all studies may spend together, if there is such a cap, and the δ that goes with it.
+  std::optional<double> total_epsilon() const;
+  double delta() const;
+  /// Where the site keeps what each study has spent.
+  std::filesystem::path budget_folder() const;
+  /// Throws unless all studies together may come to this.
+  void check_total(double so_far, double with_this_study) const;
   bool releases(Unmasked what) const;
   /// Throws unless it does. `why` says what would leave.
   void require_release(Unmasked what, std::string_view why) const;
@@ -49,6 +58,7 @@ class Policy {
 
  private:
   Config rules_;
+  std::filesystem::path folder_;
 };
 
 }  // namespace medley
