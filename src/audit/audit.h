@@ -1,4 +1,4 @@
-// What can be learnt from a finished run's uploads. docs/privacy.md gives the attacks and the format.
+// What can be learnt from a finished run's uploads. docs/audit.md gives the attacks and the format.
 #pragma once
 
 #include <functional>

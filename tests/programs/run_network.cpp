@@ -4,16 +4,35 @@
 //
 // NETWORK is an architecture, which gets a head for 10 classes on its own features, or a graph's file. IN is a
 // safetensors file with "inputs", and with the weights unless they are to start at random. OUT gets those random
-// weights, the graph as a note, and each able executor's "EXECUTOR/features" and "EXECUTOR/logits".
+// weights, the graph as a note, and each able executor's "EXECUTOR/features" and "EXECUTOR/logits". If IN has "labels"
+// and a "clip", OUT also gets "EXECUTOR/clipped/PARAMETER": each sample's gradient, shortened to that.
+#include <ATen/ops/stack.h>
+
 #include "core/files.h"
 #include "formats/arrays/safetensors.h"
 #include "graph/file.h"
 #include "graph/network_file.h"
 #include "medley/model.h"
 #include "model/tensor.h"
+#include "train/clipped_gradients.h"
 
 namespace medley {
 namespace {
+
+void add_clipped_gradients(const Model& model, const Batch& batch, double clip, const std::string& prefix,
+                           Bundle& out) {
+  std::vector<std::vector<Tensor>> by_parameter(model.tensors().size());
+  const int64_t samples = batch.labels.size(0);
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    ClippedGradients clipped(model, {}, clip, Stream(0, 0, 0, "dropout"));
+    const Tensor weights = zeros({samples}, DType::kFloat64);
+    weights[sample].fill_(1);
+    clipped.add(batch, weights);
+    for (size_t i = 0; i < by_parameter.size(); ++i) by_parameter[i].push_back(clipped.sums()[i]);
+  }
+  for (size_t i = 0; i < by_parameter.size(); ++i)
+    out.arrays[prefix + model.graph().parameters()[i].name] = to_array(at::stack(by_parameter[i]));
+}
 
 void run(const std::vector<std::string>& arguments) {
   const std::string& network = arguments.at(0);
@@ -23,6 +42,8 @@ void run(const std::vector<std::string>& arguments) {
   }
   const Tensor inputs = weights.at("inputs");
   weights.erase("inputs");
+  const auto labels = weights.extract("labels");
+  const auto clip = weights.extract("clip");
   const NetworkSpec task{.input = inputs.sizes().slice(1).vec(),
                          .classes = 10,
                          .features = 0,
@@ -40,6 +61,9 @@ void run(const std::vector<std::string>& arguments) {
     const Output output = Model(graph, executor, weights).begin({})->forward(inputs);
     out.arrays[fmt::format("{}/features", name)] = to_array(output.features);
     out.arrays[fmt::format("{}/logits", name)] = to_array(output.logits);
+    if (labels.empty()) continue;
+    add_clipped_gradients(Model(graph, executor, weights), {.inputs = inputs, .labels = labels.mapped()},
+                          clip.mapped().item<double>(), fmt::format("{}/clipped/", name), out);
   }
   OutputFile(arguments.at(2), OutputFile::Mode::kReplace).write(Safetensors(out).joined());
 }

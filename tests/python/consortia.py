@@ -6,6 +6,7 @@ import time
 
 from cohorts import COLUMNS, TARGETS, patients
 from programs import BIN, federate, free_address
+from safetensors.numpy import load_file
 
 
 class Consortium:
@@ -62,3 +63,12 @@ class Consortium:
                 return sites
             time.sleep(0.1)
         raise AssertionError(status)
+
+
+def received(consortium, name=None):
+    """Every message that is in the server's ledger, from the copies that the sites kept."""
+    ledger = (consortium.folder("server", name) / "sites/ledger.jsonl").read_text()
+    for line in map(json.loads, ledger.splitlines()):
+        if line["way"] == "received":
+            file = consortium.folder(line["peer"], name) / "sent" / f"{line['sha256']}.safetensors"
+            yield line["peer"], line["label"], load_file(file)

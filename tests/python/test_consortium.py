@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from cohorts import patients
-from consortia import Consortium
+from consortia import Consortium, received
 from numpy.testing import assert_allclose
 from programs import BIN, federate, free_address
-from safetensors.numpy import load_file
 from studies import line_with
 
 STRICT = "require_secure_aggregation = true"
@@ -73,15 +72,6 @@ def test_the_deployment_page_is_a_script_that_runs(study, root, shared):
     assert external["auc"] > 0.85
     # A site's model reads that site's own files.
     assert "of 123 labelled" in study("predict", "kits/zurich/run/model", "files/zurich.csv").stderr
-
-
-def received(consortium, name=None):
-    """Every message that is in the server's ledger, from the copies that the sites kept."""
-    ledger = (consortium.folder("server", name) / "sites/ledger.jsonl").read_text()
-    for line in map(json.loads, ledger.splitlines()):
-        if line["way"] == "received":
-            file = consortium.folder(line["peer"], name) / "sent" / f"{line['sha256']}.safetensors"
-            yield line["peer"], line["label"], load_file(file)
 
 
 def numbers_in(value):

@@ -1,11 +1,13 @@
 """medley's networks against torchvision's and PyTorch's, and the bridge between them."""
 
+import itertools
 import json
 import subprocess
 import sys
 
 import convert_module
 import medley_graph
+import opacus
 import pytest
 import torch
 import torchvision
@@ -82,6 +84,31 @@ def under_medleys_names(module):
         if role != "num_batches_tracked":
             weights[f"head.{role}" if layer in ("fc", "classifier.1", "heads.head") else name] = tensor
     return weights
+
+
+@pytest.mark.parametrize(("name", "shape"), [("cnn4", (3, 32, 32)), ("mlp-64", (12,)), ("grouped", (3, 12, 12))])
+def test_each_samples_gradient_is_clipped_as_opacus_clips_it(compute, tmp_path, name, shape):
+    if name == "grouped":
+        layers = [nn.Conv2d(3, 8, 3), nn.GroupNorm(2, 8), nn.Tanh(), nn.Flatten(), nn.Linear(800, 10)]
+        name = tmp_path / "grouped.json"
+        name.write_text(json.dumps(convert_module.convert(nn.Sequential(*layers), shape)[0]))
+    inputs, labels = torch.randn(9, *shape) * torch.rand(9, *[1] * len(shape)) * 3, torch.arange(9)
+    graph, first = compute(name, inputs)
+    network = medley_graph.Network(graph)
+    network.load_weights(first)
+    weights = {key: first[key] for key in network.weights()}
+    with torch.enable_grad():
+        F.cross_entropy(opacus.GradSampleModule(network)(inputs), labels).backward()
+    by_address = {parameter.data_ptr(): parameter.grad_sample for parameter in network.parameters()}
+    samples = {key: by_address[value.data_ptr()] for key, value in network.weights().items()}
+    lengths = torch.cat([value.flatten(1) for value in samples.values()], 1).norm(dim=1)
+    clip = lengths.median()  # So some are shortened, and some are not.
+    _, seen = compute(name, inputs, weights | {"labels": labels, "clip": clip})
+    executors = [executor for executor in ("torch", "cpu") if f"{executor}/logits" in seen]
+    assert executors
+    for executor, (key, value) in itertools.product(executors, samples.items()):
+        expected = torch.einsum("i,i...->i...", (clip / lengths).clamp(max=1), value)
+        torch.testing.assert_close(seen[f"{executor}/clipped/{key}"], expected, atol=2e-5, rtol=1e-4)
 
 
 RESNETS = ["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]

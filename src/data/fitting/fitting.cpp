@@ -10,6 +10,7 @@
 #include "data/fitting/moments.h"
 #include "data/fitting/terms.h"
 #include "data/options.h"
+#include "data/privacy_unit.h"
 #include "data/reading_options.h"
 #include "data/tables/table_samples.h"
 #include "medley/errors.h"
@@ -63,7 +64,10 @@ InputFit shared_fit(const Layout& layout, const Arrays& total, const Config& con
 }
 
 // Each holder can see in its own rows which values the networks cannot tell apart.
-void tell_of_merged_categories(Corpus& corpus, const InputFit& fit, int64_t most, Names& notes) {
+void tell_of_merged_categories(Corpus& corpus, const InputFit& fit, const Config& config, Names& notes) {
+  const int64_t most = config[options::kMostCategories];
+  const char* too_rare = protects_patients(config) ? "the survey's noise hides them. data.dictionary could list them"
+                                                   : "none comes twice in the training rows";
   const Names names = corpus.preparation->reading.categorical.value_or(Names());
   const std::span<const double> cells = corpus.data->samples.values<double>();
   const size_t width = fit.mean.size() + names.size();
@@ -85,8 +89,7 @@ void tell_of_merged_categories(Corpus& corpus, const InputFit& fit, int64_t most
     (full ? corpus.warnings : notes)
         .push_back(fmt::format(
             "{} values of column \"{}\" count as one, since {}", with_commas(std::ssize(buckets)), names[column],
-            full ? fmt::format("only the commonest {} get an input each; see data.max_categories", most)
-                 : "none comes twice in the training rows"));
+            full ? fmt::format("only the commonest {} get an input each; see data.max_categories", most) : too_rare));
   }
 }
 
@@ -198,8 +201,7 @@ Corpus fitted(Corpus corpus, const Split& split, const Arrays& total, const Conf
 
   const bool own_scale = config[kScaling] == Scope::kClient && layout.numbers > 0;
   Preparation preparation = *corpus.preparation;
-  if (layout.categories > 0)
-    tell_of_merged_categories(corpus, shared, config[options::kMostCategories], preparation.notes);
+  if (layout.categories > 0) tell_of_merged_categories(corpus, shared, config, preparation.notes);
   preparation.fits.assign(own_scale ? split.shares.size() : 1, shared);
   const std::vector<int> holders = own_scale ? holders_of(split, raw.size(), config) : std::vector<int>();
   for (size_t client = 0; client < split.shares.size() && own_scale; ++client)

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/text.h"
 #include "data/fitting/categories.h"
 #include "data/fitting/encoding.h"
 #include "data/fitting/fitting.h"
@@ -174,6 +175,24 @@ Arrays SurveyHistograms::survey(std::span<const double> total, double noise) con
     for (const int64_t value : values) add_category(column, value, kEnoughToKeep + rank--, survey);
   }
   return survey;
+}
+
+std::optional<std::string> hidden_columns_warning(const Arrays& survey, const Reading& reading) {
+  Names hidden;
+  for (const auto& [field, names] : {std::pair("present", reading.numeric), {"categories", reading.categorical}}) {
+    if (!survey.contains(field)) continue;
+    const Array& counts = survey.at(field);
+    const int64_t each = counts.count() / counts.shape()[0];
+    for (int64_t column = 0; column < counts.shape()[0]; ++column) {
+      if (std::ranges::max(counts.values<int64_t>().subspan(column * each, each)) > 0) continue;
+      hidden.push_back(names && column < std::ssize(*names) ? (*names)[column] : std::to_string(column));
+    }
+  }
+  if (hidden.empty()) return std::nullopt;
+  return fmt::format(
+      "the survey's noise hides all values of {}, so the model cannot use them. Give their ranges or categories in "
+      "data.dictionary, or raise privacy.epsilon",
+      first_few(hidden));
 }
 
 }  // namespace medley

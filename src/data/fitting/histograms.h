@@ -44,4 +44,7 @@ class SurveyHistograms {
   int64_t size_ = 0;
 };
 
+/// For such a survey: a warning if the noise has hidden all values of some columns, which are then not used.
+std::optional<std::string> hidden_columns_warning(const Arrays& survey, const Reading& reading);
+
 }  // namespace medley

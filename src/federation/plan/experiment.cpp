@@ -142,6 +142,10 @@ Experiment prepare(Config config, const Methods& methods, Corpus corpus, Split s
         "data.survey = false, or privacy.unit = \"record\"",
         experiment.fit.schema.front().name);
   }
+  if (protects_patients(experiment.config()) && !experiment.fit.total.empty()) {
+    if (const auto text = hidden_columns_warning(experiment.fit.total, experiment.corpus.preparation->reading))
+      experiment.warnings.push_back(*text);
+  }
   if (privacy_unit(experiment.config()) == "record" && !experiment.corpus.data->groups.empty()) {
     experiment.warnings.emplace_back(
         R"(ε protects single rows, and a group of split.group with several is protected less. privacy.unit = "group" protects all of them together)");

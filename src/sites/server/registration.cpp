@@ -97,7 +97,7 @@ class CommonType {
 class Registration {
  public:
   Registration(Hub& hub, const Kit& kit, const Config& config, Console& console)
-      : hub_(hub), kit_(kit), config_(config), sites_(hub, kit, config, console) {}
+      : hub_(hub), kit_(kit), config_(config), console_(console), sites_(hub, kit, config, console) {}
 
   Registered run() {
     survey();
@@ -111,7 +111,8 @@ class Registration {
       const std::span<const int64_t> samples = counts.mapped().values<int64_t>();
       agreement.data_summary.pooled = {.train_samples = samples[0], .validation_samples = samples[1]};
     }
-    return {std::move(agreement), sites_.tell_of_absent(". It may join later")};
+    std::ranges::copy(sites_.tell_of_absent(". It may join later"), std::back_inserter(warnings_));
+    return {std::move(agreement), warnings_};
   }
 
  private:
@@ -178,6 +179,7 @@ class Registration {
     for (const int site : sites_.present()) add_survey(total, parts.at(site));
     if (masked) total = sites_.masked_total(std::set(sites_.present()), total, spare_sites());
     total_ = noisy.survey(total, std::ssize(sites_.present()));
+    if (const auto text = hidden_columns_warning(total_, reading)) console_.warning(warnings_.emplace_back(*text));
   }
 
   std::vector<std::optional<Description>> enrol() {
@@ -201,7 +203,9 @@ class Registration {
   Hub& hub_;
   const Kit& kit_;
   const Config& config_;
+  Console& console_;
   Participants sites_;
+  Names warnings_;
   Names classes_;
   Layout layout_;
   Arrays total_;
