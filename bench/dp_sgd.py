@@ -1,4 +1,4 @@
-"""Times an epoch of DP-SGD on cnn4 in medley and in Opacus, on the same core, with made-up images."""
+"""Times a step of DP-SGD on cnn4 in medley and in Opacus, on the same core, with made-up images."""
 
 import argparse
 import json
@@ -44,19 +44,18 @@ def time_opacus(images: np.ndarray, labels: np.ndarray, mode: str) -> float:
     network, optimizer = made[:2]
     criterion = made[2] if mode == "ghost" else nn.CrossEntropyLoss()
     seconds = []
-    for _ in range(EPOCHS):
+    for _ in range(11):
         start = time.perf_counter()
-        for _ in range(STEPS):
-            drawn = torch.rand(len(labels)) < 1 / STEPS  # far quicker than its loader
-            optimizer.zero_grad()
-            criterion(network(inputs[drawn]), targets[drawn]).backward()
-            optimizer.step()
+        drawn = torch.rand(len(labels)) < 1 / STEPS  # far quicker than its loader
+        optimizer.zero_grad()
+        criterion(network(inputs[drawn]), targets[drawn]).backward()
+        optimizer.step()
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[1:])
+    return statistics.median(seconds[2:])
 
 
 def time_ours(images: np.ndarray, labels: np.ndarray) -> float:
-    """Whole rounds of FedAvg, with their accounting and their messages."""
+    """From whole rounds of FedAvg, with their accounting and their messages."""
     with scratch_folder() as name:
         folder = Path(name)
         np.savez(folder / "images.npz", x=images, y=labels)
@@ -68,7 +67,7 @@ def time_ours(images: np.ndarray, labels: np.ndarray) -> float:
         ]
         medley("run", folder / "config.toml", "--out", folder / "run", *assignments(settings))
         seconds: list[float] = json.loads((folder / "run/summary.json").read_text())["round_seconds"]
-        return statistics.median(seconds[1:EPOCHS])
+        return statistics.median(seconds[1:EPOCHS]) / STEPS
 
 
 def main() -> None:
@@ -83,10 +82,10 @@ def main() -> None:
     for shape in [(1, 28, 28), (3, 32, 32)]:
         images, labels = random.integers(0, 256, (samples, *shape), np.uint8), random.integers(0, 10, samples)
         ours = time_ours(images, labels)
-        row = {"Images": " x ".join(map(str, shape)), "medley": f"{ours:.2f} s"}
+        row = {"Images": " x ".join(map(str, shape)), "medley": f"{1000 * ours:.0f} ms"}
         for mode in ("hooks", "ghost"):
             theirs = time_opacus(images, labels, mode)
-            row[f"Opacus, {mode}"] = f"{theirs:.2f} s ({theirs / ours:.1f} times)"
+            row[f"Opacus, {mode}"] = f"{1000 * theirs:.0f} ms ({theirs / ours:.1f} times)"
         table.append(row)
     print(table_of(table))
 

@@ -1,4 +1,4 @@
-"""Trains with and without noise, audits each run, and prints the tables of docs/privacy.md."""
+"""Trains with and without noise, audits each run, and prints the tables of docs/audit.md."""
 
 import argparse
 import json

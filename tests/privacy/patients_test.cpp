@@ -57,7 +57,7 @@ TEST(DiscreteGaussian, ValuesWithinOneStepGiveTheSameBits) {
 }
 
 TEST(Canaries, RightGuessesRuleOutWhatTheirPaperSays) {
-  // Steinke, Nasr and Jagielski (2023), section 7: 1,439 right of 1,510 guesses at 100,000 coins.
+  // Steinke, Nasr and Jagielski (2023): 1,439 right of 1,510 guesses at 100,000 coins.
   EXPECT_NEAR(audit::epsilon_ruled_out(100'000, 1510, 1439, 1e-5, 0.95), 2.675, 0.005);
   EXPECT_EQ(audit::epsilon_ruled_out(1000, 1000, 510, 1e-5, 0.95), 0);
 }

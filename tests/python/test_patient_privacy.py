@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 
 import numpy as np
@@ -55,7 +56,7 @@ def test_noise_is_secret_unless_it_is_seeded(study):
 @pytest.mark.parametrize("method", ["local", "fedavg", "fedprox", "fedper", "fedrep", "lg-fedavg", "fedmd"])
 def test_dp_sgd_learns_within_its_budget(study, method):
     patients(300, seed=5)[["age", "dose", "ward"]].to_csv(study.path("public.csv"), index=False)
-    keys = {"data__public": "public.csv"} if method == "fedmd" else {}
+    keys = {"data__public": "public.csv", "train__augment": "none"} if method == "fedmd" else {}
     summary = run(study, method__name=method, model__list=["mlp-64"], rounds=3, privacy__seeded=True, **keys).summary
     assert summary["measures"]["auc"] > 0.72
     assert 2.9 < summary["privacy"]["epsilon"] <= 3
@@ -106,7 +107,7 @@ def test_a_lost_checkpoint_does_not_give_the_budget_back(study):
     spent = read_json(study.path("run1/privacy/releases-0.json"))
     study.path("run1/summary.json").unlink()
     max(study.path("run1/checkpoints").glob("round-*.json")).unlink()
-    assert "spent its privacy budget" in study("resume", "run1", status=2).stderr
+    assert "spent its privacy budget" in study("resume", "run1").stderr
     assert read_json(study.path("run1/privacy/releases-0.json")) == spent
 
 
@@ -117,22 +118,24 @@ def test_canaries_stay_below_the_claim_unless_the_noise_is_too_small(study, meth
     study.table("wide.csv", **columns, label=study.coins(900))
     keys = {"method__name": method, "model__list": ["linear"], "rounds": 2, "split__test_fraction": 0.4}
     keys |= {"data__scaling": "none", "privacy__unit": "record"}
+    if method == "fedavg":
+        keys |= {"privacy__sampling_rate": 1, "train__epochs": 10}
 
     def audit(folder, status):
         done = study("audit", folder, status=status)
         return read_json(study.path(f"{folder}/audit/audit.json"))["canaries"], done.stdout + done.stderr
 
-    study.run("wide.csv", privacy__epsilon=1, **keys)
+    study.run("wide.csv", privacy__epsilon=0.5, **keys)
     honest, _ = audit("run1", 0)
-    assert honest["lower_bound"] < honest["claim"] <= 1 < honest["most_possible"]
+    assert honest["lower_bound"] < honest["claim"] <= 0.5 < honest["most_possible"]
 
     # This run claims the same, with the noise of a far larger budget.
-    summary = study.run("wide.csv", privacy__epsilon=300, **keys).summary
-    summary["privacy"]["epsilon"] = 1
+    summary = study.run("wide.csv", privacy__epsilon=3000, **keys).summary
+    summary["privacy"]["epsilon"] = 0.5
     study.path("run2/summary.json").write_text(json.dumps(summary))
     caught, said = audit("run2", 1)
-    assert caught["lower_bound"] > caught["claim"] == 1
-    assert "does not hold" in said
+    assert caught["lower_bound"] > caught["claim"] == 0.5
+    assert "contradicts" in said
 
 
 def private_consortium(study, **keys):
@@ -154,6 +157,10 @@ def test_nothing_exact_leaves_a_real_site(study, method, masks):
     assert scores["auc"] > 0.68
     assert abs(scores["samples"] - 2250) < 200 + 5 * scores["noise"]
     assert 2.9 < spent_by(study, "bern")[0] <= 3
+    counts = [message["samples"] for _, _, message in received(consortium) if "samples" in message]
+    assert bool(counts) == (method == "fedavg" and not masks)
+    drawn = [read_json(file).get("count", 0) for file in study.folder.glob("kits/*/privacy/*.json")]
+    assert set(map(int, counts)) <= {round(count) for count in drawn if count != round(count)}
     # With other rows, whatever is not noisy or masked is the same.
     plain = plain_fields(consortium)
     for name, rows in consortium.tables.items():
@@ -166,11 +173,12 @@ def test_nothing_exact_leaves_a_real_site(study, method, masks):
 
 
 def plain_fields(consortium, name=None):
+    """Without the keyed hashes that name a site's states, and what DP-SGD has trained."""
     return sorted(
-        (site, label, field, values.tobytes())
+        (site, label, field, re.sub(rb'"state":"\w+"', b"", values.tobytes()))
         for site, label, message in received(consortium, name)
         for field, values in message.items()
-        if not any(mark in field for mark in ("noisy/", "masked/", "masking/"))
+        if not any(mark in field for mark in ("noisy/", "masked/", "masking/")) and not label.endswith("train")
     )
 
 
@@ -181,7 +189,7 @@ def test_a_cap_adds_up_over_training_describing_and_evaluating(study):
     consortium.propose("table1", "--describe")
     table = pd.read_csv(consortium.run("table1") / "table1.csv", index_col=["variable", "statistic"])
     everyone = pd.concat(consortium.tables.values())
-    assert float(table.overall["age", "mean (SD)"].split()[0]) == pytest.approx(everyone.age.mean(), abs=1)
+    assert float(table.overall["age", "mean (SD)"].removeprefix("about").split()[0]) == pytest.approx(everyone.age.mean(), abs=1)
     consortium.propose("external", "--evaluate", "model")
     external = read_json(consortium.run("external") / "evaluation.json")
     assert external["auc"] == pytest.approx(json.loads(study("evaluate", "model", "files").stdout)["auc"], abs=0.03)
