@@ -1,332 +1,136 @@
 """Converts a PyTorch module to a graph and its weights, for model.list. See docs/models.md."""
 
 import argparse
+import contextlib
 import copy
 import json
 import pkgutil
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from medley_graph import FORMAT, Layer, Network
+from convert_layers import convert_layers
+from convert_parts import Converted, Unsupported, Wrapped, require, sample_shape
+from convert_traced import convert_traced
+from medley_graph import Network
 from safetensors.torch import load_file, save_file
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 
-Sides = int | Sequence[int]
+__all__ = ["Unsupported", "convert", "save"]
 
-
-class Unsupported(ValueError):
-    """The module does something that a graph cannot hold."""
+Graph = dict[str, Any]
 
 
-def require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise Unsupported(otherwise)
+def start_of(tensor: Tensor) -> dict[str, float] | None:
+    """The constant, or the distribution about 0, that a tensor's values look drawn from one by one."""
+    values = tensor.flatten()[:100_000].double().sort().values
+    count = len(values)
+    if tensor.min() == tensor.max():
+        return {"constant": values[0].item()}
+    if tensor.dim() > 1 and min(tensor.flatten(1).shape) > 2:
+        rows = tensor.flatten(1)
+        few = nn.functional.normalize((rows if len(rows) <= rows.shape[1] else rows.T)[:8])
+        if not rows.any(1).all() or (few @ few.T).triu(1).abs().max() < 1e-4:  # a row for padding, or orthogonal
+            return None
+    bound, deviation = values.abs().max().item() * (1 + 1 / count), values.square().mean().sqrt().item()
+    shares = (torch.arange(count) + 0.5) / count
+    for start, below in (
+        ({"uniform": bound}, (1 + values / bound) / 2),
+        ({"normal": deviation}, torch.special.ndtr(values / deviation)),
+    ):
+        if (below - shares).abs().max() < 2 / count**0.5:  # Kolmogorov and Smirnov's test
+            return start
+    return None
 
 
-def sample_shape(batch: Tensor) -> list[int]:
-    """A graph holds a signal, [channels, time], as an image one row high."""
-    shape = list(batch.shape[1:])
-    return [shape[0], 1, shape[1]] if len(shape) == 2 else shape
-
-
-def pair(value: Sides, x: Tensor, height: int = 1) -> list[int]:
-    """A setting along both sides. `height` is for the side that a signal lacks."""
-    sides = list(value) if isinstance(value, Sequence) else [value]
-    return [height, sides[0]] if x.dim() == 3 else [sides[0], sides[-1]]
-
-
-def conv(module: nn.Module, x: Tensor, _: Tensor) -> Layer:
-    require(module.padding_mode == "zeros", f"it pads by {module.padding_mode!r}, and medley with zeros")
-    size, dilation, padding = pair(module.kernel_size, x), pair(module.dilation, x), module.padding
-    if isinstance(padding, str):
-        totals = [(side - 1) * gap if padding == "same" else 0 for side, gap in zip(size, dilation, strict=True)]
-        require(all(total % 2 == 0 for total in totals), "it pads one side more than the other")
-        padding = [total // 2 for total in totals][4 - x.dim() :]
-    window = {"size": size, "stride": pair(module.stride, x), "padding": pair(padding, x, 0), "dilation": dilation}
-    own = {"channels": module.out_channels, "groups": module.groups, "bias": module.bias is not None}
-    return {"kind": "conv"} | window | own
-
-
-def pool_window(module: nn.Module, x: Tensor) -> Layer:
-    stride = module.stride or module.kernel_size
-    return {"size": pair(module.kernel_size, x), "stride": pair(stride, x), "padding": pair(module.padding, x, 0)}
-
-
-def max_pool(module: nn.Module, x: Tensor, _: Tensor) -> Layer:
-    require(pair(module.dilation, x) == [1, 1], "it is dilated")
-    return {"kind": "max_pool", "ceil": module.ceil_mode} | pool_window(module, x)
-
-
-def average_pool(module: nn.Module, x: Tensor, _: Tensor) -> Layer:
-    window = pool_window(module, x)
-    require(not module.ceil_mode, "it has ceil_mode")
-    require(module.count_include_pad or window["padding"] == [0, 0], "it leaves its padding out of the count")
-    require(getattr(module, "divisor_override", None) is None, "it has a divisor of its own")
-    return {"kind": "average_pool"} | window
-
-
-def adaptive_pool(maximum: bool) -> Callable[[object, Tensor, Tensor], Layer]:
-    def convert(_: object, x: Tensor, y: Tensor) -> Layer:
-        if x.dim() == 2:
-            return {"kind": "bins", "width": y.shape[1], "maximum": maximum}
-        sides = list(zip(sample_shape(x)[1:], sample_shape(y)[1:], strict=True))
-        require(all(old % new == 0 for old, new in sides), f"its windows over {list(x.shape[2:])} are of unequal sizes")
-        size = [old // new for old, new in sides]
-        kind: Layer = {"kind": "max_pool", "ceil": False} if maximum else {"kind": "average_pool"}
-        return kind | {"size": size, "stride": size, "padding": [0, 0]}
-
-    return convert
-
-
-def batch_norm(module: nn.Module, *_: Tensor) -> Layer:
-    require(module.affine and module.track_running_stats, "it lacks weights or running statistics")
-    require(module.momentum is not None, "it has no momentum")
-    return {"kind": "batch_norm", "epsilon": module.eps, "momentum": module.momentum}
-
-
-def group_norm(module: nn.Module, x: Tensor, _: Tensor) -> Layer:
-    require(module.affine and x.dim() > 2, "it lacks weights, or its input is flat")
-    return {"kind": "group_norm", "groups": module.num_groups, "epsilon": module.eps}
-
-
-def layer_norm(module: nn.Module, x: Tensor, _: Tensor) -> Layer:
-    require(module.bias is not None and x.dim() == 2, "it lacks a bias, or its input is not flat")
-    return {"kind": "layer_norm", "epsilon": module.eps}
-
-
-def linear(module: nn.Module, x: Tensor, _: Tensor) -> Layer:
-    require(x.dim() == 2, "its input is not flat")
-    return {"kind": "linear", "width": module.out_features, "bias": module.bias is not None}
-
-
-def gelu(module: nn.Module, *_: Tensor) -> Layer:
-    require(module.approximate == "none", "it is approximate")
-    return {"kind": "gelu"}
-
-
-def upsample(module: nn.Module, x: Tensor, y: Tensor) -> Layer:
-    doubled = x.dim() == 4 and list(y.shape[2:]) == [2 * side for side in x.shape[2:]]
-    require(doubled and module.mode == "nearest", "it does not double an image by the nearest pixel")
-    return {"kind": "upsample"}
-
-
-def reshape(_: object, x: Tensor, y: Tensor) -> Layer | None:
-    if sample_shape(y) == sample_shape(x):
-        return None
-    require(y.shape == (len(x), x[0].numel()), f"it makes {list(y.shape)} of {list(x.shape)}, which is not flattening")
-    return {"kind": "flatten"}
-
-
-# Each takes a module, its input and its output, and returns a layer, or None if none is needed.
-MODULES: dict[type, Callable[..., Layer | None]] = {
-    nn.Conv1d: conv,
-    nn.Conv2d: conv,
-    nn.Linear: linear,
-    nn.BatchNorm1d: batch_norm,
-    nn.BatchNorm2d: batch_norm,
-    nn.GroupNorm: group_norm,
-    nn.LayerNorm: layer_norm,
-    nn.ReLU: lambda *_: {"kind": "relu"},
-    nn.ReLU6: lambda *_: {"kind": "relu6"},
-    nn.LeakyReLU: lambda module, *_: {"kind": "leaky_relu", "slope": module.negative_slope},
-    nn.GELU: gelu,
-    nn.SiLU: lambda *_: {"kind": "silu"},
-    nn.Sigmoid: lambda *_: {"kind": "sigmoid"},
-    nn.Tanh: lambda *_: {"kind": "tanh", "scale": 1.0},
-    nn.Dropout: lambda module, *_: {"kind": "dropout", "rate": module.p, "channels": False},
-    nn.Dropout1d: lambda module, x, _: {"kind": "dropout", "rate": module.p, "channels": x.dim() > 2},
-    nn.Dropout2d: lambda module, x, _: {"kind": "dropout", "rate": module.p, "channels": x.dim() > 2},
-    nn.MaxPool1d: max_pool,
-    nn.MaxPool2d: max_pool,
-    nn.AvgPool1d: average_pool,
-    nn.AvgPool2d: average_pool,
-    nn.AdaptiveAvgPool1d: adaptive_pool(maximum=False),
-    nn.AdaptiveAvgPool2d: adaptive_pool(maximum=False),
-    nn.AdaptiveMaxPool1d: adaptive_pool(maximum=True),
-    nn.AdaptiveMaxPool2d: adaptive_pool(maximum=True),
-    nn.Upsample: upsample,
-    nn.ChannelShuffle: lambda module, *_: {"kind": "shuffle", "groups": module.groups},
-    nn.Flatten: reshape,
-    nn.Identity: reshape,
-}
-
-
-def max_pool_module(
-    kernel_size: Sides,
-    stride: Sides = (),
-    padding: Sides = 0,
-    dilation: Sides = 1,
-    ceil_mode: bool = False,
-    **_: object,
-) -> nn.Module:
-    return nn.MaxPool2d(kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)
-
-
-def dropout_module(kind: type) -> Callable[..., nn.Module]:
-    return lambda p=0.5, *_, **__: kind(p)
-
-
-# A function or a tensor's method, by name, as the module that does the same. Each takes the arguments after the input.
-FUNCTIONS: dict[str, Callable[..., nn.Module]] = {
-    "relu": nn.ReLU,
-    "relu6": nn.ReLU6,
-    "leaky_relu": nn.LeakyReLU,
-    "gelu": nn.GELU,
-    "silu": nn.SiLU,
-    "sigmoid": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "dropout": dropout_module(nn.Dropout),
-    "dropout1d": dropout_module(nn.Dropout1d),
-    "dropout2d": dropout_module(nn.Dropout2d),
-    "max_pool1d": max_pool_module,
-    "max_pool2d": max_pool_module,
-    "avg_pool1d": nn.AvgPool1d,
-    "avg_pool2d": nn.AvgPool2d,
-    "adaptive_avg_pool1d": nn.AdaptiveAvgPool1d,
-    "adaptive_avg_pool2d": nn.AdaptiveAvgPool2d,
-    "adaptive_max_pool1d": nn.AdaptiveMaxPool1d,
-    "adaptive_max_pool2d": nn.AdaptiveMaxPool2d,
-} | dict.fromkeys(["flatten", "view", "reshape", "squeeze", "unsqueeze", "contiguous"], nn.Identity)
-
-# medley's losses take logits, so one of these at the very end is left out.
-ENDINGS = {"Softmax": "softmax", "softmax": "softmax", "LogSoftmax": "log_softmax", "log_softmax": "log_softmax"}
-
-
-def function_layer(name: str, args: list[Any], kwargs: dict[str, Any], y: Tensor) -> Layer | None:
-    if name == "add":
-        alike = len(args) == 2 and all(isinstance(term, Tensor) and term.shape == y.shape for term in args)
-        require(alike and not kwargs, "it does not add two tensors of one shape")
-        return {"kind": "add"}
-    if name in ("cat", "concat"):
-        require((args[1] if len(args) > 1 else kwargs.get("dim", 0)) % y.dim() == 1, "it does not join channels")
-        return {"kind": "concat"} if len(args[0]) > 1 else None
-    if name == "mean":
-        x, over = args[0], args[1] if len(args) > 1 else kwargs.get("dim") or []
-        over = sorted(side % x.dim() for side in (over if isinstance(over, Sequence) else [over]))
-        require(over and over == list(range(2, x.dim())), "it is not the mean of each channel")
-        return {"kind": "global_average"} if y.dim() == 2 else adaptive_pool(maximum=False)(None, x, y)
-    require(name in FUNCTIONS, "medley has no such layer")
-    module = FUNCTIONS[name](*args[1:], **kwargs)
-    return MODULES[type(module)](module, args[0], y)
-
-
-class Converter(fx.Interpreter):
-    """Runs a traced module on a batch, and writes down a layer for each step."""
-
-    def __init__(self, traced: fx.GraphModule) -> None:
-        super().__init__(traced)
-        self.extra_traceback = False
-        self.layers: list[Layer] = []
-        self.tensors: list[dict[str, Tensor]] = []  # each layer's, by role
-        self.numbers: dict[fx.Node, int] = {}
-        self.ending: str | None = None
-
-    def run_node(self, node: fx.Node) -> object:
-        module = self.fetch_attr(node.target) if node.op == "call_module" else None
-        name = type(module).__name__ if module is not None else getattr(node.target, "__name__", node.target)
-        try:
-            require(node.op != "get_attr", "it is a tensor used outside a layer")
-            require(module is None or type(module) in MODULES or name in ENDINGS, "medley has no such layer")
-            require(node.op != "placeholder" or not self.numbers or not node.users, "it is a second input")
-            value = super().run_node(node)
-            if node.op == "output":
-                require(isinstance(value, Tensor) and value.dim() == 2, "it is not one tensor of [samples, values]")
-            elif node.op == "placeholder":
-                self.numbers[node] = 0
-            elif not is_size(value):
-                self.record(node, module, name, value)
-        except Unsupported as error:
-            stack = list(node.meta.get("nn_module_stack", {}).values())
-            place = f" in {stack[-1][0]}" if stack else ""
-            raise Unsupported(f"cannot convert {name}{place}: {error}") from None
-        return value
-
-    def record(self, node: fx.Node, module: nn.Module | None, name: str, value: object) -> None:
-        require(isinstance(value, Tensor), "medley has no such layer")
-        sources: list[fx.Node] = []
-        fx.node.map_arg((node.args, node.kwargs), sources.append)
-        inputs = [self.numbers[source] for source in sources if source in self.numbers]
-        require(inputs, "it does not depend on the input")
-        args, kwargs = self.fetch_args_kwargs_from_env(node)
-        args, kwargs = list(args), dict(kwargs)
-        args = args or [kwargs.pop("input", None) if "input" in kwargs else kwargs.pop("tensors", None)]
-        layer = None
-        if name in ENDINGS:
-            require(all(user.op == "output" for user in node.users), "it is not the last step")
-            self.ending = ENDINGS[name]
-        elif module is not None:
-            layer = MODULES[type(module)](module, args[0], value)
-        else:
-            layer = function_layer(name.removesuffix("_"), args, kwargs, value)
-        self.numbers[node] = inputs[0] if layer is None else len(self.layers) + 1
-        if layer is None:
-            return
-        tensors = {} if module is None else module.state_dict()
-        tensors.pop("num_batches_tracked", None)
-        label = node.name if module is None else node.target
-        if label.partition(".")[0] in ("head", "mapping"):  # Those are the names of what medley adds.
-            label = "own_" + label
-        require(not tensors or all(other["name"] != label for other in self.layers), "its weights are used twice")
-        self.layers.append({"name": label, "kind": layer["kind"], "from": inputs} | layer)
-        self.tensors.append(tensors)
-
-
-def is_size(value: object) -> bool:
-    """Whether this is arithmetic on shapes, which a graph for one shape of input can do without."""
-    return isinstance(value, int | float) or isinstance(value, tuple) and all(map(is_size, value))
-
-
-@torch.no_grad()
-def convert(module: nn.Module, shape: Sequence[int], head: bool = True) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The graph and the weights of a module that takes batches of samples of this shape. With `head`, a linear layer at
-    its end is the classifier, which medley replaces. The result is checked against the module on random samples."""
-    module = copy.deepcopy(module).cpu().float().eval()
-    try:
-        traced = fx.symbolic_trace(nn.Sequential(module) if type(module) in MODULES else module)
-    except Exception as error:
-        raise Unsupported(f"torch.fx cannot trace {type(module).__name__}: {error}") from error
-    traced.graph.eliminate_dead_code()
-    batch = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
-    converter = Converter(traced)
-    converter.run(batch.clone())
-    layers = converter.layers
-    head = head and bool(layers) and layers[-1]["kind"] == "linear"
-    if head:
-        layers[-1]["name"] = "head"
-    facts = {"format": FORMAT, "name": type(module).__name__, "input": sample_shape(batch)}
-    graph = facts | {"features": len(layers) - head, "layers": layers}
-
-    weights = {}
-    for layer, tensors in zip(layers, converter.tensors, strict=True):
-        for role, tensor in tensors.items():
-            weights[f"{layer['name']}.{role}"] = (tensor.unsqueeze(2) if tensor.dim() == 3 else tensor).contiguous()
+def checked(converted: Converted, module: nn.Module, batch: Tensor) -> tuple[Graph, dict[str, Tensor]]:
+    layers = converted.layers
+    weights = {name: value.detach().float().contiguous() for own in converted.tensors for name, value in own.items()}
+    for layer, own in zip(layers, converted.tensors, strict=True):
+        if own:
+            layer["start"] = [start_of(weights[name]) or {"constant": 0.0} for name in own]
+    newer = any(layer["kind"] == "traced" or "frozen" in layer for layer in layers)
+    features = len(layers) if converted.features is None else converted.features
+    graph = {"format": 1 + newer, "name": "", "input": sample_shape(batch), "features": features, "layers": layers}
     network = Network(graph).eval()
     network.load_weights(weights)
-    actual = network(batch.reshape(len(batch), *sample_shape(batch)))
-    if converter.ending:
-        actual = getattr(actual, converter.ending)(1)
-    expected = module(batch)
-    if actual.shape != expected.shape or not (actual - expected).abs().max() <= 1e-4 * expected.abs().max():
-        raise Unsupported(
-            "the graph's output is not the module's. Look for a hook, a tensor that is changed in place and read "
-            "again, or dropout that stays on in evaluation"
-        )
+    actual = network(batch.reshape(len(batch), *sample_shape(batch)).clone())
+    if converted.ending:
+        actual = getattr(actual, converted.ending)(1)
+    expected = module.eval()(batch.clone())
+    require(
+        actual.shape == expected.shape and (actual - expected).abs().max() <= 1e-4 * expected.abs().max(),
+        "the graph's output is not the module's. Look for dropout or noise that stays on in evaluation",
+    )
     return graph, weights
 
 
-def save(module: nn.Module, shape: Sequence[int], path: str | Path, head: bool = True, weights: bool = True) -> None:
-    """Writes the graph to `path`, which ends in .json, and its weights beside it. Without them it starts at random."""
+def first_that_works(module: nn.Module, batch: Tensor, head: bool) -> tuple[Graph, dict[str, Tensor]]:
+    with contextlib.suppress(Unsupported):
+        return checked(convert_layers(copy.deepcopy(module), batch, head), module, batch)
+    try:
+        return checked(convert_traced(module.train(), batch, head), module, batch)
+    except Unsupported as error:
+        converted = checked(convert_traced(module.eval(), batch, head), module, batch)
+        warnings.warn(f"it is traced as in evaluation, without its dropout. In training, {error}", stacklevel=3)
+        return converted
+
+
+def convert(
+    module: nn.Module, shape: Sequence[int], head: bool = True, vocabulary: int = 0
+) -> tuple[Graph, dict[str, Tensor]]:
+    """The graph and the weights of a module that takes batches of samples of this shape, or with a vocabulary, of token
+    ids below that. With `head`, a classifier at its end is marked for medley to replace. The result is checked against
+    the module on random samples."""
+    wrapped = Wrapped(copy.deepcopy(module).cpu().float(), tokens=vocabulary > 0)
+    random = torch.Generator().manual_seed(0)
+    batch = torch.randn(2, *shape, generator=random)
+    if vocabulary:
+        batch = torch.randint(1, vocabulary, batch.shape, generator=random).float()
+        batch[1, shape[0] // 2 + 1 :] = 0
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        graph, weights = first_that_works(wrapped, batch, head)
+    graph["name"] = type(module).__name__
+    if vocabulary:
+        graph["layers"][0]["vocabulary"] = vocabulary
+    if head and graph["features"] == len(graph["layers"]):
+        warnings.warn("it ends in no classifier, so its outputs are taken as the features", stacklevel=2)
+    return graph, weights
+
+
+def save(
+    module: nn.Module,
+    shape: Sequence[int],
+    path: str | Path,
+    head: bool = True,
+    weights: bool = True,
+    vocabulary: int = 0,
+    normalisation: tuple[Sequence[float], Sequence[float]] | None = None,
+) -> None:
+    """Writes the graph to `path`, which ends in .json, and its weights beside it. Without them, clients draw theirs as
+    the module did. `normalisation` is the mean and deviation that it wants of pixels from 0 to 1."""
     path = Path(path)
     if path.suffix != ".json":
         raise ValueError(f"{path} does not end in .json")
-    graph, tensors = convert(module, shape, head)
-    if weights:
-        graph["weights"] = path.with_suffix(".safetensors").name
-        save_file({name: tensor.clone() for name, tensor in tensors.items()}, path.with_suffix(".safetensors"))
-    path.write_text(json.dumps(graph, indent=1) + "\n", encoding="utf-8")
+    graph, tensors = convert(module, shape, head, vocabulary)
+    published = getattr(module, "pretrained_cfg", None) or {}  # timm's
+    if normalisation is None and "mean" in published and len(published["mean"]) == shape[0]:
+        normalisation = published["mean"], published["std"]
+    if normalisation is not None:
+        graph |= {"format": 2, "mean": list(normalisation[0]), "deviation": list(normalisation[1])}
+    if not weights:
+        frozen = Network(graph).frozen_names()
+        tensors = {name: tensor for name, tensor in tensors.items() if name in frozen or start_of(tensor) is None}
+    if weights or tensors:
+        file = path.with_suffix(".safetensors")
+        graph |= {"weights": file.name} if weights else {"format": 2, "initial": file.name}
+        save_file({name: tensor.clone() for name, tensor in tensors.items()}, file)
+    head_lines = json.dumps({key: value for key, value in graph.items() if key != "layers"})[:-1]
+    layer_lines = ",\n".join(map(json.dumps, graph["layers"]))
+    path.write_text(f'{head_lines}, "layers": [\n{layer_lines}\n]}}\n', encoding="utf-8")
 
 
 def main() -> None:
@@ -334,16 +138,26 @@ def main() -> None:
     parser.add_argument("module", help="a class or function that makes the module, as in torchvision.models:vgg11")
     parser.add_argument("graph", type=Path, help="the file to write, ending in .json")
     parser.add_argument("--input", type=int, nargs="+", required=True, help="one sample's shape, as in 3 32 32")
+    parser.add_argument("--arguments", type=json.loads, default={}, help="for that function, as a JSON object")
     parser.add_argument("--state", type=Path, help="a saved state dict; without one, each client starts at random")
+    parser.add_argument("--pretrained", action="store_true", help="keep the weights that the module is made with")
     parser.add_argument("--no-head", action="store_true", help="keep a last linear layer as part of the extractor")
+    parser.add_argument("--vocabulary", type=int, default=0, help="for text: the number of token ids that it takes")
+    parser.add_argument("--mean", type=float, nargs="+", help="by channel, for model.pretrained_inputs")
+    parser.add_argument("--std", type=float, nargs="+", help="likewise")
     arguments = parser.parse_args()
+    if (arguments.mean is None) != (arguments.std is None):
+        parser.error("--mean and --std go together")
     sys.path.append(str(Path.cwd()))
-    module = pkgutil.resolve_name(arguments.module)()
+    module = pkgutil.resolve_name(arguments.module)(**arguments.arguments)
     if state := arguments.state:
         safe = state.suffix == ".safetensors"
         module.load_state_dict(load_file(state) if safe else torch.load(state, "cpu", weights_only=True))
+    weights = state is not None or arguments.pretrained
+    normalisation = (arguments.mean, arguments.std) if arguments.mean else None
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        save(module, arguments.input, arguments.graph, not arguments.no_head, state is not None)
+        save(module, arguments.input, arguments.graph, not arguments.no_head, weights, arguments.vocabulary, normalisation)
     except ValueError as error:
         parser.exit(2, f"error: {error}\n")
 

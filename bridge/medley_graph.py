@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from medley_operators import Traced
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-FORMAT = 1
+FORMAT = 2
 
 Layer = dict[str, Any]
 
@@ -162,8 +163,25 @@ KINDS: dict[str, Callable[[Layer, list[int]], nn.Module]] = {
 }
 
 
+def tensors_of(module: nn.Module, layer: Layer) -> dict[str, Tensor]:
+    if isinstance(module, Traced):
+        return dict(zip(module.names, module.tensors(), strict=True))
+    return {
+        layer["name"] + ("" if key == "own" else "." + key.removeprefix("own.")): tensor
+        for key, tensor in module.state_dict(keep_vars=True).items()
+        if key != "num_batches_tracked"
+    }
+
+
+def frozen_of(module: nn.Module, layer: Layer) -> dict[str, Tensor]:
+    tensors, frozen = tensors_of(module, layer), layer.get("frozen", False)
+    flags = frozen if isinstance(frozen, list) else [frozen] * len(tensors)
+    return {name: tensor for (name, tensor), flag in zip(tensors.items(), flags, strict=True) if flag}
+
+
 class Network(nn.Module):
-    """It starts from PyTorch's own random weights. Text comes as token ids, [n, L], padded with zeros."""
+    """It starts from PyTorch's own random weights, or in traced layers from zeros. Text comes as token ids, [n, L],
+    padded with zeros."""
 
     def __init__(self, graph: Mapping[str, Any]) -> None:
         super().__init__()
@@ -172,13 +190,27 @@ class Network(nn.Module):
         self.graph = graph
         self.layers = nn.ModuleList()
         values = [torch.zeros(1, *graph["input"])]  # One sample goes along, to give each layer its input's shape.
+        tied: dict[str, Tensor] = {}
         for layer in graph["layers"]:
-            if layer["kind"] not in KINDS:
+            if layer["kind"] == "traced":
+                self.layers.append(Traced(layer, tied))
+                values.append(torch.zeros(1, *layer["shape"]))
+            elif layer["kind"] in KINDS:
+                self.layers.append(KINDS[layer["kind"]](layer, list(values[layer["from"][0]].shape[1:])).eval())
+                with torch.no_grad():
+                    values.append(self.run(self.layers[-1], layer, values))
+            else:
                 raise ValueError(f"the layer {layer['name']} is of the unknown kind {layer['kind']!r}")
-            self.layers.append(KINDS[layer["kind"]](layer, list(values[layer["from"][0]].shape[1:])).eval())
-            with torch.no_grad():
-                values.append(self.run(self.layers[-1], layer, values))
+            for tensor in frozen_of(self.layers[-1], layer).values():
+                tensor.requires_grad_(False)
         self.train()
+
+    def train(self, mode: bool = True) -> "Network":
+        """A layer that is frozen whole stays as in evaluation."""
+        super().train(mode)
+        for module, layer in zip(self.layers, self.graph["layers"], strict=True):
+            module.train(mode and layer.get("frozen") is not True)
+        return self
 
     def run(self, module: nn.Module, layer: Layer, values: list[Tensor]) -> Tensor:
         inputs = [values[node] for node in layer["from"]]
@@ -202,12 +234,11 @@ class Network(nn.Module):
 
     def weights(self) -> dict[str, Tensor]:
         """The module's own tensors, under medley's names."""
-        named = {}
-        for module, layer in zip(self.layers, self.graph["layers"], strict=True):
-            for key, tensor in module.state_dict().items():
-                if key != "num_batches_tracked":
-                    named[layer["name"] + ("" if key == "own" else "." + key.removeprefix("own."))] = tensor
-        return named
+        each = map(tensors_of, self.layers, self.graph["layers"])
+        return {name: tensor.detach() for tensors in each for name, tensor in tensors.items()}
+
+    def frozen_names(self) -> set[str]:
+        return {name for tensors in map(frozen_of, self.layers, self.graph["layers"]) for name in tensors}
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         """Takes every tensor of the network from `weights`, which may hold others too."""

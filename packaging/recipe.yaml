@@ -44,6 +44,7 @@ requirements:
     - libboost-headers ==1.91.0
     - libcurl ==8.23.0
     - libgrpc ==1.82.1
+    - libharu ==2.4.6
     - libhwy ==1.4.0
     - libjpeg-turbo ==3.2.0
     - libparquet ==25.0.0 *_cpu

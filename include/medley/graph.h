@@ -13,6 +13,8 @@
 
 namespace medley {
 
+struct Program;
+
 /// A size along the height and the width of an image.
 struct Pair {
   int64_t h;
@@ -178,14 +180,29 @@ struct Summary {
   bool first = false;
 };
 
+/// A list of libtorch's operators, which torch.export traced. It takes any number of inputs. A parameter that has the
+/// name of an earlier layer's is that very one.
+struct Traced {
+  std::shared_ptr<const Program> program;
+  std::string prefix;  ///< Of its parameters' names.
+};
+/// Gives its input unchanged, and adds scale · up · down to a matrix of the layer that made that input (Hu et al.,
+/// 2022). Its parameters are down [rank, columns] and up [rows, rank], which starts from zeros.
+struct Adapter {
+  int64_t parameter;  ///< Which of that layer's.
+  int64_t rank;
+  double scale = 1;
+};
+
 }  // namespace layer
 
-using Layer = std::variant<layer::Input, layer::Conv, layer::BatchNorm, layer::GroupNorm, layer::LayerNorm, layer::Relu,
-                           layer::Tanh, layer::Activation, layer::Dropout, layer::MaxPool, layer::AveragePool,
-                           layer::GlobalAverage, layer::Upsample, layer::Flatten, layer::Linear, layer::Add,
-                           layer::Concat, layer::Shuffle, layer::Bins, layer::Embedding, layer::Tokens,
-                           layer::ClassToken, layer::Positions, layer::Attention, layer::Recurrent, layer::Summary,
-                           layer::Resize, layer::Patches, layer::MirrorMean, layer::Moments, layer::BagOfWords>;
+using Layer =
+    std::variant<layer::Input, layer::Conv, layer::BatchNorm, layer::GroupNorm, layer::LayerNorm, layer::Relu,
+                 layer::Tanh, layer::Activation, layer::Dropout, layer::MaxPool, layer::AveragePool,
+                 layer::GlobalAverage, layer::Upsample, layer::Flatten, layer::Linear, layer::Add, layer::Concat,
+                 layer::Shuffle, layer::Bins, layer::Embedding, layer::Tokens, layer::ClassToken, layer::Positions,
+                 layer::Attention, layer::Recurrent, layer::Summary, layer::Resize, layer::Patches, layer::MirrorMean,
+                 layer::Moments, layer::BagOfWords, layer::Traced, layer::Adapter>;
 
 /// What layer::Positions adds unless it is learnt: float32 [length, width].
 Array sinusoids(int64_t length, int64_t width);
@@ -198,7 +215,8 @@ struct Parameter {
   Shape shape;
   Start start = Start::kConstant;
   double scale = 0;     ///< The constant, the bound of U(−scale, scale), or the standard deviation.
-  bool trained = true;  ///< False for running statistics.
+  bool trained = true;  ///< False for running statistics, and for what is frozen.
+  bool frozen = false;  ///< It never changes, so it is neither sent nor saved with a run.
 
   bool operator==(const Parameter&) const = default;
 };
@@ -210,6 +228,7 @@ struct Node {
   std::vector<int> parameters;  ///< In the order that its kind lists them.
   Shape shape;                  ///< Its output for one sample.
   int64_t flops = 0;            ///< Of the forward pass for one sample, counting a multiply-add as two.
+  bool frozen = false;          ///< All of its parameters are, and it runs as in inference even in training.
 };
 
 /// A classifier as data: layers in an order in which they can run, ending in features and a linear head. Node 0 is the
@@ -228,11 +247,16 @@ class Graph {
   /// Adds a layer after the nodes `inputs`, and returns its node. Parameters start as PyTorch's do.
   int add(std::string name, Layer layer, std::vector<int> inputs);
   /// Adds a layer after the last one.
-  int add(std::string name, Layer layer) { return add(std::move(name), layer, {last()}); }
+  int add(std::string name, Layer layer) { return add(std::move(name), std::move(layer), {last()}); }
   /// Changes how one of the last node's parameters starts.
   void start_last(size_t which, Parameter::Start start, double scale);
   /// Makes the last node's weights start from He's normal distribution by fan-out, as torchvision's ResNets do.
   void start_last_from_fan_out();
+  /// Freezes one of the last node's parameters, or all of that node.
+  void freeze_last(size_t which);
+  void freeze_last();
+  /// Records where the frozen values come from, so that two graphs with different ones are not taken for the same.
+  void set_frozen_source(std::string hash) { frozen_source_ = std::move(hash); }
   /// Takes the last node as the features.
   void mark_features() { features_ = last(); }
   /// Does that, and adds the head: linear, or with a hidden layer of this width. In a graph without a head, the last
@@ -252,7 +276,11 @@ class Graph {
   /// The number of trained values, the head's included.
   int64_t parameter_count() const { return parameter_count_; }
   int64_t flops() const;
+  /// Whether it has a batch norm that is not frozen.
   bool has_batch_norm() const;
+  const std::string& frozen_source() const { return frozen_source_; }
+  /// Where in parameters() the matrix is that an Adapter with this input changes. Throws InputError if there is none.
+  int adapted_by(const layer::Adapter& adapter, int input) const;
   /// Whether it begins with an Embedding.
   bool reads_text() const;
 
@@ -263,6 +291,7 @@ class Graph {
   std::map<std::string, int> parameter_places_;
   int64_t parameter_count_ = 0;
   int features_ = -1;
+  std::string frozen_source_;
 };
 
 using Networks = std::vector<std::shared_ptr<const Graph>>;

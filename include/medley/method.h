@@ -20,7 +20,7 @@ class Generator;
 
 /// What networks take from files.
 struct Pretrained {
-  /// By a network's name, the tensors that replace its random ones.
+  /// By a network's name, the tensors that replace its random ones. All frozen ones are among them.
   std::map<std::string, Tensors> weights;
   /// Every file that a network or its weights were read from. The run records their hashes.
   Names files;
@@ -33,9 +33,9 @@ struct Setup {
   int64_t classes = 0;
   int64_t features = 0;  ///< 0 if the networks differ in it, which only a method with `any_width` meets.
   int clients = 0;
-  int64_t most_samples = 0;  ///< In any client's training set.
-  Networks networks;         ///< Dealt to clients in turn.
-  Executor executor = Executor::kCpu;
+  int64_t most_samples = 0;                    ///< In any client's training set.
+  Networks networks;                           ///< Dealt to clients in turn.
+  Executor executor = Executor::kCpu;          ///< One that can run every network.
   View public_data;                            ///< Without labels. It is empty if there is none.
   bool images = false;                         ///< Whether the samples are grey or colour images.
   bool has_held_out = false;                   ///< Whether any client has something to rank itself on.
@@ -46,10 +46,16 @@ struct Setup {
   std::shared_ptr<const FeatureMap> feature_map;  ///< If the method has one.
   int64_t fewest_in_a_sum = 1;                    ///< Of clients. Under masks, a sum over fewer is given up.
   int64_t rounds = 0;                             ///< That the run is to have. It may be resumed with more.
+  bool executor_by_network = false;  ///< Whether each network runs on the fastest executor that can run it.
+  /// By a network's name, what its frozen part makes of the samples.
+  std::map<std::string, std::shared_ptr<const FeatureMap>> frozen_features;
 
   const Graph& network_of(int client) const { return *networks[client % networks.size()]; }
   /// The model that a client starts from.
   Model initial_model(int client) const;
+  /// The client's network on these tensors, which are all but the frozen ones.
+  Model model_of(int client, Tensors changing) const;
+  Executor executor_for(const Graph& network) const;
   /// Its head alone, under the names Graph::kHeadWeight and Graph::kHeadBias.
   Tensors initial_head(int client) const;
 };
@@ -161,8 +167,8 @@ class Context {
   /// Draws that are the same for all clients in every step of this round.
   Stream common_stream(std::string_view purpose) const;
 
-  /// How the config has this client train.
-  TrainSettings settings() const { return TrainSettings::from(setup_.config, client()); }
+  /// How the config has this client train in this round.
+  TrainSettings settings() const { return TrainSettings::from(setup_.config, client(), round()); }
   /// Trains the model as the config says, on its objective plus `extra`, and reports the terms.
   void train(const ExtraTerms& extra = {});
   void train(const TrainSettings& settings, const ExtraTerms& extra = {});

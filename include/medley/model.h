@@ -82,7 +82,10 @@ class Pass {
   virtual std::vector<Tensor> propagate() = 0;
 };
 
-/// A graph with weights. Like a tensor it is a handle: copies share the weights.
+class FeatureMap;
+
+/// A graph with weights. Like a tensor it is a handle: copies share the weights. Its frozen tensors may be
+/// shared with other clients' models too, and nothing replaces them: load() and with() pass over their names.
 class Model {
  public:
   /// Draws each tensor from a fork of `stream` by its name, so equal streams give equal heads in any architecture.
@@ -95,6 +98,11 @@ class Model {
   /// One for each of the graph's parameters.
   const std::vector<Tensor>& tensors() const { return tensors_; }
   Tensors named_tensors() const;
+  /// Without those that are frozen.
+  Tensors changing_tensors() const;
+  /// What its frozen part makes of the samples, if that is kept. Otherwise null.
+  const FeatureMap* frozen_features() const { return frozen_features_.get(); }
+  void use_frozen_features(std::shared_ptr<const FeatureMap> features) { frozen_features_ = std::move(features); }
 
   /// Overwrites the tensors that `values` names with copies of them.
   void load(const Tensors& values);
@@ -115,6 +123,7 @@ class Model {
   std::shared_ptr<const Graph> graph_;
   Executor executor_;
   std::vector<Tensor> tensors_;
+  std::shared_ptr<const FeatureMap> frozen_features_;
 };
 
 /// Why the cpu executor cannot run a graph, or nothing if it can.

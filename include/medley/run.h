@@ -92,6 +92,7 @@ std::string describe_profile(const fs::path& folder);
 struct Ranking {
   std::string measure = "accuracy";  ///< One of measure_names().
   bool best_round = false;           ///< The round that validation data picks, instead of the last.
+  std::string baseline = "local";    ///< The method that the paper's table tests the others against.
 };
 
 Names measure_names();
@@ -102,6 +103,7 @@ struct ComparisonDesign {
   Names varied;   ///< Each is KEY=V1,V2.
   Ranking ranking;
   std::string shard;  ///< "I/N" does only that part of the runs.
+  Names tuned;        ///< Each is KEY=V1,V2. Every method takes the values that are best on validation data.
 };
 
 /// One method under one value of each varied key.
@@ -110,6 +112,7 @@ struct ComparisonRow {
   Named<std::string> varied;
   std::optional<Estimate> score;  ///< Over the seeds.
   std::optional<Estimate> gain;   ///< Its difference from training alone, paired by seed.
+  bool tuned = false;             ///< Each seed has the method's setting that validation data chose.
 };
 
 struct ComparisonResult {
@@ -128,6 +131,10 @@ ComparisonResult compare(const Study& study, const ComparisonDesign& design, con
 /// Each writes report.html for a folder, even one whose runs are still going.
 void report_run(const fs::path& folder);
 ComparisonResult report_comparison(const fs::path& folder, const Ranking& ranking = {}, const RunOptions& options = {});
+
+/// Removes what a finished run, or each of a comparison's, does not need to be resumed or exported, and with `all`
+/// every checkpoint. Scores and reports stay. Returns the bytes that it freed.
+int64_t clean(const fs::path& folder, bool all = false, const RunOptions& options = {});
 
 struct ExportRequest {
   std::string client;        ///< Its name or its number. A real site's folder needs none.

@@ -39,7 +39,7 @@ using ExtraTerms = std::function<std::vector<Term>(const Batch& batch, const Out
 /// Each term's mean over the samples trained on.
 using Losses = std::map<std::string, double>;
 
-enum class OptimizerKind : uint8_t { kSgd, kAdam };
+enum class OptimizerKind : uint8_t { kSgd, kAdam, kAdamW };
 enum class Augment : uint8_t { kNone, kCrop, kReflect };
 enum class Objective : uint8_t { kPlain, kRobust, kSymmetric };
 enum class Contrast : uint8_t { kDcl, kSupCon, kNone };
@@ -76,15 +76,16 @@ struct TrainSettings {
   double proximal = 0;   ///< This times each weight's distance from where the phase began is added to its gradient.
   bool watched = false;  ///< The extra terms may read the weights, which must then be up to date at every step.
 
-  static TrainSettings from(const Config& config, int client = 0);
+  double clip = 0;  ///< If above 0, the norm of the whole gradient is held to this before each step.
+
+  /// With a round, the rate is that of the schedule.
+  static TrainSettings from(const Config& config, int client = 0, int round = 0);
   static TrainSettings for_pretraining(const Config& config);
 };
 
 /// Runs a model in evaluation mode over all of `data`, in order and in large batches.
 void for_each_output(const Model& model, const View& data,
                      const std::function<void(const Output& output, const Tensor& labels)>& visit);
-
-class FeatureMap;
 
 /// The prediction for a sample that could not be scored. It is never right.
 inline constexpr int64_t kNoClass = -1;

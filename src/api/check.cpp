@@ -8,6 +8,7 @@
 #include "data/scenario/scenario_options.h"
 #include "federation/plan/footprint.h"
 #include "federation/plan/guarantee.h"
+#include "federation/plan/networks.h"
 #include "federation/plan/options.h"
 #include "federation/plan/time_estimate.h"
 #include "federation/wire/wire.h"
@@ -96,15 +97,27 @@ void print_stages(const Experiment& experiment, std::FILE* out) {
 }
 
 void print_models(const Setup& setup, std::FILE* out) {
-  Table table({"model", ">clients", ">parameters", ">features", ">MFLOP a sample"});
+  const auto frozen_in = [](const Graph& graph) {
+    int64_t values = 0;
+    for (const Parameter& parameter : graph.parameters()) values += parameter.frozen ? count_of(parameter.shape) : 0;
+    return values;
+  };
+  const bool any_frozen = std::ranges::any_of(setup.networks, [&](const auto& graph) { return frozen_in(*graph) > 0; });
+  Names headings{"model", ">clients", ">parameters", ">features", ">MFLOP a sample"};
+  if (any_frozen) headings.emplace_back(">frozen besides");
+  if (setup.executor_by_network) headings.emplace_back("executor");
+  Table table(headings);
   const int count = static_cast<int>(setup.networks.size());
   for (int i = 0; i < count; ++i) {
     const Graph& graph = setup.network_of(i);
-    table.add({graph.name(), std::to_string((setup.clients - i + count - 1) / count),
-               with_commas(graph.parameter_count()), with_commas(graph.feature_width()),
-               fmt::format("{:.1f}", static_cast<double>(graph.flops()) / 1e6)});
+    Names cells{graph.name(), std::to_string((setup.clients - i + count - 1) / count),
+                with_commas(graph.parameter_count()), with_commas(graph.feature_width()),
+                fmt::format("{:.1f}", static_cast<double>(graph.flops()) / 1e6)};
+    if (any_frozen) cells.push_back(with_commas(frozen_in(graph)));
+    if (setup.executor_by_network) cells.emplace_back(setup.executor_for(graph) == Executor::kCpu ? "cpu" : "torch");
+    table.add(cells);
   }
-  fmt::print(out, "\nModels: {} executor\n{}", setup.config.name_of(options::kExecutor), table.text());
+  fmt::print(out, "\nModels: {} executor\n{}", executors_of(setup), table.text());
   if (!setup.feature_map) return;
   const Graph& map = setup.feature_map->model().graph();
   fmt::print(out, "Fixed features: {} from {}, at {:.1f} MFLOP a sample\n", with_commas(map.feature_width()),

@@ -1,6 +1,8 @@
 #include <chrono>
 
 #include "api/call.h"
+#include "core/text.h"
+#include "federation/cleaning.h"
 #include "report/comparison/comparison_report.h"
 #include "report/comparison/comparison_tables.h"
 #include "report/run/run_report.h"
@@ -16,6 +18,7 @@ ComparisonResult publish_results(const fs::path& folder, const report::Basis& ba
     for (const report::Arm& arm : group.arms) {
       ComparisonRow& row = result.rows.emplace_back(arm.method, group.shared, arm.score(), group.from_baseline(arm));
       std::ranges::copy(arm.own, std::back_inserter(row.varied));
+      row.tuned = arm.role == report::Arm::Role::kTuned;
     }
   }
   for (const std::string& format : table_formats())
@@ -23,7 +26,18 @@ ComparisonResult publish_results(const fs::path& folder, const report::Basis& ba
   return result;
 }
 
-report::Basis basis_of(const Ranking& ranking) { return {report::measure_named(ranking.measure), ranking.best_round}; }
+std::vector<report::ListedRun> runs_in(const fs::path& folder) {
+  std::vector<report::ListedRun> runs = report::read_listing(folder);
+  if (runs.empty())
+    throw InputError("{} holds neither a run nor a comparison. Give the folder that --out named", folder.string());
+  return runs;
+}
+
+report::Basis basis_of(const Ranking& ranking) {
+  return {.measure = report::measure_named(ranking.measure),
+          .best_round = ranking.best_round,
+          .baseline = lower_case(ranking.baseline)};
+}
 
 }  // namespace
 
@@ -42,8 +56,10 @@ ComparisonResult compare(const Study& study, const ComparisonDesign& design, con
                        .assignments = settings_of(study),
                        .methods = design.methods,
                        .varied = design.varied,
+                       .tuned = design.tuned,
                        .seeds = design.seeds,
-                       .needs_validation = basis.best_round,
+                       .best_round = basis.best_round,
+                       .baseline = basis.baseline,
                        .arrays = study.arrays},
                       out, call.methods());
 
@@ -67,11 +83,7 @@ void report_run(const fs::path& folder) { write_run_report(folder); }
 
 ComparisonResult report_comparison(const fs::path& folder, const Ranking& ranking, const RunOptions& options) {
   ApiCall call(options);
-  const std::vector<report::ListedRun> runs = report::read_listing(folder);
-  if (runs.empty()) {
-    throw InputError("{} holds neither a run nor a comparison. Give the folder that --out named", folder.string());
-  }
-  for (const report::ListedRun& run : runs) {
+  for (const report::ListedRun& run : runs_in(folder)) {
     const fs::path path = folder / run.folder;
     try {
       if (holds_run(path) && !fs::exists(path / kReportFile)) write_run_report(path);
@@ -80,6 +92,23 @@ ComparisonResult report_comparison(const fs::path& folder, const Ranking& rankin
     }
   }
   return publish_results(folder, basis_of(ranking));
+}
+
+int64_t clean(const fs::path& folder, bool all, const RunOptions& options) {
+  ApiCall call(options);
+  const Keeping keeping = all ? Keeping::kNothing : Keeping::kLast;
+  if (holds_run(folder)) return remove_spare_checkpoints(RunFolder::open(folder), keeping);
+  runs_in(folder);
+  int64_t freed = 0;
+  // The runs of earlier commands may no longer be listed.
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    try {
+      if (!entry.is_symlink() && holds_run(entry)) freed += remove_spare_checkpoints(RunFolder::open(entry), keeping);
+    } catch (const InputError& error) {
+      call.observer().warning(fmt::format("{}. It is left as it is", error.what()));
+    }
+  }
+  return freed;
 }
 
 }  // namespace medley

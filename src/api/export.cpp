@@ -50,7 +50,7 @@ ModelOrigin export_model(const fs::path& folder, const ExportRequest& request, c
   ApiCall call(options);
   require_free_for_export(out);  // before the data, which may take long
   const Exported exported = exported_as_asked(folder, request, call);
-  write_export(exported, out);
+  write_export(exported, out, std::bind_front(&Observer::warning, &call.observer()));
   const Json& origin = exported.origin;
   return {origin.at("client_name"), origin.at("round"),     origin.at("method"),
           origin.at("model"),       origin.at("predictor"), origin.value("/privacy/statement"_json_pointer, "")};

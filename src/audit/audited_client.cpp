@@ -121,7 +121,8 @@ Message Uploads::predictions(const View& public_data) const {
 
 Model Uploads::weights(const Model& received) const {
   return model_.with(
-      observed(Message(model_.named_tensors()), Message(received.named_tensors()), stream_.fork("weights")).fields());
+      observed(Message(model_.changing_tensors()), Message(received.changing_tensors()), stream_.fork("weights"))
+          .fields());
 }
 
 }  // namespace medley::audit

@@ -5,7 +5,8 @@ namespace medley::cli {
 namespace {
 
 Ranking ranking_in(const Arguments& arguments) {
-  return {arguments.has("--measure") ? arguments.text("--measure") : Ranking().measure, arguments.has("--best-round")};
+  return {arguments.has("--measure") ? arguments.text("--measure") : Ranking().measure, arguments.has("--best-round"),
+          arguments.has("--baseline") ? arguments.text("--baseline") : Ranking().baseline};
 }
 
 void print_results(const ComparisonResult& result, const Arguments& arguments, const fs::path& folder) {
@@ -22,7 +23,8 @@ void compare_command(const Arguments& arguments, const RunOptions& options) {
                                 .seeds = static_cast<int>(arguments.number("--seeds").value_or(1)),
                                 .varied = arguments.all("--vary"),
                                 .ranking = ranking_in(arguments),
-                                .shard = arguments.text("--shard")};
+                                .shard = arguments.text("--shard"),
+                                .tuned = arguments.all("--tune")};
   const ComparisonResult result = compare(study_in(arguments), design, arguments.text("--out"), options);
   print_results(result, arguments, arguments.text("--out"));
   if (result.failed.empty()) return;
@@ -36,6 +38,9 @@ std::vector<Flag> with_result_flags(std::vector<Flag> flags) {
                    .value = "NAME",
                    .choices = measure_names()});
   flags.push_back({.name = "--best-round", .help = "Take each run's best round on validation data, not its last"});
+  flags.push_back({.name = "--baseline",
+                   .help = "The method that the paper's table tests the others against; by default local",
+                   .value = "NAME"});
   flags.push_back({.name = "--format",
                    .help = "How to print the table; the folder gets every form",
                    .value = "FORM",
@@ -53,6 +58,10 @@ void report_command(const Arguments& arguments, const RunOptions& options) {
   }
   report_run(folder);
   print_path("Report", folder / kReportFile);
+}
+
+void clean_command(const Arguments& arguments, const RunOptions& options) {
+  fmt::print("Freed {}\n", human_bytes(clean(arguments.text("DIR"), arguments.has("--all"), options)));
 }
 
 void validate_command(const Arguments& arguments, const RunOptions& options) {
@@ -78,6 +87,10 @@ Commands compare_commands() {
                  .value = "N",
                  .range = {{1, 1000}}},
                 {.name = "--vary", .help = "Run with each value of a key", .value = "KEY=V1,V2", .repeated = true},
+                {.name = "--tune",
+                 .help = "Let validation data choose each method's value of a key",
+                 .value = "KEY=V1,V2",
+                 .repeated = true},
                 {.name = "--shard", .help = "Do only this one of N parts of the runs", .value = "I/N"},
                 {.name = "--out", .help = "The folder for the runs", .value = "DIR", .required = true},
                 workers_flag(),
@@ -93,7 +106,13 @@ Commands compare_commands() {
            validate_command},
           {"report", "Write report.html for a run or a comparison, even one that is still going",
            with_result_flags({{.name = "DIR", .help = "The folder of the run or the comparison", .required = true}}),
-           report_command}};
+           report_command},
+          {"clean",
+           "Free the room that a finished run or comparison no longer needs",
+           {{.name = "DIR", .help = "The folder of the run or the comparison", .required = true},
+            {.name = "--all",
+             .help = "Remove the last checkpoints too; to export or go on, a run then starts again from round 1"}},
+           clean_command}};
 }
 
 }  // namespace medley::cli

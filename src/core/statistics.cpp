@@ -37,6 +37,25 @@ double two_sided_p(double value, double degrees_of_freedom) {
   return 2 * cdf(boost::math::students_t(degrees_of_freedom), -std::abs(value));
 }
 
+std::optional<double> paired_p(const Estimate& difference) {
+  if (difference.trials < 2) return std::nullopt;
+  if (difference.deviation == 0) return difference.mean == 0 ? 1 : 0;
+  return two_sided_p(difference.mean / difference.deviation * std::sqrt(difference.trials), difference.trials - 1);
+}
+
+std::vector<double> holm_adjusted(const std::vector<double>& p_values) {
+  std::vector<size_t> order(p_values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t which) { return p_values[which]; });
+  std::vector<double> adjusted(order.size());
+  double highest = 0;
+  for (size_t rank = 0; rank < order.size(); ++rank) {
+    highest = std::max(highest, static_cast<double>(order.size() - rank) * p_values[order[rank]]);
+    adjusted[order[rank]] = std::min(highest, 1.0);
+  }
+  return adjusted;
+}
+
 std::optional<Interval> random_effects_mean(std::vector<Interval> studies) {
   std::erase_if(studies, [](const Interval& study) { return study.error.value_or(0) <= 0; });
   if (studies.size() < 2) return std::nullopt;

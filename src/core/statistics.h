@@ -25,6 +25,12 @@ double student_95(int degrees_of_freedom);
 /// one.
 double two_sided_p(double value, double degrees_of_freedom = 0);
 
+/// That chance for a mean of paired differences, by Student's t. It needs two of them.
+std::optional<double> paired_p(const Estimate& difference);
+
+/// Holm's adjustment of several tests' p-values, so that together they keep the chance of any false finding.
+std::vector<double> holm_adjusted(const std::vector<double>& p_values);
+
 /// The mean of some studies' estimates by DerSimonian and Laird's random effects. Those without a standard error are
 /// left out, and it needs two others.
 std::optional<Interval> random_effects_mean(std::vector<Interval> studies);

@@ -155,6 +155,16 @@ std::string shell_word(std::string_view text) {
   return out + "'";
 }
 
+std::string in_windows_1252(std::string_view text) {
+  constexpr char kSubstitute = 0x1A;
+  std::string letters(text.size(), 0);
+  UErrorCode status = U_ZERO_ERROR;
+  letters.resize(ucnv_convert("windows-1252", "UTF-8", letters.data(), static_cast<int32_t>(letters.size()),
+                              text.data(), static_cast<int32_t>(text.size()), &status));
+  std::ranges::replace(letters, kSubstitute, '?');
+  return letters;
+}
+
 std::string decode_text(std::string_view bytes) {
   std::string text = to_utf8(bytes);
   size_t size = 0;

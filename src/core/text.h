@@ -29,4 +29,7 @@ std::string first_few(const std::vector<std::string>& names, size_t most = 5);
 /// mark.
 std::string decode_text(std::string_view bytes);
 
+/// With a question mark for each character that it lacks.
+std::string in_windows_1252(std::string_view text);
+
 }  // namespace medley

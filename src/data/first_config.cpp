@@ -289,6 +289,13 @@ void write_training(Modality modality, Page& page) {
   page.set("name", "commons", "the pooled model from sums; `medley check` says what it sends");
 }
 
+bool names_weights(const Config& config) {
+  const auto is_given = [&](const Declaration& option) {
+    return option.key == "model.weights" && config.given(option);
+  };
+  return config.to_toml(is_given).find("weights") != std::string::npos;
+}
+
 Page first_lines() {
   Page page;
   page.set("seed", int64_t{1});
@@ -305,6 +312,10 @@ FirstConfig first_config_for(const Corpus& corpus, const std::string& path, cons
   if (!dictionary.empty()) page.set("dictionary", dictionary, "what each column must hold");
   write_split(corpus, page);
   write_training(corpus.data->modality, page);
+  if (corpus.data->modality == Modality::kImage && names_weights(given)) {
+    page.table("model");
+    page.set("pretrained_inputs", true, "resize and normalise the images as the weights expect");
+  }
   page.take(given);
   return {.findings = findings_in(corpus), .config = page.text()};
 }

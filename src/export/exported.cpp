@@ -4,10 +4,13 @@
 
 #include "core/text.h"
 #include "export/onnx.h"
+#include "export/onnx/traced.h"
 #include "federation/run_folder.h"
 #include "formats/arrays/safetensors.h"
 #include "graph/file.h"
+#include "graph/program.h"
 #include "medley/message.h"
+#include "model/editing.h"
 
 namespace medley {
 namespace {
@@ -58,8 +61,7 @@ class Reader {
     return {.origin = manifest_.at("origin"),
             .classes = classes,
             .preprocessing = manifest_.at("preprocessing"),
-            .model = Model(graph, why_not_on_cpu(*graph) ? Executor::kTorch : Executor::kCpu,
-                           tensors_in(kWeights, parameters)),
+            .model = Model(graph, fastest_for(*graph), tensors_in(kWeights, parameters)),
             .rule = rule_for(*graph, std::ssize(classes)),
             .positive = positive_among(classes),
             .thresholds = manifest_.value("thresholds", Numbers())};
@@ -127,10 +129,12 @@ void require_free_for_export(const fs::path& folder) {
   throw InputError("{} exists already, and is not an empty folder. Choose another with --out", folder.string());
 }
 
-void write_export(const Exported& exported, const fs::path& folder) {
+void write_export(const Exported& exported, const fs::path& folder,
+                  const std::function<void(const std::string&)>& warn) {
   require_free_for_export(folder);
   std::vector<std::pair<const char*, std::string>> files;
-  files.emplace_back(kGraph, json_text(graph_to_json(exported.model.graph()), 1));
+  const Graph& graph = exported.model.graph();
+  files.emplace_back(kGraph, json_text(graph_to_json(graph), has_traced_layers(graph) ? -1 : 1));
   files.emplace_back(kWeights, safetensors_of(exported.model.named_tensors()));
   files.emplace_back(kRule, safetensors_of(tensors_of(exported.rule)));
   Json manifest{
@@ -143,7 +147,11 @@ void write_export(const Exported& exported, const fs::path& folder) {
   if (exported.positive) manifest["positive"] = exported.classes.at(*exported.positive);
   if (!exported.thresholds.empty()) manifest["thresholds"] = exported.thresholds;
   for (const auto& [name, bytes] : files) manifest["sha256"][name] = sha256_of(bytes);
-  files.emplace_back(kOnnx, to_onnx(exported));
+  try {
+    files.emplace_back(kOnnx, to_onnx(exported));
+  } catch (const onnx::Untranslatable& error) {
+    warn(fmt::format("the export has no {}: {}. `medley predict` and the bridge can use it", kOnnx, error.what()));
+  }
   files.emplace_back(kManifest, json_text(manifest, 1));  // last, since it is what makes the folder an export
 
   // A folder that exists may be a mount point or the working folder, so it is filled from within and not replaced.

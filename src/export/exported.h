@@ -21,8 +21,9 @@ struct Exported {
 /// Throws InputError unless `folder` is absent or empty: nothing that is there is ever overwritten.
 void require_free_for_export(const fs::path& folder);
 
-/// Writes all of the files, or none.
-void write_export(const Exported& exported, const fs::path& folder);
+/// Writes all of the files, or none. The ONNX model is left out, with a warning, if an operator has no translation.
+void write_export(const Exported& exported, const fs::path& folder,
+                  const std::function<void(const std::string&)>& warn);
 
 /// `path` is the folder or any file in it. Whatever is wrong with the files is an InputError that names one.
 Exported read_export(const fs::path& path);

@@ -9,6 +9,7 @@
 #include "federation/client/performance_sums.h"
 #include "federation/plan/guarantee.h"
 #include "medley/run.h"
+#include "model/editing.h"
 #include "privacy/options.h"
 
 namespace medley {
@@ -71,7 +72,7 @@ Exported exported_from(const Plan& plan, Json preprocessing, int client, int rou
   if (rule == nullptr)
     throw InputError("{}'s predictor {} is a function and not a Rule, so it cannot be exported", method, name);
   const bool fixed = rule->kind == Rule::Kind::kFixed;
-  const Model model = fixed ? as_one_network(found->model, *rule) : found->model;
+  const Model model = merged(fixed ? as_one_network(found->model, *rule) : found->model);
   for (const auto& [tensor, values] : model.named_tensors()) {
     if (!to_array(values).all_finite()) {
       throw InputError("client {} has diverged: its \"{}\" holds NaN or infinity. Try a lower train.rate", client,

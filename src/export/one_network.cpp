@@ -2,6 +2,8 @@
 
 #include <ATen/ops/cat.h>
 
+#include "graph/editing.h"
+#include "model/editing.h"
 #include "train/feature_map.h"
 
 namespace medley {
@@ -9,11 +11,8 @@ namespace {
 
 // Adds a model's layers after the input, under a prefix, and returns the last.
 int append(const Model& model, const std::string& prefix, Graph& graph, Tensors& weights) {
-  const int offset = graph.last();
-  for (Node node : std::span(model.graph().nodes()).subspan(1)) {
-    for (int& input : node.inputs) input += input == 0 ? 0 : offset;
-    graph.add(prefix + node.name, node.layer, node.inputs);
-  }
+  std::vector<int> places{0};
+  copy_nodes(model.graph(), model.graph().last(), prefix, places, graph);
   for (const auto& [name, tensor] : model.named_tensors()) weights[prefix + name] = tensor;
   return graph.last();
 }
@@ -35,7 +34,7 @@ Model as_one_network(const Model& own, const Rule& rule) {
     weights[Graph::kHeadWeight] = at::cat({rule.weight, (zeros({rule.weight.size(0)}) + rule.scale).diag()}, 1);
   }
   graph->add_head(rule.weight.size(0));
-  return {graph, why_not_on_cpu(*graph) ? Executor::kTorch : Executor::kCpu, weights};
+  return {graph, fastest_for(*graph), weights};
 }
 
 }  // namespace medley

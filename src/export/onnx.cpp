@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "data/fitting/preprocessing.h"
-#include "export/onnx_layers.h"
+#include "export/onnx/layers.h"
 #include "image/image.h"
 #include "medley/run.h"
 

@@ -33,7 +33,8 @@ const Json& entry_of(const Json& json, const char* key) {
 // All but the layers.
 Graph begin_graph(const Json& json, int64_t& features) {
   for (const auto& item : json.items()) {
-    require_known_key(item.key(), {"format", "name", "input", "features", "layers", "weights"});
+    require_known_key(item.key(), {"format", "name", "input", "features", "layers", "weights", "initial", "mean",
+                                   "deviation", "frozen_source"});
   }
   const Json& layers = entry_of(json, "layers");
   if (!layers.is_array()) throw InputError("layers must be a list");
@@ -41,7 +42,9 @@ Graph begin_graph(const Json& json, int64_t& features) {
   if (features < 0 || features > std::ssize(layers)) {
     throw InputError("features is {}, and there are {} layers", features, layers.size());
   }
-  return {name_from(entry_of(json, "name"), "name"), shape_from(entry_of(json, "input"), "input")};
+  Graph graph(name_from(entry_of(json, "name"), "name"), shape_from(entry_of(json, "input"), "input"));
+  if (json.contains("frozen_source")) graph.set_frozen_source(name_from(json["frozen_source"], "frozen_source"));
+  return graph;
 }
 
 // Runs `work`, and puts `source` in front of what it has to complain about.
@@ -78,11 +81,17 @@ Json parse_graph_json(std::string_view text, const std::string& source) {
 }
 
 Json graph_to_json(const Graph& graph) {
-  return {{"format", kGraphFormat},
-          {"name", graph.name()},
-          {"input", graph.nodes()[0].shape},
-          {"features", graph.features()},
-          {"layers", layers_to_json(graph)}};
+  const Json layers = layers_to_json(graph);
+  const bool second = std::ranges::any_of(layers, [](const Json& layer) {
+    return layer.contains("frozen") || layer["kind"] == "traced" || layer["kind"] == "adapter";
+  });
+  Json json{{"format", second ? 2 : 1},
+            {"name", graph.name()},
+            {"input", graph.nodes()[0].shape},
+            {"features", graph.features()},
+            {"layers", layers}};
+  if (second && !graph.frozen_source().empty()) json["frozen_source"] = graph.frozen_source();
+  return json;
 }
 
 Graph graph_from_json(const Json& json, const std::string& source) {

@@ -11,11 +11,11 @@
 
 namespace medley {
 
-inline constexpr int kGraphFormat = 1;
+inline constexpr int kGraphFormat = 2;
 inline constexpr int64_t kMaxGraphBytes = int64_t{4} << 20U;
 inline constexpr int64_t kMaxLayers = 10'000;
 
-/// Every setting of every layer is spelt out. Equal graphs give equal JSON.
+/// Every setting of every layer is spelt out. Equal graphs give equal JSON, in the oldest format that holds them.
 Json graph_to_json(const Graph& graph);
 Graph graph_from_json(const Json& json, const std::string& source);
 

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "graph/inference.h"
+#include "graph/program.h"
 #include "medley/errors.h"
 
 namespace medley {
@@ -31,13 +32,18 @@ Graph::Graph(std::string name, Shape input)
 }
 
 int Graph::add(std::string name, Layer layer, std::vector<int> inputs) {
-  Node node{.name = std::move(name), .layer = layer, .inputs = std::move(inputs)};
+  Node node{.name = std::move(name), .layer = std::move(layer), .inputs = std::move(inputs)};
   std::vector<Parameter> own;
   int64_t count = parameter_count_;
   try {
     own = infer(node, *this);
     for (const Parameter& parameter : own) {
-      if (parameter_places_.contains(parameter.name)) throw InputError("has the name of an earlier one");
+      if (const std::optional<int> earlier = find_parameter(parameter.name)) {
+        if (!std::holds_alternative<layer::Traced>(node.layer)) throw InputError("has the name of an earlier one");
+        if (parameters_[*earlier].shape != parameter.shape)
+          throw InputError("gives {} another shape than an earlier layer does", parameter.name);
+        continue;
+      }
       count += parameter.trained ? count_of(parameter.shape) : 0;
       if (count > kMaxParameters)
         throw InputError("takes it past the limit of {} parameters", with_commas(kMaxParameters));
@@ -47,9 +53,9 @@ int Graph::add(std::string name, Layer layer, std::vector<int> inputs) {
                      node.name, error.what());
   }
   for (Parameter& parameter : own) {
-    node.parameters.push_back(static_cast<int>(parameters_.size()));
-    parameter_places_.emplace(parameter.name, node.parameters.back());
-    parameters_.push_back(std::move(parameter));
+    const auto [place, fresh] = parameter_places_.emplace(parameter.name, static_cast<int>(parameters_.size()));
+    node.parameters.push_back(place->second);
+    if (fresh) parameters_.push_back(std::move(parameter));
   }
   parameter_count_ = count;
   nodes_.push_back(std::move(node));
@@ -66,6 +72,26 @@ void Graph::start_last_from_fan_out() {
   const Shape& shape = parameters_[nodes_.back().parameters.at(0)].shape;
   const int64_t fan_out = count_of(shape) / shape[1];
   start_last(0, Parameter::Start::kNormal, std::sqrt(2 / static_cast<double>(fan_out)));
+}
+
+void Graph::freeze_last(size_t which) {
+  Parameter& parameter = parameters_[nodes_.back().parameters.at(which)];
+  if (std::exchange(parameter.trained, false)) parameter_count_ -= count_of(parameter.shape);
+  parameter.frozen = true;
+}
+
+void Graph::freeze_last() {
+  for (size_t which = 0; which < nodes_.back().parameters.size(); ++which) freeze_last(which);
+  nodes_.back().frozen = true;
+}
+
+int Graph::adapted_by(const layer::Adapter& adapter, int input) const {
+  while (std::holds_alternative<layer::Adapter>(nodes_[input].layer)) input = nodes_[input].inputs.front();
+  const std::vector<int>& own = nodes_[input].parameters;
+  if (adapter.parameter < 0 || adapter.parameter >= std::ssize(own) ||
+      parameters_[own[adapter.parameter]].shape.size() != 2)
+    throw InputError("adapts parameter {} of {}, which is no matrix", adapter.parameter, nodes_[input].name);
+  return own[adapter.parameter];
 }
 
 void Graph::add_head(int64_t classes, int64_t hidden) {
@@ -89,8 +115,13 @@ int64_t Graph::flops() const {
 }
 
 bool Graph::has_batch_norm() const {
-  return std::ranges::any_of(nodes_,
-                             [](const Node& node) { return std::holds_alternative<layer::BatchNorm>(node.layer); });
+  return std::ranges::any_of(nodes_, [&](const Node& node) {
+    if (node.frozen) return false;
+    const auto* traced = std::get_if<layer::Traced>(&node.layer);
+    if (traced == nullptr) return std::holds_alternative<layer::BatchNorm>(node.layer);
+    return std::ranges::any_of(traced->program->running_means,
+                               [&](size_t which) { return !parameters_[node.parameters[which]].frozen; });
+  });
 }
 
 bool Graph::reads_text() const { return last() > 0 && std::holds_alternative<layer::Embedding>(nodes_[1].layer); }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/text.h"
+#include "graph/program.h"
 #include "medley/errors.h"
 
 namespace medley {
@@ -295,11 +296,29 @@ struct Inference {
   }
 
   void operator()(const layer::Summary& /*layer*/) const { node.shape = {sequence()[1]}; }
+
+  void operator()(const layer::Traced& traced) const {
+    node.shape = traced.program->shape;
+    node.flops = traced.program->flops;
+    parameters = traced.program->parameters;
+    for (Parameter& parameter : parameters) parameter.name.insert(0, traced.prefix);
+  }
+
+  void operator()(const layer::Adapter& adapter) const {
+    require_size("rank", adapter.rank);
+    require_positive("scale", adapter.scale);
+    const Shape& matrix = graph.parameters()[graph.adapted_by(adapter, node.inputs[0])].shape;
+    node.shape = input();
+    own("down", {adapter.rank, matrix[1]}, Start::kUniform, 1 / std::sqrt(static_cast<double>(matrix[1])));
+    own("up", {matrix[0], adapter.rank}, Start::kConstant, 0);
+  }
 };
 
 void check_inputs(const Node& node, const Graph& graph) {
   const size_t count = node.inputs.size();
-  if (std::holds_alternative<layer::Concat>(node.layer)) {
+  if (const auto* traced = std::get_if<layer::Traced>(&node.layer)) {
+    if (count == 0 || count != traced->program->inputs) throw InputError("cannot take {} inputs", count);
+  } else if (std::holds_alternative<layer::Concat>(node.layer)) {
     if (count < 2 || count > kMaxJoined) throw InputError("needs from 2 to {} inputs, and gets {}", kMaxJoined, count);
   } else if (const bool sum = std::holds_alternative<layer::Add>(node.layer); count != (sum ? 2U : 1U)) {
     throw InputError("needs {}, and gets {}", sum ? "two inputs" : "one input", count);

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "graph/file.h"
+#include "graph/program.h"
 
 namespace medley {
 namespace {
@@ -19,7 +20,7 @@ struct Kind {
   Layer blank;
 };
 
-constexpr std::array kKinds{
+const std::array kKinds{
     Kind{"conv", layer::Conv{}},
     Kind{"batch_norm", layer::BatchNorm{}},
     Kind{"group_norm", layer::GroupNorm{}},
@@ -55,6 +56,8 @@ constexpr std::array kKinds{
     Kind{"lstm", layer::Recurrent{Cell::kLstm}},
     Kind{"gru", layer::Recurrent{Cell::kGru}},
     Kind{"summary", layer::Summary{}},
+    Kind{"traced", layer::Traced{}},
+    Kind{"adapter", layer::Adapter{}},
 };
 
 const Names kStarts{"constant", "uniform", "normal"};  // in Start's order
@@ -109,6 +112,10 @@ struct ListSettings {
     return {{"width", &l.width, true}, {"bidirectional", &l.bidirectional}, {"last", &l.last}};
   }
   Settings operator()(layer::Summary& l) const { return {{"first", &l.first}}; }
+  Settings operator()(layer::Traced& /*layer*/) const { return {}; }  // It has a program instead.
+  Settings operator()(layer::Adapter& l) const {
+    return {{"parameter", &l.parameter}, {"rank", &l.rank, true}, {"scale", &l.scale}};
+  }
   template <class Plain>
     requires std::is_empty_v<Plain>
   Settings operator()(Plain& /*layer*/) const {
@@ -165,13 +172,15 @@ class Reader {
     const Kind& kind = kind_in(entry);
     const int number = ++seen_[kind.word];
     if (name_.empty()) name_ = fmt::format("{}{}", kind.word, number);
-    const Layer layer = settings_in(entry, kind);
+    Layer layer = settings_in(entry, kind);
     std::vector<int> inputs = inputs_in(entry);
     key_.clear();
+    if (auto* traced = std::get_if<layer::Traced>(&layer)) traced->program = read_program(entry, inputs.size());
     const std::string name = std::exchange(name_, "");  // The graph's own errors name the layer.
-    nodes_[name] = graph_.add(name, layer, std::move(inputs));
+    nodes_[name] = graph_.add(name, std::move(layer), std::move(inputs));
     name_ = name;
     if (const Json* starts = turn_to(entry, "start")) start_from(*starts);
+    if (const Json* frozen = turn_to(entry, "frozen")) freeze(*frozen);
   }
 
  private:
@@ -195,7 +204,9 @@ class Reader {
   Layer settings_in(const Json& entry, const Kind& kind) {
     Layer layer = kind.blank;
     const Settings settings = std::visit(ListSettings{}, layer);
-    Names known{"kind", "name", "from", "start"};
+    Names known{"kind", "name", "from", "start", "frozen"};
+    if (std::holds_alternative<layer::Traced>(layer))
+      known.insert(known.end(), kProgramKeys.begin(), kProgramKeys.end());
     for (const Setting& setting : settings) known.emplace_back(setting.key);
     for (const auto& item : entry.items()) require_known_key(key_ = item.key(), known);
     for (const Setting& setting : settings) {
@@ -247,6 +258,17 @@ class Reader {
     }
   }
 
+  void freeze(const Json& frozen) {
+    const size_t count = graph_.nodes().back().parameters.size();
+    if (frozen == true) return graph_.freeze_last();
+    if (frozen == false) return;
+    if (!frozen.is_array() || frozen.size() != count || !std::ranges::all_of(frozen, &Json::is_boolean))
+      refuse(key_, fmt::format("true, false, or a list of {} of those", count), frozen);
+    for (size_t i = 0; i < count; ++i) {
+      if (frozen[i] == true) graph_.freeze_last(i);
+    }
+  }
+
   Graph& graph_;
   std::map<std::string, int> nodes_{{"input", 0}};
   std::map<std::string_view, int> seen_;
@@ -274,10 +296,14 @@ Json layers_to_json(const Graph& graph) {
     Layer layer = node.layer;
     for (const Setting& setting : std::visit(ListSettings{}, layer))
       entry[setting.key] = std::visit(Write{}, setting.place);
+    if (const auto* traced = std::get_if<layer::Traced>(&layer)) write_program(*traced, entry);
+    std::vector<bool> frozen;
     for (const int index : node.parameters) {
       const Parameter& parameter = graph.parameters()[index];
+      frozen.push_back(parameter.frozen);
       entry["start"].push_back(Json::object({{kStarts[static_cast<size_t>(parameter.start)], parameter.scale}}));
     }
+    if (node.frozen || std::ranges::count(frozen, true) > 0) entry["frozen"] = node.frozen ? Json(true) : Json(frozen);
     layers.push_back(std::move(entry));
   }
   return layers;

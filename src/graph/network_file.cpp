@@ -5,6 +5,7 @@
 #include "core/toml.h"
 #include "graph/file.h"
 #include "graph/layer_json.h"
+#include "graph/program.h"
 
 namespace medley {
 namespace {
@@ -82,22 +83,29 @@ void read_json(std::string_view text, const fs::path& path, Definition& definiti
   const Graph graph = graph_from_json(json, definition.source);
   const bool mapped = graph.nodes()[graph.features()].name == kMappingLayer;
   definition.input = graph.nodes()[0].shape;
+  blueprint.traced = has_traced_layers(graph);
   definition.layers = json["layers"];
   definition.layers.erase(definition.layers.begin() + graph.features() - (mapped ? 1 : 0), definition.layers.end());
   try {
     if (json.contains("weights")) blueprint.weights = weights_from(json["weights"], path);
+    if (json.contains("initial")) blueprint.initial = weights_from(json["initial"], path);
+    if (json.contains("mean") || json.contains("deviation"))
+      blueprint.images =
+          expected_images_from(json["input"], json.value("mean", Json()), json.value("deviation", Json()));
   } catch (const InputError& error) {
     throw InputError("{}: {}", definition.source, error.what());
   }
 }
 
-// Mistakes that leave a graph able to run, but not as its author meant.
 std::optional<int64_t> vocabulary_of(const Layer& layer) {
   if (const auto* embedding = std::get_if<layer::Embedding>(&layer)) return embedding->vocabulary;
   if (const auto* bag = std::get_if<layer::BagOfWords>(&layer)) return bag->vocabulary;
+  const auto* traced = std::get_if<layer::Traced>(&layer);
+  if (traced != nullptr && traced->program->vocabulary > 0) return traced->program->vocabulary;
   return std::nullopt;
 }
 
+// Mistakes that leave a graph able to run, but not as its author meant.
 void check_extractor(const Graph& graph, const NetworkSpec& task, const Definition& definition) {
   std::vector<bool> read(graph.nodes().size());
   read.back() = true;
@@ -117,11 +125,14 @@ void check_extractor(const Graph& graph, const NetworkSpec& task, const Definiti
     if (const std::optional ids = vocabulary_of(node.layer); ids && *ids < task.vocabulary) {
       refuse(fmt::format("its vocabulary has {} ids, and the data's {}", *ids, task.vocabulary));
     }
+    if (task.vocabulary == 0 && vocabulary_of(node.layer)) refuse("it takes token ids, and the data is not text");
     for (const int input : node.inputs) read[input] = true;
   }
   if (task.vocabulary > 0 && (graph.last() == 0 || !vocabulary_of(graph.nodes()[1].layer))) {
-    throw InputError("{}: the data is text, so the first layer must be an embedding or a bag of words",
-                     definition.origin(0, ""));
+    throw InputError(
+        "{}: the data is text, so the first layer must be an embedding or a bag of words. "
+        "Convert a module with --vocabulary",
+        definition.origin(0, ""));
   }
 }
 
@@ -146,6 +157,20 @@ void add_extractor(Graph& graph, const NetworkSpec& task, const Definition& defi
 
 }  // namespace
 
+ExpectedImages expected_images_from(const Json& shape, const Json& mean, const Json& deviation) {
+  ExpectedImages images{.shape = shape_from(shape, "the input's size")};
+  const auto by_channel = [&](const Json& values) {
+    if (images.shape.size() != 3 || !values.is_array() || std::ssize(values) != images.shape[0] ||
+        !std::ranges::all_of(values, &Json::is_number))
+      throw InputError("the mean and the deviation need a number for each channel of an image");
+    return values.get<Numbers>();
+  };
+  images.mean = by_channel(mean);
+  images.deviation = by_channel(deviation);
+  if (std::ranges::min(images.deviation) <= 0) throw InputError("a deviation must be above 0");
+  return images;
+}
+
 bool names_network_file(std::string_view entry) {
   const std::string lower = lower_case(entry);
   return lower.ends_with(".toml") || lower.ends_with(".json");
@@ -156,6 +181,7 @@ Blueprint read_network_file(const fs::path& path) {
   Blueprint blueprint{.architecture = {.name = printable(path.stem().string())}, .file = path};
   Definition definition{.source = path.string()};
   (lower_case(path.extension().string()) == ".json" ? read_json : read_toml)(text, path, definition, blueprint);
+  blueprint.input = definition.input;
   blueprint.architecture.add_extractor = [definition = std::move(definition)](Graph& graph, const NetworkSpec& task) {
     add_extractor(graph, task, definition);
   };

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "core/text.h"
+#include "graph/editing.h"
+#include "graph/weights_source.h"
 #include "medley/errors.h"
 
 namespace medley {
@@ -21,6 +23,55 @@ std::string what_suits(Modality modality, const NetworkSpec& task) {
   const Names groups = groups_for(modality, task);
   return fmt::format("These suit the data: {}{}", fmt::join(architectures, ", "),
                      groups.empty() ? "" : fmt::format("; and the groups {}", fmt::join(groups, ", ")));
+}
+
+int last_to_freeze(const Config& config, const Graph& graph) {
+  const std::string& name = config[options::kFreeze];
+  if (lower_case(name) == "features") return last_of_extractor(graph);
+  if (const auto block = find_block(graph, name); block && block->second <= graph.features()) return block->second;
+  Names choices{"features"};
+  for (const Node& node : std::span(graph.nodes()).first(graph.features() + 1)) {
+    if (!node.parameters.empty()) choices.push_back(node.name);
+  }
+  config.refuse(options::kFreeze,
+                fmt::format("the extractor of {} has no such layer; {}", graph.name(), suggest(name, choices)));
+}
+
+// With what the config asks for beyond the architecture.
+Graph for_fine_tuning(Graph graph, const WeightsSource& source, const Shape& samples, const Config& config) {
+  if (source.images) graph = behind_image_layers(graph, samples);
+  if (config.given(options::kFreeze)) graph = frozen_through(graph, last_to_freeze(config, graph));
+  if (config.given(options::kAdapters)) {
+    const int before = graph.last();
+    graph = with_adapters(graph, config[options::kAdapters],
+                          config.given(options::kAdapterScale) ? config[options::kAdapterScale] : 1);
+    if (graph.last() == before) {
+      config.refuse(options::kAdapters,
+                    fmt::format("the extractor of {} has no linear or attention layer to adapt{}", graph.name(),
+                                config.given(options::kFreeze) ? " after model.freeze" : ""));
+    }
+  }
+  if (std::ranges::any_of(graph.parameters(), &Parameter::frozen)) graph.set_frozen_source(source.hash());
+  return graph;
+}
+
+void check_fine_tuning(const Config& config, const SampleType& type,
+                       const std::map<std::string, WeightsSource>& sources) {
+  if (config.given(options::kAdapterScale) && !config.given(options::kAdapters))
+    config.refuse(options::kAdapterScale, "it needs model.adapters");
+  if (!config[options::kPretrainedInputs]) {
+    if (config.given(options::kInputSize))
+      config.refuse(options::kInputSize, "it needs model.pretrained_inputs = true");
+    return;
+  }
+  if (type.modality != Modality::kImage) config.refuse(options::kPretrainedInputs, "the data is not images");
+  if (std::ranges::none_of(sources, [](const auto& entry) { return entry.second.images.has_value(); }))
+    config.refuse(options::kPretrainedInputs, "no network has pre-trained weights. Name them in model.weights");
+  for (const auto& [name, source] : sources) {
+    if (!source.images || type.shape[0] == 1 || type.shape[0] == source.images->shape[0]) continue;
+    config.refuse(options::kPretrainedInputs, fmt::format("{} expects {} channels, and the images have {}", name,
+                                                          source.images->shape[0], type.shape[0]));
+  }
 }
 
 }  // namespace
@@ -76,17 +127,23 @@ Networks configured_networks(Config& config, const SampleType& type, int64_t cla
   const Numbers& heads = config[options::kHeads];
   if (std::ranges::any_of(heads, [](double width) { return width != std::floor(width); }))
     config.refuse(options::kHeads, "widths are whole numbers");
+  std::map<std::string, WeightsSource> sources = configured_sources(config, blueprints);
+  check_fine_tuning(config, type, sources);
 
   Networks networks;
   for (int64_t i = 0; i < std::min(std::lcm(std::ssize(blueprints), std::ssize(heads)), clients); ++i) {
     const Blueprint& blueprint = blueprints[i % blueprints.size()];
     task.hidden = static_cast<int64_t>(heads[i % heads.size()]);
+    const WeightsSource& source = sources[blueprint.architecture.name];
+    task.input = source.images ? source.images->shape : type.shape;
+    std::optional<Graph> graph;
     try {
-      networks.push_back(std::make_shared<Graph>(build_network(blueprint.architecture, task)));
+      graph = build_network(blueprint.architecture, task);
     } catch (const InputError& error) {
       if (blueprint.file) throw;
       config.refuse(naming_option(config), fmt::format("{}. {}", error.what(), what_suits(type.modality, task)));
     }
+    networks.push_back(std::make_shared<Graph>(for_fine_tuning(std::move(*graph), source, type.shape, config)));
   }
   return networks;
 }
@@ -103,7 +160,7 @@ int configured_cut(const Config& config, const Graph& graph) {
       barred = true;
     }
     if (has_base && !node.parameters.empty()) choices.push_back(node.name);
-    has_base |= !node.parameters.empty();
+    has_base |= std::ranges::any_of(node.parameters, [&](int own) { return !graph.parameters()[own].frozen; });
   }
   config.refuse(options::kCut, fmt::format("{} cannot be cut there; {}", graph.name(), suggest(cut, choices)));
 }

@@ -36,6 +36,25 @@ inline const Option<Names> kWeights{
     "model.weights", std::nullopt,
     "Pre-trained weights, each as ARCHITECTURE=SOURCE, or with only one architecture as SOURCE: a safetensors file, or "
     "a name on the Hugging Face hub such as timm/resnet18.a1_in1k. Without them networks start at random."};
+inline const Option<bool> kPretrainedInputs{
+    "model.pretrained_inputs", std::nullopt,
+    "Give each pre-trained network images of [the size and the "
+    "normalisation](fine-tuning.md#the-images-that-the-weights-expect) that it was trained on. Otherwise it gets them "
+    "as `data.mean` and `data.std` scale them."};
+inline const Option<int64_t> kInputSize{
+    "model.input_size", std::nullopt,
+    "With `model.pretrained_inputs`, the side that images are resized to, in place of the published one.",
+    between(8, 4096)};
+inline const Option<std::string> kFreeze{"model.freeze", std::nullopt,
+                                         "The last layer or block that never changes, such as layer3, or features for "
+                                         "the whole extractor. Frozen layers run as in inference, and are not sent."};
+inline const Option<int64_t> kAdapters{"model.adapters", std::nullopt,
+                                       "Freeze the extractor, and train [adapters](fine-tuning.md#adapters) of this "
+                                       "rank on its linear and attention layers.",
+                                       between(1, 1024)};
+inline const Option<double> kAdapterScale{
+    "model.adapter_scale", std::nullopt,
+    "The factor on each adapter's product, which LoRA calls α / r. By default it is 1.", above(0)};
 inline const Option<int64_t> kFeatures{"model.features", 512,
                                        "The width of the features that feed every head. 0 leaves each network its own, "
                                        "for methods that share no features.",
@@ -61,7 +80,8 @@ inline const Option<std::string> kCut{
     "For gldp, fedper and fedrep: the first layer that stays with its client, such as fc1 or layer4."};
 
 inline Declarations of_models() {
-  return {&kGroup, &kModelList, &kWeights, &kFeatures, &kMapping, &kCommonStart, &kHeads, &kCut};
+  return {&kGroup,        &kModelList, &kWeights, &kPretrainedInputs, &kInputSize, &kFreeze, &kAdapters,
+          &kAdapterScale, &kFeatures,  &kMapping, &kCommonStart,      &kHeads,     &kCut};
 }
 
 }  // namespace options
@@ -74,7 +94,7 @@ std::vector<Blueprint> configured_blueprints(Config& config);
 Networks configured_networks(Config& config, const SampleType& type, int64_t classes, int64_t clients);
 
 /// The node that model.cut names, or the first of the block that it names. Throws InputError if there is none, or if
-/// nothing before it has weights.
+/// nothing before it has weights that can change.
 int configured_cut(const Config& config, const Graph& graph);
 
 }  // namespace medley

@@ -54,6 +54,15 @@ std::unique_ptr<Op> op_for(const Node& node, const OpSpec& spec) {
 }  // namespace
 
 const Node* first_without_kernel(const Graph& graph) {
+  // A kernel trains all of its layer's weights or none, and passes no gradient through a batch norm in inference.
+  bool learnt = false;
+  for (const Node& node : graph.nodes()) {
+    const auto any_is = [&](bool Parameter::* flag) {
+      return std::ranges::any_of(node.parameters, [&](int own) { return graph.parameters()[own].*flag; });
+    };
+    if (any_is(&Parameter::frozen) && (any_is(&Parameter::trained) || (node.frozen && learnt))) return &node;
+    learnt |= any_is(&Parameter::trained);
+  }
   for (const Fused& fused : fuse(graph)) {
     const Node& node = graph.nodes()[fused.first];
     if (fused.kind == Kind::kPlain && !has_kernel(node)) return &node;
@@ -80,7 +89,7 @@ Plan::Plan(const Graph& graph, const std::vector<Slot>& slots, int first_trainin
     OpSpec spec{.input = nodes[i == 0 ? 0 : node.inputs[0]].shape,
                 .output = node.shape,
                 .node = i,
-                .training = i >= first_training,
+                .training = i >= first_training && !node.frozen,
                 .differentiable = values_[i].needs_gradient,
                 .bfloat16 = bfloat16};
     for (const int parameter : node.parameters) spec.slots.push_back(slots[parameter]);

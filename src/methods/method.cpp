@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "methods/internals.h"
+#include "model/editing.h"
 
 namespace medley {
 namespace {
@@ -11,9 +12,30 @@ Stream initial_stream(const Setup& setup, int client) {
 
 }  // namespace
 
+Executor Setup::executor_for(const Graph& network) const {
+  return executor_by_network ? fastest_for(network) : executor;
+}
+
+Model Setup::model_of(int client, Tensors changing) const {
+  const std::shared_ptr<const Graph>& graph = networks[client % networks.size()];
+  for (const Parameter& parameter : graph->parameters()) {
+    if (parameter.frozen) changing[parameter.name] = pretrained.weights.at(graph->name()).at(parameter.name);
+  }
+  Model model(graph, executor_for(*graph), changing);
+  if (frozen_features.contains(graph->name())) model.use_frozen_features(frozen_features.at(graph->name()));
+  return model;
+}
+
 Model Setup::initial_model(int client) const {
-  Model model(networks[client % networks.size()], executor, initial_stream(*this, client));
-  const auto given = pretrained.weights.find(model.graph().name());
+  const Graph& graph = network_of(client);
+  const auto given = pretrained.weights.find(graph.name());
+  Tensors tensors;
+  for (const Parameter& parameter : graph.parameters()) {
+    if (parameter.frozen) continue;
+    const bool loaded = given != pretrained.weights.end() && given->second.contains(parameter.name);
+    tensors[parameter.name] = loaded ? zeros(parameter.shape) : initial_value(parameter, initial_stream(*this, client));
+  }
+  Model model = model_of(client, tensors);
   if (given != pretrained.weights.end()) model.load(given->second);
   return model;
 }

@@ -44,7 +44,7 @@ class SafeguardClient : public Client {
 
   Message handle(const std::string& step, const Message& down, Context& context) override {
     if (alone_.empty()) {  // as it is before the federation has had any say
-      for (const auto& [name, value] : context.model().named_tensors()) alone_[name] = value.clone();
+      for (const auto& [name, value] : context.model().changing_tensors()) alone_[name] = value.clone();
     }
     if (step != kStep) return inner_->handle(step, down, context);
     if (!context.can_train()) return {};

@@ -51,6 +51,14 @@ Tensors Model::named_tensors() const {
   return named;
 }
 
+Tensors Model::changing_tensors() const {
+  Tensors named = named_tensors();
+  for (const Parameter& parameter : graph_->parameters()) {
+    if (parameter.frozen) named.erase(parameter.name);
+  }
+  return named;
+}
+
 size_t Model::index_of(const std::string& name, const Tensor& value) const {
   const std::optional<int> index = graph_->find_parameter(name);
   if (!index) throw RunError("{} has no tensor \"{}\"", graph_->name(), name);
@@ -63,19 +71,25 @@ size_t Model::index_of(const std::string& name, const Tensor& value) const {
 }
 
 void Model::load(const Tensors& values) {
-  for (const auto& [name, value] : values) tensors_[index_of(name, value)].copy_(value.detach());
+  for (const auto& [name, value] : values) {
+    const size_t index = index_of(name, value);
+    if (!graph_->parameters()[index].frozen) tensors_[index].copy_(value.detach());
+  }
 }
 
 Model Model::with(const Tensors& values) const {
   Model other = *this;
-  for (const auto& [name, value] : values) other.tensors_[index_of(name, value)] = value.detach().contiguous();
+  for (const auto& [name, value] : values) {
+    const size_t index = index_of(name, value);
+    if (!graph_->parameters()[index].frozen) other.tensors_[index] = value.detach().contiguous();
+  }
   return other;
 }
 
 Model Model::with_spare_statistics() const {
   Model other = *this;
   for (size_t i = 0; i < tensors_.size(); ++i) {
-    if (!graph_->parameters()[i].trained) other.tensors_[i] = tensors_[i].clone();
+    if (!graph_->parameters()[i].trained && !graph_->parameters()[i].frozen) other.tensors_[i] = tensors_[i].clone();
   }
   return other;
 }

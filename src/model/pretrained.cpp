@@ -2,77 +2,18 @@
 
 #include "core/files.h"
 #include "core/text.h"
-#include "data/download/download.h"
+#include "data/options.h"
 #include "formats/arrays/safetensors.h"
+#include "graph/editing.h"
+#include "graph/program.h"
+#include "graph/weights_source.h"
 #include "medley/errors.h"
+#include "model/device.h"
 
 namespace medley {
 namespace {
 
 constexpr int64_t kMaxWeightsBytes = int64_t{8} << 30U;
-
-std::string without_blanks(std::string text) {
-  text.erase(text.find_last_not_of(' ') + 1);
-  return text.erase(0, text.find_first_not_of(' '));
-}
-
-// OWNER/NAME, in the characters that the hub allows. Nothing else may become part of a path in the cache.
-bool is_hub_name(std::string_view source) {
-  const auto is_word = [](std::string_view word) {
-    const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
-    return !word.empty() && word.front() != '.' && std::ranges::all_of(word, plain);
-  };
-  const size_t slash = source.find('/');
-  return slash != std::string_view::npos && is_word(source.substr(0, slash)) && is_word(source.substr(slash + 1));
-}
-
-// The file that a source of model.weights stands for. A path is made absolute.
-fs::path locate(std::string& source, const Config& config) {
-  const std::string ending = lower_case(fs::path(source).extension().string());
-  if (ending == ".safetensors") return source = config.path_of(options::kWeights, source).string();
-  if (ending == ".pt" || ending == ".pth" || ending == ".bin" || ending == ".ckpt") {
-    config.refuse(options::kWeights, fmt::format("{} is a pickle, and reading one can run code. Save its state dict "
-                                                 "with safetensors.torch.save_file",
-                                                 source));
-  }
-  if (!is_hub_name(source)) {
-    config.refuse(options::kWeights, fmt::format("\"{}\" is neither a .safetensors file nor a name on the hub, such as "
-                                                 "timm/resnet18.a1_in1k",
-                                                 source));
-  }
-  return hub_weights(source, "model.safetensors");
-}
-
-// model.weights, by architecture.
-std::map<std::string, fs::path> configured_weights(Config& config, const std::vector<Blueprint>& blueprints) {
-  if (!config.given(options::kWeights)) return {};
-  Names known;
-  for (const Blueprint& blueprint : blueprints) {
-    if (std::ranges::count(known, blueprint.architecture.name) == 0) known.push_back(blueprint.architecture.name);
-  }
-  std::map<std::string, fs::path> files;
-  Names entries = config[options::kWeights];
-  for (std::string& entry : entries) {
-    const size_t equals = entry.find('=');
-    const bool named = equals < entry.find('/');
-    if (!named && known.size() > 1) {
-      config.refuse(options::kWeights,
-                    fmt::format(R"(there are several architectures, so say whose these are, as in "{}={}")",
-                                nearest(entry, known), entry));
-    }
-    const std::string given = named ? without_blanks(entry.substr(0, equals)) : known.front();
-    const std::string name = nearest(given, known);
-    if (lower_case(name) != lower_case(given)) {
-      config.refuse(options::kWeights, fmt::format("no client has \"{}\"; {}", given, suggest(given, known)));
-    }
-    if (files.contains(name)) config.refuse(options::kWeights, fmt::format("{} is given twice", name));
-    std::string source = without_blanks(named ? entry.substr(equals + 1) : entry);
-    files[name] = locate(source, config);
-    entry = fmt::format("{}={}", name, source);
-  }
-  config.set(options::kWeights, entries);
-  return files;
-}
 
 // What a published network has beyond its extractor.
 bool is_left_out(const std::string& name) {
@@ -96,16 +37,30 @@ Tensor fitted_to(const Parameter& parameter, const Array& array, bool reads_inpu
   return value.to(at::kFloat);
 }
 
-// The file must hold all of the extractor and no other: a deeper ResNet has every tensor of a shallower one.
-Tensors extractor_weights(const Graph& graph, Arrays arrays) {
+// A traced network's masks and tables of indices, which a published file does not hold.
+bool is_constant(const Graph& graph, const Node& node, size_t which) {
+  const auto* traced = std::get_if<layer::Traced>(&node.layer);
+  if (traced == nullptr || traced->program->parameters[which].trained) return false;
+  const std::string& name = graph.parameters()[node.parameters[which]].name;
+  return !name.ends_with("running_mean") && !name.ends_with("running_var");
+}
+
+// A `whole` file must hold all of the extractor and no other: a deeper ResNet has every tensor of a shallower one.
+Tensors extractor_weights(const Graph& graph, Arrays arrays, bool whole) {
+  constexpr std::string_view kRenamed = "own_";  // The converter makes way for medley's head and mapping.
   Tensors weights;
-  for (const Node& node : std::span(graph.nodes()).first(graph.features() + 1)) {
-    if (node.name == kMappingLayer) continue;
-    for (const int index : node.parameters) {
-      const Parameter& parameter = graph.parameters()[index];
-      const auto found = arrays.extract(parameter.name);
-      if (found.empty()) throw InputError("it has no tensor \"{}\"", parameter.name);
-      weights.emplace(parameter.name, fitted_to(parameter, found.mapped(), node.inputs.front() == 0));
+  for (const Node& node : std::span(graph.nodes()).first(last_of_extractor(graph) + 1)) {
+    if (node.name == kColoursLayer || std::holds_alternative<layer::Adapter>(node.layer)) continue;
+    for (size_t which = 0; which < node.parameters.size(); ++which) {
+      const Parameter& parameter = graph.parameters()[node.parameters[which]];
+      auto found = arrays.extract(parameter.name);
+      if (found.empty() && parameter.name.starts_with(kRenamed))
+        found = arrays.extract(parameter.name.substr(kRenamed.size()));
+      if (!found.empty()) {
+        weights.emplace(parameter.name, fitted_to(parameter, found.mapped(), node.inputs.front() == 0));
+      } else if (whole && !weights.contains(parameter.name) && !is_constant(graph, node, which)) {
+        throw InputError("it has no tensor \"{}\"", parameter.name);
+      }
     }
   }
   for (const auto& [name, array] : arrays) {
@@ -114,13 +69,34 @@ Tensors extractor_weights(const Graph& graph, Arrays arrays) {
   return weights;
 }
 
-Tensors read_weights(const fs::path& file, const Graph& graph) {
+Tensors read_weights(const fs::path& file, const Graph& graph, bool whole) {
   Bundle bundle = parse_safetensors(read_file(file, kMaxWeightsBytes), file.string());
   try {
-    return extractor_weights(graph, std::move(bundle.arrays));
+    return extractor_weights(graph, std::move(bundle.arrays), whole);
   } catch (const InputError& error) {
     throw InputError("{} does not hold the weights of {}: {}", file.string(), graph.name(), error.what());
   }
+}
+
+// They undo data.mean and data.std, and apply the published ones. A grey image goes to every channel.
+Tensors colour_weights(const ExpectedImages& images, int64_t channels, const Config& config) {
+  const auto of_data = [&](const Numbers& values) { return tensor_of(values).repeat(channels).narrow(0, 0, channels); };
+  const Tensor deviation = tensor_of(images.deviation);
+  const Tensor scale = of_data(config[options::kDeviation]) / deviation;
+  const std::string name = kColoursLayer;
+  return {{name + ".weight", (channels == 1 ? scale : scale.diag()).view({-1, channels, 1, 1}).to(at::kFloat)},
+          {name + ".bias", ((of_data(config[options::kMean]) - tensor_of(images.mean)) / deviation).to(at::kFloat)}};
+}
+
+Tensors weights_from(const WeightsSource& source, const Graph& graph, const Config& config) {
+  Tensors weights;
+  if (source.weights) weights = read_weights(*source.weights, graph, true);
+  if (source.initial) weights.merge(read_weights(*source.initial, graph, false));
+  if (source.images) weights.merge(colour_weights(*source.images, graph.nodes().front().shape[0], config));
+  for (auto& [name, tensor] : weights) {
+    if (graph.parameters()[graph.find_parameter(name).value_or(0)].frozen) tensor = tensor.clone();  // for alignment
+  }
+  return weights;
 }
 
 }  // namespace
@@ -134,7 +110,7 @@ Tensors read_tensors(const std::string& file) {
 
 Pretrained load_pretrained(Config& config, const Networks& networks) {
   const std::vector<Blueprint> blueprints = configured_blueprints(config);
-  const std::map<std::string, fs::path> given = configured_weights(config, blueprints);
+  const std::map<std::string, WeightsSource> sources = configured_sources(config, blueprints);
   Pretrained pretrained;
   const auto record = [&](const fs::path& file) {
     if (std::ranges::count(pretrained.files, file.string()) == 0) pretrained.files.push_back(file.string());
@@ -144,12 +120,13 @@ Pretrained load_pretrained(Config& config, const Networks& networks) {
     const Blueprint& blueprint = blueprints[i % blueprints.size()];
     const std::string& name = blueprint.architecture.name;
     if (blueprint.file) record(*blueprint.file);
-    const std::optional<fs::path> file = given.contains(name) ? given.at(name) : blueprint.weights;
-    if (!file) continue;
-    if (!read.contains(name)) read[name] = read_weights(*file, *networks[i]);
-    pretrained.weights[networks[i]->name()] = read[name];
-    record(*file);
+    const WeightsSource& source = sources.at(name);
+    if (!read.contains(name)) read[name] = weights_from(source, *networks[i], config);
+    if (!read[name].empty()) pretrained.weights[networks[i]->name()] = read[name];
+    if (source.weights) record(*source.weights);
+    if (source.initial) record(*source.initial);
   }
+  wait_for_device();  // Clients read them on streams of their own.
   return pretrained;
 }
 

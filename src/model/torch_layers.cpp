@@ -28,6 +28,8 @@
 #include <limits>
 
 #include "kernels/layers/dropout.h"
+#include "model/editing.h"
+#include "model/traced.h"
 
 namespace medley {
 namespace {
@@ -83,6 +85,7 @@ Tensor at_positions(const Tensor& sequences, const Tensor& positions) {
 
 // Computes one node.
 struct Evaluate {
+  const Graph& graph;
   int index;
   const Node& node;
   const std::vector<Tensor>& values;
@@ -93,7 +96,7 @@ struct Evaluate {
 
   const Tensor& in(size_t which = 0) const { return values[node.inputs[which]]; }
   Tensor own(size_t which) const { return which < node.parameters.size() ? weights[node.parameters[which]] : Tensor(); }
-  bool training() const { return phase.training && index >= phase.first; }
+  bool training() const { return phase.training && index >= phase.first && !node.frozen; }
 
   Tensor lengths() const {
     return text_lengths.defined() ? text_lengths : in().new_full({in().size(0), 1}, in().size(1), at::kLong);
@@ -265,6 +268,20 @@ struct Evaluate {
     const Tensor shares = padding().logical_not().to(in().scalar_type()) / lengths();
     return shares.unsqueeze(1).bmm(in()).squeeze(1);
   }
+
+  Tensor operator()(const layer::Adapter& /*adapter*/) const { return in(); }
+
+  Tensor operator()(const layer::Traced& /*traced*/) const {
+    TracedMode mode{.training = training(), .stream = phase.stream.fork(index), .derivatives = derivatives};
+    std::vector<Tensor> given;
+    given.reserve(node.inputs.size() + node.parameters.size());
+    for (const int input : node.inputs) given.push_back(values[input]);
+    for (const int parameter : node.parameters) {
+      given.push_back(weights[parameter]);
+      mode.frozen.push_back(graph.parameters()[parameter].frozen);
+    }
+    return run_program(node, given, mode).back().front();
+  }
 };
 
 }  // namespace
@@ -277,11 +294,12 @@ Output run_layers(const Graph& graph, const std::vector<Tensor>& weights, const 
   }
   ++readers[graph.features()];
   const Tensor lengths = graph.reads_text() ? inputs.ne(0).sum(1, true).clamp_min(1) : Tensor();
+  const std::vector<Tensor> effective = adapted(graph, weights);
   std::vector<Tensor> values(graph.nodes().size());
   values[0] = inputs;
   for (int i = 0; i <= graph.last(); ++i) {
     const Node& node = graph.nodes()[i];
-    values[i] = std::visit(Evaluate{i, node, values, weights, lengths, phase, derivatives}, node.layer);
+    values[i] = std::visit(Evaluate{graph, i, node, values, effective, lengths, phase, derivatives}, node.layer);
     for (const int input : node.inputs) {
       if (--readers[input] == 0) values[input].reset();
     }

@@ -1,8 +1,10 @@
 #include "records/comparison_listing.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
+#include "core/text.h"
 #include "core/versioned.h"
 #include "medley/results.h"
 #include "records/publish.h"
@@ -78,6 +80,17 @@ void write_listing(const fs::path& folder, const std::vector<ListedRun>& runs) {
 }
 
 fs::path failure_note(const fs::path& folder, const ListedRun& run) { return folder / (run.folder + ".failed"); }
+
+std::string file_name_for(std::string name, const std::vector<Varied>& varied) {
+  constexpr size_t kLongestName = 120;
+  for (const Varied& some : varied) {
+    for (const auto& [key, value] : some) name += fmt::format("-{}={}", key, value);
+  }
+  std::string safe = lower_case(name.substr(0, kLongestName));
+  const auto is_unsafe = [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-' && c != '='; };
+  std::ranges::replace_if(safe, is_unsafe, '_');
+  return safe == name ? safe : safe + '-' + Hasher().add(name).finish().substr(0, 8);
+}
 
 std::string in_words(const Varied& varied) {
   std::string text;

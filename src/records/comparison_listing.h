@@ -33,6 +33,9 @@ void write_listing(const fs::path& folder, const std::vector<ListedRun>& runs);
 /// The file that says why a run failed, until it is tried again.
 fs::path failure_note(const fs::path& folder, const ListedRun& run);
 
+/// "NAME-KEY=VALUE", or where a file system might not take that, something like it with a hash.
+std::string file_name_for(std::string name, const std::vector<Varied>& varied);
+
 /// "split.alpha = 0.1, rounds = 5".
 std::string in_words(const Varied& varied);
 

@@ -38,9 +38,13 @@ double leading_number(std::string_view text) {
 // runs of unlike lengths keep rounds in common.
 class Downsampler {
  public:
-  void offer(int64_t round, double bytes, const std::string& text) {
+  void offer(const History& so_far, const std::string& text) {
     if (!kept_.empty() && !due(kept_.back())) kept_.pop_back();
-    kept_.push_back({.count = ++offered_, .round = round, .bytes = bytes, .text = text});
+    kept_.push_back({.count = ++offered_,
+                     .round = so_far.rounds,
+                     .bytes = so_far.bytes_up + so_far.bytes_down,
+                     .seconds = so_far.seconds,
+                     .text = text});
     if (kept_.size() <= kMost) return;
     stride_ *= 2;
     std::erase_if(kept_, [&](const Kept& line) { return !due(line) && line.count != offered_; });
@@ -51,7 +55,7 @@ class Downsampler {
     for (const Kept& kept : kept_) {
       RoundMetrics line = std::move(parse_metrics(kept.text + '\n', file, kept.round).front());
       if (kept.count != offered_) line.participants = {};  // The bulk of a line, where clients are many.
-      rounds.push_back({.round = kept.round, .bytes = kept.bytes, .line = std::move(line)});
+      rounds.push_back({.round = kept.round, .bytes = kept.bytes, .seconds = kept.seconds, .line = std::move(line)});
     }
     return rounds;
   }
@@ -63,6 +67,7 @@ class Downsampler {
     int64_t count;
     int64_t round;
     double bytes;
+    double seconds;
     std::string text;
   };
 
@@ -90,8 +95,9 @@ History read_history(const fs::path& file) {
       if (key == "bytes_up") history.bytes_up += leading_number(value);
       if (key == "bytes_down") history.bytes_down += leading_number(value);
     });
-    played.offer(++history.rounds, history.bytes_up + history.bytes_down, line);
-    if (scored) evaluated.offer(history.rounds, history.bytes_up + history.bytes_down, line);
+    ++history.rounds;
+    played.offer(history, line);
+    if (scored) evaluated.offer(history, line);
   }
   history.played = played.parsed(file);
   history.evaluated = evaluated.parsed(file);

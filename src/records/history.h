@@ -10,7 +10,8 @@ namespace medley::report {
 /// A line of metrics.jsonl.
 struct LoggedRound {
   int64_t round = 0;
-  double bytes = 0;  ///< Sent up and down in all the rounds so far.
+  double bytes = 0;    ///< Sent up and down in all the rounds so far.
+  double seconds = 0;  ///< That they took.
   RoundMetrics line;
 };
 

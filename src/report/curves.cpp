@@ -5,6 +5,18 @@
 #include "report/measures.h"
 
 namespace medley::report {
+namespace {
+
+std::vector<Point> by_total(const std::vector<LoggedRound>& rounds, const Measure& measure,
+                            double LoggedRound::* total) {
+  std::vector<Point> points;
+  for (const LoggedRound& logged : rounds) {
+    if (const Figure y = measure.in(logged.line.scores)) points.push_back({logged.*total, *y});
+  }
+  return points;
+}
+
+}  // namespace
 
 std::vector<Point> by_round(const std::vector<LoggedRound>& rounds,
                             const std::function<Figure(const RoundMetrics&)>& figure) {
@@ -20,11 +32,11 @@ std::vector<Point> by_round(const std::vector<LoggedRound>& rounds, const Measur
 }
 
 std::vector<Point> by_bytes(const std::vector<LoggedRound>& rounds, const Measure& measure) {
-  std::vector<Point> points;
-  for (const LoggedRound& logged : rounds) {
-    if (const Figure y = measure.in(logged.line.scores)) points.push_back({logged.bytes, *y});
-  }
-  return points;
+  return by_total(rounds, measure, &LoggedRound::bytes);
+}
+
+std::vector<Point> by_seconds(const std::vector<LoggedRound>& rounds, const Measure& measure) {
+  return by_total(rounds, measure, &LoggedRound::seconds);
 }
 
 std::vector<Point> in_order(std::vector<double> values) {

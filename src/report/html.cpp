@@ -48,11 +48,12 @@ Html link_to(std::string_view path, std::string_view text) {
 
 Html as_html(const Table& table) {
   Html rows;
-  for (const std::vector<std::string>& row : table.rows()) {
+  for (size_t row = 0; row < table.rows().size(); ++row) {
     Html cells;
-    for (size_t i = 0; i < row.size(); ++i) {
-      cells +=
-          html("<{0}{1}>{2}</{0}>", rows.empty() ? "th" : "td", table.numeric(i) ? html(" class=n") : Html(), row[i]);
+    for (size_t i = 0; i < table.rows()[row].size(); ++i) {
+      const std::string& text = table.rows()[row][i];
+      cells += html("<{0}{1}>{2}</{0}>", row == 0 ? "th" : "td", table.numeric(i) ? html(" class=n") : Html(),
+                    table.bold(row, i) ? html("<b>{}</b>", text) : html("{}", text));
     }
     rows += html("<tr>{}</tr>\n", cells);
   }

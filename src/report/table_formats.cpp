@@ -1,5 +1,7 @@
 #include "report/table_formats.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <span>
 #include <string_view>
@@ -73,7 +75,7 @@ std::vector<std::string> lines_of(const Table& table, const char* open, const ch
     std::string line = open;
     for (size_t i = 0; i < row.size(); ++i) {
       if (i > 0) line += between;
-      line += cell(row[i], table.numeric(i) && !lines.empty());
+      line += cell(row[i], table.numeric(i) && !lines.empty(), table.bold(lines.size(), i));
     }
     lines.push_back(line + close);
   }
@@ -89,7 +91,7 @@ std::string joined(std::span<const std::string> lines) {
 }  // namespace
 
 std::string as_csv(const Table& table) {
-  return joined(lines_of(table, "", ",", "\n", [](const std::string& text, bool) { return csv_cell(text); }));
+  return joined(lines_of(table, "", ",", "\n", [](const std::string& text, bool, bool) { return csv_cell(text); }));
 }
 
 std::string markdown_text(const std::string& text) {
@@ -102,21 +104,28 @@ std::string markdown_text(const std::string& text) {
 }
 
 std::string as_markdown(const Table& table) {
-  std::vector lines =
-      lines_of(table, "| ", " | ", " |\n", [](const std::string& text, bool) { return markdown_text(text); });
+  std::vector lines = lines_of(table, "| ", " | ", " |\n", [](const std::string& text, bool, bool bold) {
+    return fmt::format("{0}{1}{0}", bold ? "**" : "", markdown_text(text));
+  });
   for (size_t i = 0; i < table.rows().front().size(); ++i) lines.front() += table.numeric(i) ? "|--:" : "|---";
   lines.front() += "|\n";
   return joined(lines);
 }
 
 std::string as_latex(const Table& table) {
-  std::vector lines = lines_of(table, "", " & ", " \\\\\n", [](const std::string& text, bool numeric) {
-    return numeric && text.size() > 1 && text.starts_with('-') ? "$-$" + latex_text(text.substr(1)) : latex_text(text);
+  std::vector lines = lines_of(table, "", " & ", " \\\\\n", [](const std::string& text, bool numeric, bool bold) {
+    const std::string cell =
+        numeric && text.size() > 1 && text.starts_with('-') ? "$-$" + latex_text(text.substr(1)) : latex_text(text);
+    return bold ? "\\textbf{" + cell + '}' : cell;
   });
   lines.front() += "\\midrule\n";
   std::string columns;
   for (size_t i = 0; i < table.rows().front().size(); ++i) columns += table.numeric(i) ? 'r' : 'l';
   return "\\begin{tabular}{" + columns + "}\n\\toprule\n" + joined(lines) + "\\bottomrule\n\\end{tabular}\n";
+}
+
+std::string as_latex(const Table& table, const std::string& caption) {
+  return "\\begin{table}\n\\centering\n\\caption{" + latex_text(caption) + "}\n" + as_latex(table) + "\\end{table}\n";
 }
 
 }  // namespace medley::report

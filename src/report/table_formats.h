@@ -17,5 +17,7 @@ std::string markdown_text(const std::string& text);
 
 /// A `tabular` with the rules of the booktabs package.
 std::string as_latex(const Table& table);
+/// The same within a `table`.
+std::string as_latex(const Table& table, const std::string& caption);
 
 }  // namespace medley::report

@@ -22,13 +22,11 @@ std::string percent_cell(std::optional<double> share) { return share ? fmt::form
 
 std::string percent_cell(const std::optional<Estimate>& share) {
   if (!share) return "-";
-  return percent_cell(share->mean) + (share->trials > 1 ? " ± " + percent_cell(share->margin) : "");
+  return percent_cell(share->mean) + (share->trials > 1 ? " ± " + percent_cell(share->deviation) : "");
 }
 
-std::string difference_cell(const std::optional<Estimate>& difference, int decimals) {
-  if (!difference) return "-";
-  const std::string mean = fmt::format("{:+.{}f}", 100 * difference->mean, decimals);
-  return difference->trials > 1 ? fmt::format("{} ± {:.{}f}", mean, 100 * difference->margin, decimals) : mean;
+std::string difference_cell(const std::optional<Estimate>& difference) {
+  return (difference && !std::signbit(difference->mean) ? "+" : "") + percent_cell(difference);
 }
 
 std::string count_of(int64_t count, std::string_view noun) {

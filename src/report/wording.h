@@ -17,10 +17,10 @@ std::string points(double difference);
 
 /// "84.21", for a column that is headed with %.
 std::string percent_cell(std::optional<double> share);
-/// "84.21 ± 1.05", or the mean alone after a single trial.
+/// "84.21 ± 1.05" with the standard deviation, or the mean alone after a single trial.
 std::string percent_cell(const std::optional<Estimate>& share);
 /// The same with a sign: "+2.10 ± 0.52".
-std::string difference_cell(const std::optional<Estimate>& difference, int decimals = 2);
+std::string difference_cell(const std::optional<Estimate>& difference);
 
 /// "1 client" or "1,200 clients".
 std::string count_of(int64_t count, std::string_view noun);

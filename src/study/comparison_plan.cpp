@@ -1,10 +1,11 @@
 #include "study/comparison_plan.h"
 
-#include <cctype>
 #include <charconv>
 
 #include "core/text.h"
+#include "data/options.h"
 #include "medley/errors.h"
+#include "report/comparison/comparison.h"
 
 namespace medley {
 namespace {
@@ -17,6 +18,7 @@ constexpr size_t kMostCandidates = 10'000;
 struct Axis {
   std::string key;
   Names values;
+  bool tuned = false;
 };
 
 struct NamedMethod {
@@ -52,13 +54,19 @@ Names split_values(std::string_view text) {
   return values;
 }
 
-Axis axis_of(const std::string& text, const Methods& methods) {
-  const auto refuse = [&](std::string_view why) { throw InputError("--vary {}: {}", text, why); };
+Axis axis_of(const std::string& text, bool tuned, const Methods& methods) {
+  const char* flag = tuned ? "--tune" : "--vary";
+  const auto refuse = [&](std::string_view why) { throw InputError("{} {}: {}", flag, text, why); };
   const size_t equals = text.find('=');
   if (equals == std::string::npos) refuse("expected KEY=V1,V2, as in split.alpha=0.1,1");
-  Axis axis{trimmed(text.substr(0, equals)), split_values(text.substr(equals + 1))};
+  Axis axis{trimmed(text.substr(0, equals)), split_values(text.substr(equals + 1)), tuned};
   if (axis.key == options::kSeed.key) refuse("use --seeds, which counts from the config's seed");
   if (axis.key == options::kMethod.key) refuse("use --methods");
+  if (tuned && !axis.key.starts_with("train.") && !axis.key.starts_with("model.") && !axis.key.starts_with("method.") &&
+      axis.key != options::kRounds.key)
+    refuse(
+        "only rounds and the keys of train, model and method can be tuned, since others change what is scored. Use "
+        "--vary");
   if (axis.values.size() > kMostCandidates) refuse("there are too many values");
   Config trial(all_options(methods));
   for (const std::string& value : axis.values) {
@@ -70,7 +78,7 @@ Axis axis_of(const std::string& text, const Methods& methods) {
       trial.assign(axis.key + '=' + value);
     } catch (const InputError& error) {
       const std::string_view message = error.what();
-      throw InputError("--vary{}", message.substr(message.find(' ')));  // It begins with "--set".
+      throw InputError("{}{}", flag, message.substr(message.find(' ')));  // It begins with "--set".
     }
   }
   return axis;
@@ -95,10 +103,10 @@ std::vector<NamedMethod> named_methods(const Names& lists, const Methods& method
 }
 
 // Every choice of one value for each of the axes that `keep` accepts. The last key changes fastest.
-std::vector<Varied> combinations(const std::vector<Axis>& axes, const std::function<bool(const std::string&)>& keep) {
+std::vector<Varied> combinations(const std::vector<Axis>& axes, const std::function<bool(const Axis&)>& keep) {
   std::vector<Varied> all(1);
   for (const Axis& axis : axes) {
-    if (!keep(axis.key)) continue;
+    if (!keep(axis)) continue;
     if (all.size() * axis.values.size() > kMostCandidates) {
       throw InputError("--vary makes more than the limit of {} rows", with_commas(kMostCandidates));
     }
@@ -111,31 +119,43 @@ std::vector<Varied> combinations(const std::vector<Axis>& axes, const std::funct
   return all;
 }
 
-bool is_shared(const std::string& key) { return !key.starts_with("method."); }
+bool is_general(const Axis& axis) { return !axis.key.starts_with("method."); }
+bool is_shared(const Axis& axis) { return is_general(axis) && !axis.tuned; }
 
-std::vector<Axis> axes_of(const Names& varied, const std::vector<NamedMethod>& named, const Methods& methods) {
+std::vector<Axis> axes_of(const ComparisonRequest& request, const std::vector<NamedMethod>& named,
+                          const Methods& methods) {
   std::vector<Axis> axes;
-  for (const std::string& text : varied) {
-    Axis axis = axis_of(text, methods);
-    if (std::ranges::find(axes, axis.key, &Axis::key) != axes.end()) {
-      throw InputError("--vary names {} twice; give all its values at once", axis.key);
+  for (const bool tuned : {false, true}) {
+    const char* flag = tuned ? "--tune" : "--vary";
+    for (const std::string& text : tuned ? request.tuned : request.varied) {
+      Axis axis = axis_of(text, tuned, methods);
+      if (std::ranges::find(axes, axis.key, &Axis::key) != axes.end()) {
+        throw InputError("{} names {} twice; give all its values at once", flag, axis.key);
+      }
+      if (!is_general(axis) &&
+          std::ranges::none_of(named, [&](const NamedMethod& method) { return axis.key.starts_with(method.table); })) {
+        throw InputError("{} {}: this key belongs to a method that --methods does not name", flag, text);
+      }
+      axes.push_back(std::move(axis));
     }
-    if (!is_shared(axis.key) &&
-        std::ranges::none_of(named, [&](const NamedMethod& method) { return axis.key.starts_with(method.table); })) {
-      throw InputError("--vary {}: this key belongs to a method that --methods does not name", text);
-    }
-    axes.push_back(std::move(axis));
   }
   return axes;
 }
 
 // Some defaults of the split follow the method, and the splits must not differ: the first method to set a key wins.
-void share_split_settings(std::vector<Candidate>& candidates) {
+void share_split_settings(Variant& variant, const Methods& methods) {
+  std::vector<Candidate>& candidates = variant.candidates;
   Config shared = candidates.front().config;
   const auto given_in = [](const Config& config) {
     return config.to_toml([&](const Declaration& key) { return key.key.starts_with("split.") && config.given(key); });
   };
   for (const Candidate& candidate : candidates) shared.fill(given_in(candidate.config), candidate.method);
+  const Config& plain = std::ranges::find(candidates, report::kBaseline, &Candidate::method)->config;
+  for (const Declaration& option : all_options(methods)) {
+    const bool by_default = shared.given(option) || option.key == options::kMinSamples.key;
+    if (option.key.starts_with("split.") && by_default && !plain.given(option))
+      variant.split_defaults.push_back(option.key);
+  }
   for (Candidate& candidate : candidates) candidate.config.fill(given_in(shared), "the comparison's split");
 }
 
@@ -143,10 +163,15 @@ void share_split_settings(std::vector<Candidate>& candidates) {
 
 std::vector<Variant> plan_comparison(const ComparisonRequest& request, const Methods& methods) {
   const std::vector<NamedMethod> named = named_methods(request.methods, methods);
-  const std::vector<Axis> axes = axes_of(request.varied, named, methods);
+  Names labels(named.size());
+  std::ranges::transform(named, labels.begin(), &NamedMethod::label);
+  report::require_baseline(request.baseline, labels);
+  const std::vector<Axis> axes = axes_of(request, named, methods);
   std::vector<std::pair<const NamedMethod*, Varied>> rows;
   for (const NamedMethod& method : named) {
-    const auto is_own = [&](const std::string& key) { return key.starts_with(method.table); };
+    const auto is_own = [&](const Axis& axis) {
+      return axis.key.starts_with(method.table) || (axis.tuned && is_general(axis));
+    };
     for (Varied& own : combinations(axes, is_own)) rows.emplace_back(&method, std::move(own));
   }
   const std::vector<Varied> settings = combinations(axes, is_shared);
@@ -167,21 +192,13 @@ std::vector<Variant> plan_comparison(const ComparisonRequest& request, const Met
       }
       variant.candidates.push_back({method->label, own, load_config(request.config, assignments, methods)});
     }
-    share_split_settings(variant.candidates);
+    share_split_settings(variant, methods);
   }
   return variants;
 }
 
 report::ListedRun listed_run(const Variant& variant, const Candidate& candidate, int offset) {
-  constexpr size_t kLongestName = 120;
-  std::string name = candidate.method;
-  for (const Varied& varied : {variant.shared, candidate.own}) {
-    for (const auto& [key, value] : varied) name += fmt::format("-{}={}", key, value);
-  }
-  std::string safe = lower_case(name.substr(0, kLongestName));
-  std::ranges::replace_if(
-      safe, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-' && c != '='; }, '_');
-  if (safe != name) safe += '-' + Hasher().add(name).finish().substr(0, 8);
+  const std::string safe = report::file_name_for(candidate.method, {variant.shared, candidate.own});
   const int64_t seed = candidate.config[options::kSeed] + offset;
   return {fmt::format("{}-seed{}", safe, seed), candidate.method, variant.shared, candidate.own, seed};
 }

@@ -14,12 +14,14 @@ struct ComparisonRequest {
   Names assignments;
   Names methods;  ///< Each is one name, or several with commas.
   Names varied;   ///< Each is KEY=V1,V2.
+  Names tuned;    ///< Likewise, for keys whose value each method chooses.
   int seeds = 1;
-  bool needs_validation = false;
+  bool best_round = false;
+  std::string baseline = report::kBaseline;
   Arrays arrays;  ///< The data, if it is in memory.
 };
 
-/// A method with one value for each varied key in its own table. Its config has the first seed.
+/// A method with one value for each key that is tuned, or varied in its own table. Its config has the first seed.
 struct Candidate {
   std::string method;
   report::Varied own;
@@ -30,6 +32,7 @@ struct Candidate {
 struct Variant {
   report::Varied shared;
   std::vector<Candidate> candidates;  ///< Local is among them.
+  Names split_defaults;               ///< The keys of the split that a method has set, and not the user.
 };
 
 /// Throws InputError if a method, a key or a value is unknown, or if there would be too many runs.

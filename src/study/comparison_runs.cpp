@@ -6,6 +6,7 @@
 #include "data/reading_options.h"
 #include "data/sources/source.h"
 #include "data/split/partition.h"
+#include "federation/cleaning.h"
 #include "report/run/run_files.h"
 
 namespace medley {
@@ -13,9 +14,12 @@ namespace {
 
 constexpr const char* kClaims = ".claims";
 
-bool has_finished(const fs::path& folder) {
+// With at least the rounds that the config asks for.
+bool has_finished(const fs::path& folder, const Config& config) {
   try {
-    return holds_run(folder) && report::read_run(folder).finished();
+    if (!holds_run(folder)) return false;
+    const report::RunFiles run = report::read_run(folder);
+    return run.finished() && (run.summary.stopped_early || run.summary.rounds >= config[options::kRounds]);
   } catch (const InputError&) {
     return false;  // Resuming mends a damaged summary, and names whatever it cannot mend.
   }
@@ -82,7 +86,8 @@ ComparisonRuns::ComparisonRuns(const ComparisonRequest& request, fs::path folder
   }
   std::map<std::string, std::string> receipts;
   try {
-    for (const report::ListedRun& run : report::read_listing(folder_)) receipts[run.folder] = run.checked;
+    earlier_ = report::read_listing(folder_);
+    for (const report::ListedRun& run : earlier_) receipts[run.folder] = run.checked;
   } catch (const NewerFormat&) {
     throw;
   } catch (const InputError&) {
@@ -102,13 +107,14 @@ ComparisonRuns::ComparisonRuns(const ComparisonRequest& request, fs::path folder
                                       static_cast<int64_t>(first + candidate * request.seeds) + offset);
         const fs::path path = folder_ / run.listed.folder;
         run.asked = request_text(config_of(run));
-        run.finished = has_finished(path);
+        run.finished = has_finished(path, config_of(run));
         if (run.finished) run.listed.checked = receipt(run.asked, stored_config(path));
         known = known && run.finished && run.listed.checked == receipts[run.listed.folder];
       }
     }
     if (known) continue;
-    resolve(variant, request.needs_validation);
+    keep_split_of_earlier_runs(variants_[variant]);
+    resolve(variant, request);
     for (Run& run : std::span(runs_).subspan(first)) check_folder(run);
   }
 }
@@ -136,8 +142,31 @@ Experiment ComparisonRuns::prepared(Config config, size_t variant) {
   return prepare(std::move(config), methods_, std::move(corpus), std::move(split));
 }
 
+// A method that joins a comparison takes its split, whatever its own defaults are.
+void ComparisonRuns::keep_split_of_earlier_runs(Variant& variant) {
+  const auto earlier = std::ranges::find_if(earlier_, [&](const report::ListedRun& run) {
+    return run.shared == variant.shared && holds_run(folder_ / run.folder);
+  });
+  if (earlier == earlier_.end()) return;
+  const Config stored = config_in(folder_ / earlier->folder, methods_);
+  const auto is_default = [&](const Declaration& option) {
+    return std::ranges::count(variant.split_defaults, option.key) > 0;
+  };
+  for (const std::string& key : stored.differences(variant.candidates.front().config)) {
+    if (key != options::kMinSamples.key && std::ranges::count(variant.split_defaults, key) > 0)
+      notes_.push_back(
+          fmt::format("{} stays as the earlier runs had it, though a new method has another default", key));
+  }
+  for (Candidate& candidate : variant.candidates) {
+    for (const Declaration& option : all_options(methods_)) {
+      if (is_default(option)) candidate.config.unset(option);
+    }
+    candidate.config.fill(stored.to_toml(is_default), "the earlier runs' split");
+  }
+}
+
 // Fills in the defaults that depend on the data, and so finds whatever keeps a method from running.
-void ComparisonRuns::resolve(size_t variant, bool needs_validation) {
+void ComparisonRuns::resolve(size_t variant, const ComparisonRequest& request) {
   std::vector<Candidate>& candidates = variants_[variant].candidates;
   std::optional<Split> common;
   for (Candidate& candidate : candidates) {
@@ -152,8 +181,9 @@ void ComparisonRuns::resolve(size_t variant, bool needs_validation) {
                        candidates.front().method, candidate.method,
                        fmt::join(experiment.config().differences(candidates.front().config), ", "));
     }
-    if (needs_validation && !experiment.setup.has_held_out) {
-      throw InputError("--best-round needs validation data; add, say, --set split.validation_fraction=0.1");
+    if ((request.best_round || !request.tuned.empty()) && !experiment.setup.has_held_out) {
+      throw InputError("{} needs validation data; add, say, --set split.validation_fraction=0.1",
+                       request.best_round ? "--best-round" : "--tune");
     }
     candidate.config = experiment.config();
   }
@@ -170,7 +200,12 @@ void ComparisonRuns::check_folder(Run& run) const {
   } catch (const InputError&) {
     if (!holds_run(path)) throw;  // Asked last, since another shard may be starting it just now.
   }
-  const Names keys = as_stored(config_in(path, methods_), methods_).differences(as_stored(config, methods_));
+  const Config stored = as_stored(config_in(path, methods_), methods_);
+  const Names keys = stored.differences(as_stored(config, methods_));
+  if (keys == Names{options::kRounds.key} && stored[options::kRounds] < config[options::kRounds]) {
+    run.listed.checked = receipt(run.asked, resolved_toml(config));
+    return;
+  }
   if (!keys.empty()) {
     throw InputError("{} holds a run with other settings ({}). Choose another --out", path.string(),
                      fmt::join(keys, ", "));
@@ -183,7 +218,7 @@ void ComparisonRuns::attempt(const Run& run, const Hooks& hooks) {
   if (holds_run(path)) {
     loaded_.reset();
     const RunFolder folder = RunFolder::open(path);
-    return hooks.run(folder.load_experiment(methods_, std::nullopt, arrays_), folder);
+    return hooks.run(folder.load_experiment(methods_, config_of(run)[options::kRounds], arrays_), folder);
   }
   const Experiment experiment = prepared(config_of(run), run.variant);
   hooks.run(experiment, RunFolder::create(path, experiment));
@@ -197,6 +232,7 @@ Names ComparisonRuns::complete(const Shard& shard, const Hooks& hooks) {
   std::ranges::transform(runs_, listing.begin(), &Run::listed);
   report::write_listing(folder_, listing);
 
+  for (const std::string& note : notes_) hooks.note(note);
   Names failed;
   const auto mine = std::ranges::count_if(runs_, [&](const Run& run) { return shard.has(run.place); });
   int64_t number = 0;
@@ -206,7 +242,7 @@ Names ComparisonRuns::complete(const Shard& shard, const Hooks& hooks) {
     const fs::path path = folder_ / run.listed.folder;
     const std::string title = fmt::format("Run {} of {}: {}", ++number, mine, path.string());
     OutputFile claim(folder_ / kClaims / run.listed.folder, OutputFile::Mode::kAppend);
-    if (const bool claimed = claim.try_lock(); !claimed || run.finished || has_finished(path)) {
+    if (const bool claimed = claim.try_lock(); !claimed || run.finished || has_finished(path, config_of(run))) {
       hooks.note(title + (claimed ? " is finished already" : " is being run by another process"));
       continue;
     }
@@ -214,6 +250,7 @@ Names ComparisonRuns::complete(const Shard& shard, const Hooks& hooks) {
     fs::remove(report::failure_note(folder_, run.listed));
     try {
       attempt(run, hooks);
+      remove_spare_checkpoints(RunFolder::open(path), Keeping::kLast);
     } catch (const Interrupted&) {
       throw;
     } catch (const std::exception& fault) {

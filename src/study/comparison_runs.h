@@ -36,7 +36,8 @@ class ComparisonRuns {
 
   Config config_of(const Run& run) const;
   Experiment prepared(Config config, size_t variant);
-  void resolve(size_t variant, bool needs_validation);
+  void keep_split_of_earlier_runs(Variant& variant);
+  void resolve(size_t variant, const ComparisonRequest& request);
   void check_folder(Run& run) const;
   void attempt(const Run& run, const Hooks& hooks);
 
@@ -45,6 +46,8 @@ class ComparisonRuns {
   Arrays arrays_;
   std::vector<Variant> variants_;
   std::vector<Run> runs_;
+  std::vector<report::ListedRun> earlier_;
+  Names notes_;
 
   struct Loaded {
     size_t variant;

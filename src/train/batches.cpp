@@ -6,7 +6,9 @@
 #include "core/threads/profile.h"
 #include "core/threads/run_context.h"
 #include "model/device.h"
+#include "model/editing.h"
 #include "task/task.h"
+#include "train/feature_map.h"
 #include "train/passes.h"
 #include "train/sizes.h"
 
@@ -97,17 +99,23 @@ void for_each_output(const Model& model, const View& data,
 void Inference::for_each_output(const Model& model, const View& data,
                                 const std::function<void(const Output&, const Tensor&)>& visit) {
   if (data.size() == 0) return;
+  const FeatureMap* frozen = model.frozen_features();
   if (!pass_ || !model_ || !lie_in_same_memory(*model_, model)) {
     pass_.reset();  // Two need not take memory at once.
     model_ = model;
-    pass_ = timed_begin(model, {});
+    pass_ = timed_begin(
+        frozen == nullptr ? model
+                          : part_of(model, frozen->model().graph().last() + 1, model.graph().last(), model.executor()),
+        {});
   }
-  const int64_t size = inference_batch(data.sample_shape());
+  const int64_t size = frozen == nullptr ? inference_batch(model.graph()) : inference_batch(Shape{frozen->width()});
   for (int64_t first = 0; first < data.size(); first += size) {
     check_stop();
     std::vector<int64_t> positions(std::min(size, data.size() - first));
     std::iota(positions.begin(), positions.end(), first);
-    const Batch batch = read_batch(data, positions);
+    const Batch batch = frozen == nullptr ? read_batch(data, positions)
+                                          : Batch{frozen->features(data, first, std::ssize(positions)),
+                                                  task_for(data.task()).targets(data, positions)};
     visit(profile::timed(profile::Activity::kInference, [&] { return pass_->forward(batch.inputs); }), batch.labels);
   }
 }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "model/editing.h"
 #include "train/loop.h"
 #include "train/passes.h"
 
@@ -15,6 +16,11 @@ bool is_any(const Node& node) {
   return (std::holds_alternative<Kinds>(node.layer) || ...);
 }
 
+bool is_partly_frozen(const Graph& graph, const Node& node) {
+  return node.parameters.size() == 2 &&
+         graph.parameters()[node.parameters[0]].frozen != graph.parameters()[node.parameters[1]].frozen;
+}
+
 // After this node, each layer takes just the vector before it, and only linear ones have weights.
 int last_of_body(const Graph& graph) {
   using namespace layer;
@@ -22,23 +28,10 @@ int last_of_body(const Graph& graph) {
   for (; last > 0; --last) {
     const Node& node = graph.nodes()[last];
     if (node.inputs != std::vector{last - 1} || graph.nodes()[last - 1].shape.size() != 1 ||
-        !is_any<Linear, Relu, Tanh, Activation, Dropout, Bins, Flatten>(node))
+        is_partly_frozen(graph, node) || !is_any<Linear, Relu, Tanh, Activation, Dropout, Bins, Flatten>(node))
       break;
   }
   return last;
-}
-
-// The nodes first … last as a model of their own, on the same weights.
-Model part_of(const Model& model, int first, int last, Executor executor) {
-  const Graph& whole = model.graph();
-  const auto graph = std::make_shared<Graph>(whole.name(), whole.nodes()[first - 1].shape);
-  Tensors weights;
-  for (Node node : std::span(whole.nodes()).subspan(first, last + 1 - first)) {
-    for (int& input : node.inputs) input -= first - 1;
-    graph->add(node.name, node.layer, node.inputs);
-    for (const int index : node.parameters) weights[whole.parameters()[index].name] = model.tensors()[index];
-  }
-  return {graph, executor, weights};
 }
 
 Tensor finite(const Tensor& values) { return values.detach().nan_to_num(0, 0, 0); }
@@ -55,8 +48,9 @@ ClippedGradients::ClippedGradients(const Model& model, const TrainSettings& sett
     end_.push_back(part_of(model, node, node, Executor::kTorch));
   if (last_of_body_ == 0) return;
   const Model body = part_of(model, 1, last_of_body_, model.executor());
-  body_drops_ = std::ranges::any_of(body.graph().nodes(), is_any<layer::Dropout, layer::Attention>);
-  forward_ = timed_begin(body, body_drops_ ? phase : Phase());
+  // A traced layer might also mix a batch's samples.
+  one_by_one_ = std::ranges::any_of(body.graph().nodes(), is_any<layer::Dropout, layer::Attention, layer::Traced>);
+  forward_ = timed_begin(body, one_by_one_ ? phase : Phase());
   if (std::ranges::count(phase.learning(body.graph()), true) > 0) learning_ = timed_begin(body, phase);
 }
 
@@ -67,7 +61,7 @@ bool ClippedGradients::learns(const Node& node, size_t which) const {
 // Two passes that see the same samples one by one drop the same values.
 Tensor ClippedGradients::body_features(const Tensor& inputs) {
   if (!forward_) return inputs.detach();
-  std::vector<Tensor> parts = inputs.split(body_drops_ ? 1 : inputs.size(0));
+  std::vector<Tensor> parts = inputs.split(one_by_one_ ? 1 : inputs.size(0));
   for (Tensor& part : parts) part = timed_forward(*forward_, part).logits.detach();
   return at::cat(parts);
 }

@@ -36,7 +36,7 @@ class ClippedGradients {
   double clip_;
   Stream stream_;
   int last_of_body_;
-  bool body_drops_ = false;
+  bool one_by_one_ = false;
   std::unique_ptr<Pass> forward_;   // through the body, unless it has no layers
   std::unique_ptr<Pass> learning_;  // the same, if any of them learns
   std::vector<Model> end_;          // one for each later layer

@@ -10,6 +10,9 @@
 
 #include "core/threads/profile.h"
 #include "core/threads/run_context.h"
+#include "model/editing.h"
+#include "task/task.h"
+#include "train/feature_map.h"
 #include "train/trainer.h"
 
 namespace medley {
@@ -97,7 +100,8 @@ Tensor total_of(const std::vector<Term>& terms) {
 }
 
 Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
-                      const std::function<std::vector<Term>(const Batch&)>& step, TrainingPosition* position) {
+                      const std::function<std::vector<Term>(const Batch&)>& step, TrainingPosition* position,
+                      const BatchReader& read) {
   TrainingPosition start;
   TrainingPosition& at = position != nullptr ? *position : start;
   Stream& augmentation = at.augmentation ? *at.augmentation : at.augmentation.emplace(stream.fork("augment"));
@@ -114,7 +118,7 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
     std::span<const int64_t> rest = order;
     for (const int64_t size : batch_sizes(data.size(), settings.batch, settings.drop_last)) {
       check_stop();
-      Batch batch = read_views(data, rest.first(size), settings, augmentation);
+      Batch batch = read ? read(rest.first(size)) : read_views(data, rest.first(size), settings, augmentation);
       batch.class_weights = class_weights;
       const profile::Scope scope(profile::Activity::kLoss);
       sums.add(step(batch), size);
@@ -126,8 +130,10 @@ Losses for_each_batch(const View& data, const TrainSettings& settings, Stream st
   return sums.means();
 }
 
-Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra,
-             TrainingPosition* position) {
+namespace {
+
+Losses train_on_batches(const Model& model, const View& data, const TrainSettings& settings, Stream stream,
+                        const ExtraTerms& extra, TrainingPosition* position, const BatchReader& read) {
   const TrainingPosition from = position != nullptr ? *position : TrainingPosition();
   Trainer trainer(model, settings, stream, {}, from.optimizer,
                   from.epochs * std::ssize(batch_sizes(data.size(), settings.batch, settings.drop_last)));
@@ -141,9 +147,34 @@ Losses train(Model& model, const View& data, const TrainSettings& settings, Stre
     if (const Tensor loss = total_of(terms); may_step_on(loss)) trainer.descend(loss);
     return terms;
   };
-  Losses losses = for_each_batch(data, settings, stream, step, position);
+  Losses losses = for_each_batch(data, settings, stream, step, position, read);
   if (position != nullptr) position->optimizer = trainer.memory();
   return losses;
+}
+
+}  // namespace
+
+Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra,
+             TrainingPosition* position) {
+  const FeatureMap* frozen = model.frozen_features();
+  if (frozen == nullptr || settings.augment != Augment::kNone || settings.objective == Objective::kRobust)
+    return train_on_batches(model, data, settings, stream, extra, position, {});
+
+  const int cut = frozen->model().graph().last();
+  TrainSettings later = settings;
+  later.first_node = std::max(settings.first_node - cut, 0);
+  later.end_node = std::max(settings.end_node - cut, 0);
+  const Tensor features = frozen->features(data, 0, data.size());
+  Batch samples;  // which extra terms are to see
+  const auto read = [&](std::span<const int64_t> positions) {
+    if (extra) samples = read_batch(data, positions);
+    return Batch{.inputs = features.index_select(0, tensor_of(Rows(positions.begin(), positions.end()))),
+                 .labels = task_for(data.task()).targets(data, positions),
+                 .task = data.task()};
+  };
+  const auto on_samples = [&](const Batch& /*features*/, const Output& output) { return extra(samples, output); };
+  return train_on_batches(part_of(model, cut + 1, model.graph().last(), model.executor()), data, later, stream,
+                          extra ? ExtraTerms(on_samples) : ExtraTerms(), position, read);
 }
 
 }  // namespace medley

@@ -23,12 +23,18 @@ struct TrainingPosition {
   Tensors optimizer;
 };
 
-/// The one loop over epochs and batches. `step` trains on a batch from read_views(), and returns its terms. The loop
-/// stops early if one is no longer finite, which the result then shows. On a GPU it does not look until the end.
-Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
-                      const std::function<std::vector<Term>(const Batch&)>& step, TrainingPosition* position = nullptr);
+/// Makes a batch of the samples at some positions.
+using BatchReader = std::function<Batch(std::span<const int64_t> positions)>;
 
-/// That loop for one model, with the objective plus `extra`. Either begins at `position`, if given, and moves it on.
+/// The one loop over epochs and batches. `step` trains on a batch from `read` or read_views(), and returns its terms.
+/// The loop stops early if one is no longer finite, which the result then shows. On a GPU it does not look until the
+/// end.
+Losses for_each_batch(const View& data, const TrainSettings& settings, Stream stream,
+                      const std::function<std::vector<Term>(const Batch&)>& step, TrainingPosition* position = nullptr,
+                      const BatchReader& read = {});
+
+/// That loop for one model, with the objective plus `extra`. Without augmentation it starts from the model's frozen
+/// features, if it has those. Either begins at `position`, if given, and moves it on.
 Losses train(Model& model, const View& data, const TrainSettings& settings, Stream stream, const ExtraTerms& extra = {},
              TrainingPosition* position = nullptr);
 

@@ -46,7 +46,7 @@ Optimizer::Optimizer(Model model, const TrainSettings& settings, Tensors& memory
 
 Phase Optimizer::phase(const Stream& stream) const {
   const bool plain = settings_.optimizer == OptimizerKind::kSgd && settings_.momentum == 0 &&
-                     settings_.weight_decay == 0 && settings_.proximal == 0;
+                     settings_.weight_decay == 0 && settings_.proximal == 0 && settings_.clip == 0;
   return {.training = true,
           .fused_rate = plain ? std::optional(settings_.rate) : std::nullopt,
           .first = settings_.first_node,
@@ -68,6 +68,7 @@ std::vector<Tensor> Optimizer::remembered(const char* what, const std::vector<si
 void Optimizer::step(const std::vector<Tensor>& gradients) {
   if (gradients.empty()) return;
   const profile::Scope scope(profile::Activity::kOptimiser);
+  if (settings_.clip > 0) clip_gradients(gradients, settings_.clip);
   steps_ = memory_.contains(kSteps) ? steps_ + 1 : 1;  // The caller may have cleared it.
   memory_[kSteps] = scalar_of(steps_);
   std::vector<size_t> indices;
@@ -81,15 +82,19 @@ void Optimizer::step(const std::vector<Tensor>& gradients) {
   }
   if (indices.empty()) return;
   if (settings_.proximal != 0 && steps_ == 1) at::_foreach_copy_(remembered("anchor/", indices), weights);
-  if (std::ranges::all_of(weights, can_be_swept)) {
+  // AdamW shrinks the weights itself, after any pull has been worked out from them.
+  const bool decoupled = settings_.optimizer == OptimizerKind::kAdamW;
+  const bool swept = std::ranges::all_of(weights, can_be_swept) && !(decoupled && settings_.proximal != 0);
+  if (!swept && !decoupled && settings_.weight_decay != 0) at::_foreach_add_(slopes, weights, settings_.weight_decay);
+  if (!swept && settings_.proximal != 0)
+    at::_foreach_add_(slopes, at::_foreach_sub(weights, remembered("anchor/", indices)), settings_.proximal);
+  if (decoupled) at::_foreach_mul_(weights, 1 - settings_.rate * settings_.weight_decay);
+  if (swept) {
     for (const size_t index : indices) sweep(index, gradients[index].contiguous());
     return;
   }
 
-  if (settings_.weight_decay != 0) at::_foreach_add_(slopes, weights, settings_.weight_decay);
-  if (settings_.proximal != 0)
-    at::_foreach_add_(slopes, at::_foreach_sub(weights, remembered("anchor/", indices)), settings_.proximal);
-  if (settings_.optimizer == OptimizerKind::kAdam) return step_adam(indices, weights, slopes);
+  if (settings_.optimizer != OptimizerKind::kSgd) return step_adam(indices, weights, slopes);
   if (settings_.momentum != 0) {
     std::vector<Tensor> means = remembered("mean/", indices);
     at::_foreach_mul_(means, settings_.momentum);
@@ -107,12 +112,13 @@ void Optimizer::sweep(size_t index, const Tensor& gradient) {
     return tensor.data_ptr<float>();
   };
   require_size_of(weight, gradient);
-  const vector_ops::Descent descent{.weights = {weight.data_ptr<float>(), static_cast<size_t>(weight.numel())},
-                                    .gradient = gradient.const_data_ptr<float>(),
-                                    .decay = static_cast<float>(settings_.weight_decay),
-                                    .pull = static_cast<float>(settings_.proximal),
-                                    .anchor = settings_.proximal != 0 ? kept("anchor/") : nullptr};
-  if (settings_.optimizer == OptimizerKind::kAdam) {
+  const vector_ops::Descent descent{
+      .weights = {weight.data_ptr<float>(), static_cast<size_t>(weight.numel())},
+      .gradient = gradient.const_data_ptr<float>(),
+      .decay = settings_.optimizer == OptimizerKind::kAdamW ? 0 : static_cast<float>(settings_.weight_decay),
+      .pull = static_cast<float>(settings_.proximal),
+      .anchor = settings_.proximal != 0 ? kept("anchor/") : nullptr};
+  if (settings_.optimizer != OptimizerKind::kSgd) {
     vector_ops::step_adam(descent, {settings_.rate, kBeta1, kBeta2, kEpsilon, steps_}, kept("mean/"), kept("square/"));
   } else {
     vector_ops::step_sgd(descent, static_cast<float>(settings_.rate), static_cast<float>(settings_.momentum),

@@ -7,7 +7,7 @@
 
 namespace medley {
 
-/// SGD and Adam, with PyTorch's formulas.
+/// SGD, Adam and AdamW, with PyTorch's formulas.
 class Optimizer {
  public:
   /// All that it remembers between steps is in `memory`, which starts empty and may be saved as a method's state.

@@ -7,19 +7,41 @@ namespace medley {
 namespace options {
 
 inline const Option<int64_t> kBatch{"train.batch", 10, "Samples in a training step.", between(1, 65536)};
-inline const Option<double> kRate{"train.rate", 0.01, "The clients' learning rate, which is constant.", above(0)};
+inline const Option<double> kRate{"train.rate", 0.01, "The clients' learning rate, or with a schedule its highest.",
+                                  above(0)};
 inline const Option<int64_t> kEpochs{"train.epochs", 1, "Passes over a client's data in a round.", between(1, 1e6)};
 inline const Option<double> kParticipation{"train.participation",
                                            1.0,
                                            "The share of clients drawn in each round, rounded down but at least one.",
                                            {.low = 0, .high = 1, .low_excluded = true}};
-inline const Choice<OptimizerKind> kOptimizer{"train.optimizer",
-                                              {{"sgd", OptimizerKind::kSgd}, {"adam", OptimizerKind::kAdam}},
-                                              "As in PyTorch. Its state starts afresh in each phase of a round. SGD "
-                                              "with no momentum or decay is by far the fastest."};
+inline const Choice<OptimizerKind> kOptimizer{
+    "train.optimizer",
+    {{"sgd", OptimizerKind::kSgd}, {"adam", OptimizerKind::kAdam}, {"adamw", OptimizerKind::kAdamW}},
+    "As in PyTorch. Its state starts afresh in each phase of a round. SGD "
+    "with no momentum or decay is by far the fastest."};
 inline const Option<double> kMomentum{"train.momentum", 0.0, "SGD's momentum.", fraction()};
-inline const Option<double> kWeightDecay{"train.weight_decay", 0.0, "This times each weight is added to its gradient.",
+inline const Option<double> kWeightDecay{"train.weight_decay", 0.0,
+                                         "This times each weight is added to its gradient. Under adamw it shrinks the "
+                                         "weight instead, and its default is 0.01.",
                                          at_least(0)};
+inline const Option<double> kGradientClip{
+    "train.clip", std::nullopt, "The longest that a step's whole gradient may be, as in PyTorch's `clip_grad_norm_`.",
+    above(0)};
+inline const Option<std::string> kRateSchedule{
+    "train.schedule", std::nullopt,
+    "How the rate [changes from round to round](fine-tuning.md#recipes) after the warm-up. By default it is constant.",
+    one_of({"constant", "cosine", "step"})};
+inline const Option<int64_t> kWarmup{"train.warmup", std::nullopt,
+                                     "Rounds in which the rate rises in a straight line, before the schedule begins.",
+                                     between(0, 1e6)};
+inline const Option<int64_t> kScheduleRounds{"train.schedule_rounds", std::nullopt,
+                                             "The rounds over which cosine falls, by default all after the warm-up. "
+                                             "For step, the rounds between steps, by default a third of those.",
+                                             between(1, 1e6)};
+inline const Option<double> kStepFactor{"train.step_factor",
+                                        std::nullopt,
+                                        "What each step of that schedule multiplies the rate by. By default it is 0.1.",
+                                        {.low = 0, .high = 1, .low_excluded = true}};
 inline const Option<bool> kShuffle{"train.shuffle", true, "Shuffle the samples before each epoch."};
 inline const Option<bool> kDropLast{"train.drop_last", false,
                                     "Leave out the last batch if it is short and not the only one. Otherwise it is "
@@ -81,6 +103,11 @@ inline Declarations of_training() {
           &kOptimizer,
           &kMomentum,
           &kWeightDecay,
+          &kGradientClip,
+          &kRateSchedule,
+          &kWarmup,
+          &kScheduleRounds,
+          &kStepFactor,
           &kShuffle,
           &kDropLast,
           &kPretrainEpochs,
@@ -103,6 +130,11 @@ inline Declarations of_training() {
 
 /// Sets the defaults that depend on other training keys, and refuses keys that contradict each other.
 void resolve_training(Config& config);
+
+/// Records the schedule's length, so that a run that is made longer keeps its past.
+void resolve_schedule(Config& config, int64_t rounds);
+/// What to say if a run outlasts its schedule.
+std::optional<std::string> schedule_warning(const Config& config, int64_t rounds);
 
 /// For Method::private_epochs.
 inline int64_t configured_epochs(const Config& config) { return config[options::kEpochs]; }

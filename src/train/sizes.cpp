@@ -17,4 +17,13 @@ int64_t inference_batch(const Shape& sample) {
   return std::clamp<int64_t>(kMostValues / count_of(sample), 1, kMostSamples) * (on_gpu() ? kMoreOnGpu : 1);
 }
 
+int64_t inference_batch(const Graph& graph) {
+  const auto resizes = [](const Node& node) {
+    return node.frozen && std::holds_alternative<layer::Resize>(node.layer);
+  };
+  const auto resized = std::ranges::find_if(graph.nodes(), resizes);
+  const int64_t usual = inference_batch(graph.nodes().front().shape);
+  return resized == graph.nodes().end() ? usual : std::min(usual, inference_batch(resized->shape));
+}
+
 }  // namespace medley

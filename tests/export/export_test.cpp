@@ -18,7 +18,7 @@ TEST_P(EveryMethodsExport, ScoresAsTheRunDid) {
   const RunFolder folder = RunFolder::open(run.folder);
   for (const int client : {0, 1}) {
     const fs::path out = federation.scratch() / fmt::format("model{}", client);
-    write_export(export_from_run(experiment, folder, client, "", {}), out);
+    write_export(export_from_run(experiment, folder, client, "", {}), out, {});
     const Exported back = read_export(out);
     const Tensor right = mark({{.model = back.model, .decide = back.rule}},
                               View(experiment.scene.data, experiment.split.test_of(client)));

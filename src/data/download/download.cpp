@@ -11,6 +11,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "core/threads/run_context.h"
+#include "core/versioned.h"
 #include "formats/arrays/safetensors.h"
 #include "medley/errors.h"
 
@@ -160,7 +161,10 @@ void download(const KnownData& data, const fs::path& folder, const DownloadProgr
   }
 }
 
-fs::path hub_weights(const std::string& repository, const std::string& file) {
+namespace {
+
+// `check` throws unless what came is whole.
+fs::path hub_file(const std::string& repository, const std::string& file, void (*check)(std::string&& contents)) {
   fs::path to = data_home() / "models" / repository / file;
   if (fs::exists(to)) return to;
   const char* mirror = std::getenv("HF_ENDPOINT");
@@ -174,7 +178,7 @@ fs::path hub_weights(const std::string& repository, const std::string& file) {
     fs::create_directories(to.parent_path());
     outcome = fetch(url, std::getenv("HF_TOKEN"), partial, [](int64_t /*done*/, int64_t /*total*/) {});
     if (!outcome.failure.empty()) throw Error("{}", outcome.failure);
-    parse_safetensors(read_file(partial, kMaxDownloadBytes), "what came");
+    check(read_file(partial, kMaxDownloadBytes));
     sync_to_disk(partial);
     fs::rename(partial, to);
   } catch (const std::exception& error) {
@@ -186,6 +190,19 @@ fs::path hub_weights(const std::string& repository, const std::string& file) {
     throw InputError("{}", text);
   }
   return to;
+}
+
+}  // namespace
+
+fs::path hub_weights(const std::string& repository, const std::string& file) {
+  return hub_file(repository, file,
+                  [](std::string&& contents) { parse_safetensors(std::move(contents), "what came"); });
+}
+
+fs::path hub_json(const std::string& repository, const std::string& file) {
+  return hub_file(repository, file, [](std::string&& contents) {
+    if (!Json::accept(std::move(contents))) throw Error("what came is not JSON");
+  });
 }
 
 }  // namespace medley

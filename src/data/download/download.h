@@ -20,5 +20,7 @@ void download(const KnownData& data, const std::filesystem::path& folder, const 
 /// it is there. It enters the cache only once it has been read whole. $HF_TOKEN is sent if it is set. A failure that
 /// may pass is a RunError, and any other an InputError.
 std::filesystem::path hub_weights(const std::string& repository, const std::string& file);
+/// The same for a JSON file.
+std::filesystem::path hub_json(const std::string& repository, const std::string& file);
 
 }  // namespace medley

@@ -134,6 +134,11 @@ void Checkpoints::sweep() noexcept try {
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): what is left only takes room
 }
 
+void Checkpoints::keep_only(const std::vector<int>& rounds) {
+  std::erase_if(kept_, [&](const Manifest& manifest) { return std::ranges::count(rounds, manifest.round) == 0; });
+  sweep();
+}
+
 void Checkpoints::make_durable(const Manifest& manifest, const fs::path& metrics, std::optional<int> pinned) {
   for (size_t party = 0; party < manifest.parties.size(); ++party) {
     const SavedState& state = manifest.parties[party];

@@ -40,6 +40,8 @@ class Checkpoints {
   void wait();
   /// Deletes whatever belongs to no checkpoint that was recovered or committed. Nobody may be writing state.
   void sweep() noexcept;
+  /// The same, and deletes the recovered checkpoints of other rounds than these.
+  void keep_only(const std::vector<int>& rounds);
 
  private:
   void make_durable(const Manifest& manifest, const std::filesystem::path& metrics, std::optional<int> pinned);

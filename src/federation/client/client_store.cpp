@@ -15,7 +15,7 @@ constexpr const char* kHalf = "method";
 
 int64_t bytes_of(const ClientState& member) {
   int64_t bytes = 0;
-  for (const Tensor& tensor : member.model.tensors()) bytes += static_cast<int64_t>(tensor.nbytes());
+  for (const auto& [name, tensor] : member.model.changing_tensors()) bytes += static_cast<int64_t>(tensor.nbytes());
   if (on_gpu()) return 2 * bytes;  // Listing the rest would copy it to the host.
   State own = State::saving();
   member.half->state(own);
@@ -25,13 +25,13 @@ int64_t bytes_of(const ClientState& member) {
 
 // NaN shows up a method that reads what it has not loaded.
 Model blank_model(const Setup& setup, int client) {
-  const std::shared_ptr<const Graph>& graph = setup.networks[client % setup.networks.size()];
   Tensors tensors;
-  for (const Parameter& parameter : graph->parameters()) {
+  for (const Parameter& parameter : setup.network_of(client).parameters()) {
+    if (parameter.frozen) continue;
     tensors[parameter.name] =
         to_tensor(Array(DType::kFloat32, parameter.shape)).fill_(std::numeric_limits<float>::quiet_NaN());
   }
-  return {graph, setup.executor, tensors};
+  return setup.model_of(client, tensors);
 }
 
 }  // namespace
@@ -44,9 +44,7 @@ ClientState ClientState::restored(const Plan& plan, int client, const Arrays& st
   Tensors model;
   Tensors half;
   State::restoring(state)(kModel, model)(kHalf, half);
-  const Networks& networks = plan.setup.networks;
-  ClientState member{Model(networks[client % networks.size()], plan.setup.executor, model),
-                     plan.method.client(plan.setup)};
+  ClientState member{plan.setup.model_of(client, model), plan.method.client(plan.setup)};
   State own = State::restoring(Message(half).arrays());
   member.half->state(own);
   return member;
@@ -55,7 +53,7 @@ ClientState ClientState::restored(const Plan& plan, int client, const Arrays& st
 Arrays ClientState::state() const {
   State own = State::saving();
   half->state(own);
-  Tensors tensors = model.named_tensors();
+  Tensors tensors = model.changing_tensors();
   Arrays all = State::saving()(kModel, tensors).arrays();
   for (const auto& [name, array] : own.arrays()) all.emplace(fmt::format("{}/{}", kHalf, name), array);
   return all;

@@ -64,7 +64,7 @@ void Pretraining::save(const Context& context, const TrainingPosition& position)
   Arrays saved{{"origin", origin_of(context)},
                {"epochs", Array::from(Rows{position.epochs})},
                {"augmentation", Array::from(Rows(words.begin(), words.end()))}};
-  for (const auto& [name, tensor] : context.model().named_tensors())
+  for (const auto& [name, tensor] : context.model().changing_tensors())
     saved[std::string(kOfModel) + name] = to_array(tensor);
   for (const auto& [name, tensor] : position.optimizer) saved[std::string(kOfOptimizer) + name] = to_array(tensor);
   const std::string contents = Safetensors({.arrays = saved}).joined();

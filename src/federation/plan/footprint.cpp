@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "core/threads/parallel.h"
 #include "federation/plan/options.h"
+#include "graph/program.h"
 #include "kernels/fusion.h"
 #include "medley/errors.h"
 #include "train/sizes.h"
@@ -30,9 +31,10 @@ int64_t bytes_of(const Schema& schema) {
   return common + std::ranges::max_element(by_architecture, {}, [](const auto& entry) { return entry.second; })->second;
 }
 
-int64_t weight_bytes(const Graph& graph) {
+int64_t weight_bytes(const Graph& graph, bool frozen = false) {
   int64_t values = 0;
-  for (const Parameter& parameter : graph.parameters()) values += count_of(parameter.shape);
+  for (const Parameter& parameter : graph.parameters())
+    values += parameter.frozen == frozen ? count_of(parameter.shape) : 0;
   return kFloat * values;
 }
 
@@ -42,16 +44,17 @@ int64_t activation_bytes(const Graph& graph, const Experiment& experiment) {
   int64_t all = 0;
   int64_t widest = 0;
   for (const Node& node : graph.nodes()) {
-    all += count_of(node.shape);
+    const auto* traced = std::get_if<layer::Traced>(&node.layer);
+    all += traced != nullptr ? traced->program->values : count_of(node.shape);
     widest = std::max(widest, count_of(node.shape));
   }
-  if (experiment.setup.executor == Executor::kCpu && !on_gpu()) {
+  if (experiment.setup.executor_for(graph) == Executor::kCpu && !on_gpu()) {
     all = 3 * widest;
     for (const kernels::Fused& fused : kernels::fuse(graph)) all += count_of(graph.nodes()[fused.last].shape);
   }
   const TrainSettings settings = TrainSettings::from(experiment.config());
   const int64_t batch = std::min(settings.batch, experiment.setup.most_samples) * view_count(settings);
-  return kFloat * std::max(all * batch, 2 * widest * inference_batch(graph.nodes()[0].shape));
+  return kFloat * std::max(all * batch, 2 * widest * inference_batch(graph));
 }
 
 int64_t data_bytes(const Experiment& experiment) {
@@ -112,12 +115,14 @@ Footprint Footprint::of(const Experiment& experiment) {
   constexpr int64_t kForEachClient = int64_t{12} << 10U;
   footprint.fixed = kProgram + data_bytes(experiment) + 2 * down + held + kForEachClient * setup.clients;
   if (setup.feature_map) footprint.fixed += setup.feature_map->bytes_for(rows_in_use(experiment));
+  for (const auto& [name, map] : setup.frozen_features) footprint.fixed += map->bytes_for(rows_in_use(experiment));
 
   int64_t models = 0;
   const int64_t count = std::ssize(setup.networks);
   for (int64_t i = 0; i < count; ++i) {
     const Graph& graph = *setup.networks[i];
     const int64_t weights = weight_bytes(graph) * (experiment.config()[options::kSafeguard] ? 2 : 1);
+    footprint.fixed += weight_bytes(graph, true);
     models += weights * ((setup.clients - i + count - 1) / count);
     // The weights, their gradients or packed copy, and the file that they come from; a message as bytes and as arrays.
     footprint.worker =

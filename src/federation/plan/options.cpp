@@ -109,6 +109,7 @@ Config load_config(const std::filesystem::path& file, const Names& assignments, 
   privacy::set_patient_defaults(config, method_of(config, methods));
   if (const Method& method = method_of(config, methods); method.resolve) method.resolve(config);
   resolve_training(config);
+  resolve_schedule(config, config[options::kRounds]);
   if (config.given(options::kMemory) && !parse_size(config[options::kMemory])) {
     config.refuse(options::kMemory, R"(give a size with its unit, such as "512MiB" or "2GiB")");
   }

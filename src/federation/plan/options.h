@@ -50,8 +50,8 @@ inline const Option<std::string> kMethod{
 inline const Choice<Executor> kExecutor{
     "runtime.executor",
     {{"auto", Executor::kCpu}, {"cpu", Executor::kCpu}, {"torch", Executor::kTorch}},
-    "What runs the networks: medley's tuned CPU kernels, or libtorch's operators. auto takes cpu wherever "
-    "it covers the networks. A GPU always uses torch."};
+    "What runs the networks: medley's tuned CPU kernels, or libtorch's operators. auto takes cpu for each "
+    "network that it covers. A GPU always uses torch."};
 inline const Choice<Precision> kPrecision{
     "runtime.precision",
     {{"fp32", Precision::kFloat32}, {"bf16", Precision::kBfloat16}},

@@ -5,6 +5,7 @@
 #include "data/options.h"
 #include "data/reading_options.h"
 #include "data/tables/spellings.h"
+#include "federation/plan/networks.h"
 #include "federation/plan/options.h"
 #include "federation/plan/site_options.h"
 #include "federation/server/aggregation.h"
@@ -109,18 +110,6 @@ int64_t memory_for_features(const Config& config) {
   return parse_size(config[options::kMemory]).value_or(available_memory()) / 3;
 }
 
-Executor choose_executor(Config& config, const Networks& networks) {
-  std::optional<std::string> why_not;
-  for (const auto& network : networks) {
-    if (!why_not) why_not = why_not_on_cpu(*network);
-  }
-  if (config.name_of(options::kExecutor) == "auto") config.set(options::kExecutor, why_not ? "torch" : "cpu");
-  if (why_not && config[options::kExecutor] == Executor::kCpu) {
-    config.refuse(options::kExecutor, *why_not + R"(. Use "auto" or "torch")");
-  }
-  return config[options::kExecutor];
-}
-
 int64_t common_width(const Setup& setup, const Method& method) {
   const Graph& first = setup.network_of(0);
   for (const auto& network : setup.networks) {
@@ -191,7 +180,7 @@ Names Plan::notices() const {
   return lines;
 }
 
-std::string Plan::executor_name() const { return on_gpu() ? "torch" : config().name_of(options::kExecutor); }
+std::string Plan::executor_name() const { return on_gpu() ? "torch" : executors_of(setup); }
 
 Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, View public_data, Networks networks,
               const Past& past) {
@@ -220,10 +209,7 @@ Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, V
     setup.has_held_out |= pooled->validation_samples > 0;
   }
   name_clients(setup.config[options::kSiteNames], data_summary.clients);
-  setup.networks = configured_networks(setup.config, setup.type, setup.classes, setup.clients);
-  setup.pretrained = load_pretrained(setup.config, setup.networks);
-  if (!networks.empty()) setup.networks = std::move(networks);
-  setup.executor = choose_executor(setup.config, setup.networks);
+  Names warnings = set_up_networks(setup, std::move(networks), memory_for_features(setup.config));
   setup.features = common_width(setup, method);
   check_networks(setup, method, methods);
   privacy::resolve_for_patients(setup, method, methods);
@@ -237,7 +223,8 @@ Plan plan_for(Config config, const Methods& methods, DataSummary data_summary, V
 
   Protocol protocol = with_training(method.protocol(setup), setup.config, task_for(setup.task));
   std::vector<EvaluationSet> evaluation_sets = evaluation_sets_for(data_summary, schedule, setup.config);
-  Names warnings = privacy_warnings(protocol, spread_by_default);
+  std::ranges::copy(privacy_warnings(protocol, spread_by_default), std::back_inserter(warnings));
+  if (const std::optional<std::string> text = schedule_warning(setup.config, setup.rounds)) warnings.push_back(*text);
   std::ranges::copy(unnamed_method_warnings(setup.config, methods), std::back_inserter(warnings));
   if (setup.config[options::kPrecision] == Precision::kBfloat16 && !on_gpu() && !kernels::multiplies_bfloat16()) {
     warnings.emplace_back("this CPU has no instructions for bfloat16, so runtime.precision = \"fp32\" would be faster");

@@ -98,7 +98,7 @@ class RoundLoop {
     std::string executor = plan_.executor_name() + " executor";
     if (on_gpu()) {
       executor += " on CUDA";
-    } else if (plan_.setup.executor == Executor::kCpu) {
+    } else if (plan_.setup.executor == Executor::kCpu || plan_.setup.executor_by_network) {
       executor += fmt::format(" ({})", kernels::name_of(kernels::active_isa()));
     }
     note(fmt::format("medley {}: {}, {}, {}; {}, {}", version(), plan_.method.name,

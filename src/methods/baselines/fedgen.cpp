@@ -168,7 +168,7 @@ class FedGenClient : public Client {
     // The head runs twice in a step, so it learns apart from the rest. The model's pass gets a stand-in.
     const Model& model = context.model();
     const Model own_head = linear_layer("head", setup_.features, {setup_.classes}, stream);
-    JointTraining training(setup_, context);
+    JointTraining training(context);
     const auto extractor = training.add(model.with(own_head.named_tensors()), {.end_node = model.graph().last()});
     const auto head = training.add_downstream(own_head.with(head_among(model.named_tensors())), {});
     training.run(context.data(), [&](const Batch& batch) {

@@ -93,7 +93,7 @@ class FedKdClient : public OwnHeadClient {
     const Graph& graph = setup_.network_of(0);
     const std::optional<Tensors> received = decompress(graph, down);
     if (!received) throw RunError("fedkd/train: the server sent factors that make no {}", graph.name());
-    const Model shared = model_from(setup_.networks.front(), setup_.executor, *received);
+    const Model shared = auxiliary_model(setup_, *received);
 
     const layer::Linear shape{.width = context.model().graph().feature_width(), .bias = false};
     const Model bridge =
@@ -111,7 +111,7 @@ class FedKdClient : public OwnHeadClient {
     constexpr double kLeastDifficulty = 1e-6;
     const Teaching teaching = config_[kTeaching];
     const double rate = config_.given(kAuxiliaryRate) ? config_[kAuxiliaryRate] : config_[options::kRate];
-    JointTraining training(setup_, context);
+    JointTraining training(context);
     const auto local = training.add(context.model(), {.clip = kMutualClip});
     const auto auxiliary = training.add(shared, {.rate = rate, .clip = kMutualClip});
     const auto carry = training.add_downstream(bridge, {.clip = kMutualClip});

@@ -126,7 +126,7 @@ class FedL2gClient : public OwnHeadClient {
   }
 
   void train(const View& data, const Tensor& guides, Context& context) const {
-    JointTraining training(setup_, context);
+    JointTraining training(context);
     const auto network = training.add(context.model(), {.clip = kClip});
     training.run(data, [&](const Batch& batch) {
       const Output views = network(batch.inputs);

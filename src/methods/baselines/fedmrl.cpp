@@ -3,6 +3,7 @@
 // projector is kept from round to round; HtFLlib throws its training away.
 #include <ATen/ops/cross_entropy_loss.h>
 
+#include "graph/editing.h"
 #include "methods/parts/auxiliary.h"
 #include "methods/table.h"
 
@@ -26,16 +27,6 @@ int64_t shared_width(const Setup& setup) {
   int64_t width = setup.config[kFeatures];
   for (const auto& network : setup.networks) width = std::min(width, network->feature_width());
   return width;
-}
-
-// Copies the nodes of `from` that follow those in `places`, up to `last`. `places` tells where each one is in `to`.
-void copy_nodes(const Graph& from, int last, const std::string& prefix, std::vector<int>& places, Graph& to) {
-  while (std::ssize(places) <= last) {
-    const Node& node = from.nodes()[places.size()];
-    std::vector<int> inputs = node.inputs;
-    for (int& input : inputs) input = places[input];
-    places.push_back(to.add(prefix + node.name, node.layer, inputs));
-  }
 }
 
 // A graph that ends in f_g: the first architecture's extractor, pooled to d₁.
@@ -76,8 +67,10 @@ class FedMrlServer : public AuxiliaryServer {
     Tensors weights = shared_head(setup).named_tensors();
     const Model first = setup.initial_model(0);
     for (const Node& node : std::span(first.graph().nodes()).first(first.graph().features() + 1)) {
-      for (const int own : node.parameters)
-        weights[kShared + first.graph().parameters()[own].name] = first.tensors()[own];
+      for (const int own : node.parameters) {
+        const Parameter& parameter = first.graph().parameters()[own];
+        if (!parameter.frozen) weights[kShared + parameter.name] = first.tensors()[own];
+      }
     }
     return weights;
   }
@@ -123,7 +116,12 @@ class FedMrlClient : public Client {
 
     tensors.merge(model.named_tensors());
     tensors.merge(projector_for(own));
-    return {graph, setup_.executor, tensors_of(*graph, tensors)};
+    const Graph& first = setup_.network_of(0);
+    for (const Parameter& parameter : first.parameters()) {
+      if (parameter.frozen)
+        tensors[kShared + parameter.name] = setup_.pretrained.weights.at(first.name()).at(parameter.name);
+    }
+    return {graph, setup_.executor_for(*graph), tensors_of(*graph, tensors)};
   }
 
   static Tensors tensors_of(const Graph& graph, const Tensors& all) {
@@ -135,7 +133,7 @@ class FedMrlClient : public Client {
   void train(const Tensors& shared, Context& context) const {
     const Model head = shared_head(setup_);
     const int64_t width = shared_width(setup_);
-    JointTraining training(setup_, context);
+    JointTraining training(context);
     const auto network = training.add(fused(shared, context.model()), {});
     const auto nested_head = training.add_downstream(head.with(tensors_of(head.graph(), shared)), {});
     training.run(context.data(), [&](const Batch& batch) {

@@ -27,9 +27,9 @@ class FmlClient : public OwnHeadClient {
   explicit FmlClient(const Setup& setup) : setup_(setup) {}
 
   Message handle(const std::string& /*step*/, const Message& down, Context& context) override {
-    const Model shared = model_from(setup_.networks.front(), setup_.executor, down.fields());
+    const Model shared = auxiliary_model(setup_, down.fields());
     train(shared, context);
-    return Message(shared.named_tensors());
+    return Message(shared.changing_tensors());
   }
 
  private:
@@ -37,7 +37,7 @@ class FmlClient : public OwnHeadClient {
     const double alpha = setup_.config[kAlpha];
     const double beta = setup_.config[kBeta];
     const Teaching teaching = setup_.config[kTeaching];
-    JointTraining training(setup_, context);
+    JointTraining training(context);
     const auto local = training.add(context.model(), {.clip = kMutualClip});
     const auto auxiliary = training.add(shared, {.clip = kMutualClip});
     training.run(context.data(), [&](const Batch& batch) {
@@ -64,7 +64,7 @@ Method fml_method() {
       .summary = "Averages an auxiliary model, which each client's own teaches and learns from",
       .options = {&kAlpha, &kBeta, &kTeaching},
       .protocol = protocol,
-      .server = [](const Setup& s) { return std::make_unique<AuxiliaryServer>(s.initial_model(0).named_tensors()); },
+      .server = [](const Setup& s) { return std::make_unique<AuxiliaryServer>(s.initial_model(0).changing_tensors()); },
       .client = make<FmlClient>,
       .any_width = true,
       .any_head = true};

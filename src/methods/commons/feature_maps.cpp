@@ -10,6 +10,7 @@
 #include "data/reading_options.h"
 #include "graph/extractors.h"
 #include "methods/commons/options.h"
+#include "model/editing.h"
 
 namespace medley::commons {
 namespace {
@@ -97,7 +98,7 @@ void FixedNetwork::add_pixels(const Config& config, double centre, int64_t side)
 Model FixedNetwork::model() const {
   Tensors dense = weights;
   for (auto& [name, tensor] : dense) tensor = tensor.contiguous();
-  return {std::make_shared<Graph>(graph), why_not_on_cpu(graph) ? Executor::kTorch : Executor::kCpu, dense};
+  return {std::make_shared<Graph>(graph), fastest_for(graph), dense};
 }
 
 std::shared_ptr<const FeatureMap> configured_feature_map(Setup& setup, int64_t memory) {

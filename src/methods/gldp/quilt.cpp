@@ -166,7 +166,7 @@ class QuiltClient : public Client {
     if (latest == 0) return averaged;
     if (latest == seen) return trained;
     Tensors mixed = averaged.named_tensors();
-    for (const auto& [name, own] : trained.named_tensors()) mixed[name] = mixed[name].lerp(own, latest / seen);
+    for (const auto& [name, own] : trained.changing_tensors()) mixed[name] = mixed[name].lerp(own, latest / seen);
     return trained.with(mixed);
   }
 

@@ -7,15 +7,15 @@ namespace medley {
 Schema weight_schema(const Graph& graph) {
   Schema schema;
   for (const Parameter& parameter : graph.parameters()) {
-    schema.push_back(weights(parameter.name, {parameter.shape.begin(), parameter.shape.end()}));
+    if (!parameter.frozen) schema.push_back(weights(parameter.name, {parameter.shape.begin(), parameter.shape.end()}));
   }
   return schema;
 }
 
-Model model_from(std::shared_ptr<const Graph> graph, Executor executor, const Tensors& tensors) {
+Model auxiliary_model(const Setup& setup, const Tensors& tensors) {
   Tensors copies;
   for (const auto& [name, tensor] : tensors) copies[name] = tensor.clone();
-  return {std::move(graph), executor, copies};
+  return setup.model_of(0, copies);
 }
 
 Choice<Teaching> teaching_option(const std::string& method) {

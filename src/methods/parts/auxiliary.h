@@ -13,8 +13,8 @@ inline constexpr double kMutualClip = 10;
 
 /// A field for each of a network's tensors.
 Schema weight_schema(const Graph& graph);
-/// A model with copies of these tensors, which training may change.
-Model model_from(std::shared_ptr<const Graph> graph, Executor executor, const Tensors& tensors);
+/// The first client's network on copies of these tensors.
+Model auxiliary_model(const Setup& setup, const Tensors& tensors);
 
 /// How one network learns from another's logits.
 enum class Teaching : uint8_t {

@@ -33,9 +33,8 @@ class ConsensusClient : public Client {
     if (step == kUpload) return Message(shared_.pack_weighted(context));
     if (step == kDistil) {
       const auto distance = [](const Tensor& logits, const Tensor& targets) { return (logits - targets).abs().mean(); };
-      context.report(
-          {{kLoss, fit_public(context.model(), setup_.public_data, down[kLogits], TrainSettings::from(setup_.config),
-                              context.stream("public"), setup_.config[kFedMdWeight], distance)}});
+      context.report({{kLoss, fit_public(context.model(), setup_.public_data, down[kLogits], context.settings(),
+                                         context.stream("public"), setup_.config[kFedMdWeight], distance)}});
       return {};
     }
     if (!down.fields().empty()) context.model().load(shared_.unpack(down.fields(), context.model().graph()));
@@ -101,8 +100,9 @@ class FedDfServer : public Server {
       if (!uploads.weights.contains(schema_for(shared_.schema(), graph.name()).front().name)) continue;
       const Model model =
           setup_.initial_model(founder).with(shared_.unpack(models_, graph));  // It trains them in place.
-      losses.push_back(fit_public(model, setup_.public_data, teacher, TrainSettings::from(setup_.config),
-                                  round.stream("public"), setup_.config[kFedDfWeight], divergence));
+      losses.push_back(fit_public(model, setup_.public_data, teacher,
+                                  TrainSettings::from(setup_.config, 0, round.number()), round.stream("public"),
+                                  setup_.config[kFedDfWeight], divergence));
     }
     round.log(kLoss, tensor_of(losses).mean());
   }

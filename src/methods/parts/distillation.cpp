@@ -22,7 +22,7 @@ std::vector<int64_t> public_batch_sizes(const Setup& setup) {
 void set_defaults(Config& config) {
   using namespace options;
   config.set_default(kOptimizer, "adam");
-  if (config[kOptimizer] == OptimizerKind::kAdam) config.set_default(kRate, 0.001);
+  if (config[kOptimizer] != OptimizerKind::kSgd) config.set_default(kRate, 0.001);
   config.set_default(kBatch, int64_t{256});
   config.set_default(kDropLast, true);
   config.set_default(kPretrainEpochs, int64_t{40});
@@ -144,7 +144,7 @@ Message MutualClient::predict(const Message& down, const Context& context) const
 void MutualClient::distil(const Message& down, Context& context) {
   const PublicPass pass = public_pass(context);
   const std::vector<int64_t> batches = batches_in(down);
-  Student student(context.model(), TrainSettings::from(setup_.config), memory_, context.stream("dropout"));
+  Student student(context.model(), context.settings(), memory_, context.stream("dropout"));
   Tensor sum = zeros({}, DType::kFloat64);
   for (const int64_t batch : batches) {
     const auto part = [&](const char* field) {

@@ -16,8 +16,7 @@ Output original_view(const Output& output, const Batch& batch) {
   return {.features = output.features.narrow(0, 0, n), .logits = output.logits.narrow(0, 0, n)};
 }
 
-JointTraining::JointTraining(const Setup& setup, Context& context)
-    : context_(context), settings_(TrainSettings::from(setup.config, context.client())) {}
+JointTraining::JointTraining(Context& context) : context_(context), settings_(context.settings()) {}
 
 TrainSettings JointTraining::settings_for(const Overrides& overrides) const {
   TrainSettings own = settings_;

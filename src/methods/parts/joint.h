@@ -28,7 +28,7 @@ class JointTraining {
     int end_node = std::numeric_limits<int>::max();
   };
 
-  JointTraining(const Setup& setup, Context& context);
+  explicit JointTraining(Context& context);
 
   const TrainSettings& settings() const { return settings_; }
 

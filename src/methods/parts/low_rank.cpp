@@ -16,6 +16,12 @@ int64_t most_useful_rank(const Shape& shape) {
   return (rows * shape.back() - 1) / (rows + shape.back());
 }
 
+std::vector<Parameter> changing(const Graph& graph) {
+  std::vector<Parameter> parameters = graph.parameters();
+  std::erase_if(parameters, [](const Parameter& parameter) { return parameter.frozen; });
+  return parameters;
+}
+
 bool is_finite(const Tensor& tensor) { return tensor.abs().max().isfinite().item<bool>(); }
 
 }  // namespace
@@ -38,15 +44,14 @@ Factors truncated(const Tensor& matrices, double energy) {
 
 Schema low_rank_schema(const Graph& graph) {
   int64_t most = 0;
-  for (const Parameter& parameter : graph.parameters()) most += count_of(parameter.shape);
-  return {{kRanks, Content::kWeights, DType::kInt64, {std::ssize(graph.parameters())}},
-          weights(kValues, {up_to(most)})};
+  for (const Parameter& parameter : changing(graph)) most += count_of(parameter.shape);
+  return {{kRanks, Content::kWeights, DType::kInt64, {std::ssize(changing(graph))}}, weights(kValues, {up_to(most)})};
 }
 
 Message compress(const Graph& graph, const Tensors& tensors, double energy) {
   std::vector<int64_t> ranks;
   std::vector<Tensor> values;
-  for (const Parameter& parameter : graph.parameters()) {
+  for (const Parameter& parameter : changing(graph)) {
     const Tensor& whole = tensors.at(parameter.name);
     const int64_t most = most_useful_rank(parameter.shape);
     // What is not finite goes as it is, for the runtime to find and name.
@@ -72,7 +77,7 @@ std::optional<Tensors> decompress(const Graph& graph, const Message& message) {
   };
 
   Tensors tensors;
-  for (const Parameter& parameter : graph.parameters()) {
+  for (const Parameter& parameter : changing(graph)) {
     const int64_t rank = ranks.values<int64_t>()[tensors.size()];
     if (rank < 0 || rank > most_useful_rank(parameter.shape)) return std::nullopt;
     Shape shape = parameter.shape;

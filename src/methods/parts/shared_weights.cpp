@@ -1,5 +1,7 @@
 #include "methods/parts/shared_weights.h"
 
+#include <set>
+
 #include "core/schema.h"
 
 namespace medley {
@@ -29,9 +31,11 @@ SharedWeights::SharedWeights(const Setup& setup, const std::function<int(const G
   }
   for (const int founder : founders_) {
     const Graph& graph = setup.network_of(founder);
+    std::set<int> seen;  // Tied weights travel once.
     for (const Node& node : std::span(graph.nodes()).first(end ? end(graph) : graph.nodes().size())) {
       for (const int index : node.parameters) {
         const Parameter& parameter = graph.parameters()[index];
+        if (parameter.frozen || !seen.insert(index).second) continue;
         schema_.push_back(weights(prefix(graph) + parameter.name, {parameter.shape.begin(), parameter.shape.end()}));
         if (founders_.size() > 1) schema_.back().architecture = graph.name();
       }

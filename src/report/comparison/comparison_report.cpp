@@ -11,6 +11,8 @@
 #include "report/comparison/comparison_sections.h"
 #include "report/comparison/comparison_tables.h"
 #include "report/comparison/comparison_verdict.h"
+#include "report/comparison/curve_files.h"
+#include "report/comparison/paper_table.h"
 #include "report/run/run_report.h"
 #include "report/table_formats.h"
 #include "report/wording.h"
@@ -19,7 +21,7 @@ namespace medley::report {
 namespace {
 
 constexpr std::array kTables{std::pair("results.csv", "csv"), std::pair("results.md", "markdown"),
-                             std::pair("results.tex", "latex")};
+                             std::pair("results.tex", "latex"), std::pair("table.tex", "paper")};
 constexpr const char* kClientsTable = "clients.csv";
 
 // Those that need attention come first.
@@ -49,7 +51,7 @@ Section runs_section(const Comparison& comparison) {
 
 std::string subject_of(const Comparison& comparison) {
   const Group& first = comparison.groups.front();
-  std::string text = count_of(std::ssize(first.arms), "method");
+  std::string text = count_of(std::ssize(comparison.methods()), "method");
   if (!comparison.data_name.empty()) text += " on " + comparison.data_name;
   if (comparison.groups.size() > 1) {
     text += " · " + count_of(std::ssize(comparison.groups), "setting");
@@ -80,6 +82,10 @@ Comparison write_comparison_report(const fs::path& folder, const Basis& basis) {
   Comparison comparison = read_comparison(folder, basis);
   for (const auto& [file, format] : kTables) publish(folder / file, results_as(comparison, format));
   publish(folder / kClientsTable, as_csv(clients_data(comparison)));
+  publish(folder / "table.csv", as_csv(paper_data(comparison)));
+  publish(folder / "table.md", fmt::format("{}\n{}\n", as_markdown(paper_table(comparison)),
+                                           markdown_text(printable(paper_caption(comparison)))));
+  write_curves(comparison);
   publish(folder / kReportFile, page_of(comparison).text());
   return comparison;
 }

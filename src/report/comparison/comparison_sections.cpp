@@ -4,32 +4,13 @@
 #include <cmath>
 
 #include "report/comparison/comparison_tables.h"
+#include "report/comparison/paper_table.h"
+#include "report/comparison/tuning.h"
 #include "report/curves.h"
 #include "report/wording.h"
 
 namespace medley::report {
 namespace {
-
-// The mean of an arm's curves, as far as all of its seeds have come, with a band from their least to their greatest.
-std::vector<Point> mean_curve(const Arm& arm, std::vector<Point> Trial::* curve) {
-  std::map<double, std::vector<Point>> rounds;
-  for (const Trial& trial : arm.trials) {
-    for (size_t i = 0; i < trial.by_round.size(); ++i) rounds[trial.by_round[i].x].push_back((trial.*curve)[i]);
-  }
-  std::vector<Point> means;
-  for (const auto& [round, points] : rounds) {
-    if (points.size() < arm.trials.size()) continue;
-    Point& mean = means.emplace_back();
-    for (const Point& point : points) {
-      mean.x += point.x / static_cast<double>(points.size());
-      mean.y += point.y / static_cast<double>(points.size());
-    }
-    const auto [least, greatest] = std::ranges::minmax(points, {}, &Point::y);
-    mean.below = mean.y - least.y;
-    mean.above = greatest.y - mean.y;
-  }
-  return means;
-}
 
 // Several bands in a small chart hide its lines.
 std::vector<Point> without_band(std::vector<Point> points) {
@@ -41,8 +22,8 @@ std::vector<Point> without_band(std::vector<Point> points) {
 class Figures {
  public:
   Figures(const Group& group, const Basis& basis) : group_(group), basis_(basis) {
-    for (const Arm& arm : group.arms) {
-      if (!arm.trials.empty()) drawn_.push_back(&arm);
+    for (const Arm* arm : group.contenders()) {
+      if (!arm->trials.empty()) drawn_.push_back(arm);
     }
     // There are only so many colours. The baseline and the best of the rest get them.
     if (drawn_.size() <= kPalette) return;
@@ -110,7 +91,7 @@ class Figures {
 
   Html classes() const {
     Html cards;
-    for (const Arm* arm : drawn_) cards += confusion_card(arm->label(), arm->confusion, group_.info);
+    for (const Arm* arm : drawn_) cards += confusion_card(arm->label(), arm->confusion(), group_.info);
     return cards.empty() ? cards : html(R"(<div class="wide">{}</div>)", side_by_side(cards));
   }
 
@@ -127,7 +108,7 @@ class Figures {
       std::vector<std::string> cells{arm->label()};
       for (const Measure& measure : known) cells.push_back(percent_cell(arm->figure(measure)));
       table.add(cells);
-      curves.push_back({arm->label(), colour_of(arm), without_band(reliability_curve(arm->reliability))});
+      curves.push_back({arm->label(), colour_of(arm), without_band(reliability_curve(arm->reliability()))});
     }
     return (known.empty() ? Html() : card("After the last round", as_html(table))) + calibration_card(curves);
   }
@@ -144,7 +125,9 @@ class Figures {
     gap.mean = basis_.measure.gain(gap.mean);
     return {.label = std::move(label),
             .value = gap.mean,
-            .text = difference_cell(gap, 1),
+            .text = gap.trials > 1
+                        ? fmt::format("{:+.1f} ({:+.1f} to {:+.1f})", 100 * gap.mean, 100 * gap.low(), 100 * gap.high())
+                        : fmt::format("{:+.1f}", 100 * gap.mean),
             .colour = gap.mean >= 0 ? kGain : kLoss,
             .margin = gap.margin,
             .faint = !gap.clear()};
@@ -184,9 +167,9 @@ Html score_by_epsilon(const Comparison& comparison) {
     Varied others = group.shared;
     const std::string epsilon = value_of(others, "privacy.epsilon");
     if (std::erase_if(others, [](const auto& entry) { return entry.first == "privacy.epsilon"; }) == 0) return {};
-    for (const Arm& arm : group.arms) {
-      if (const std::optional<Estimate> score = arm.score())
-        lines[arm.label() + (others.empty() ? "" : ", " + in_words(others))].push_back(
+    for (const Arm* arm : group.contenders()) {
+      if (const std::optional<Estimate> score = arm->score())
+        lines[arm->label() + (others.empty() ? "" : ", " + in_words(others))].push_back(
             {std::strtod(epsilon.c_str(), nullptr), score->mean});
     }
   }
@@ -204,8 +187,11 @@ Html score_by_epsilon(const Comparison& comparison) {
 
 std::vector<Section> comparison_sections(const Comparison& comparison) {
   constexpr size_t kMostDrawn = 8;
-  const Html table =
+  Html table =
       card("Every method, on the same splits", as_html(results_table(comparison)), results_caption(comparison));
+  if (comparison.groups.size() > 1 || comparison.basis.baseline != kBaseline)
+    table = card("Methods by settings", as_html(paper_table(comparison)), paper_caption(comparison)) + table;
+  if (const std::optional<Table> chosen = chosen_settings(comparison)) table += card("Tuning", as_html(*chosen));
   if (comparison.groups.size() == 1) {
     const Figures figures(comparison.groups.front(), comparison.basis);
     return {{"Results", table + figures.learning()},

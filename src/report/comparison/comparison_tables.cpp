@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "report/comparison/paper_table.h"
+#include "report/comparison/tuning.h"
 #include "report/run/run_text.h"
 #include "report/table_formats.h"
 #include "report/wording.h"
@@ -41,6 +43,21 @@ bool any_arm_has(const Comparison& comparison, const Measure& measure) {
 // The majority guess is known only by its accuracy, which is the same in every round.
 bool ranks_by_accuracy(const Basis& basis) { return std::string_view(basis.measure.name) == kAccuracy.name; }
 
+// Validation is of the round whose test score is shown.
+std::optional<Estimate> shown_figure(const Arm& arm, const Measure& measure, const Basis& basis) {
+  if (!basis.best_round || measure.set != &Scores::validation) return arm.figure(measure);
+  return arm.over_trials(&Trial::validation);
+}
+
+// "validation", or "corrupted, last round".
+std::string heading_for(const Measure& measure, const Comparison& comparison) {
+  if (!comparison.basis.best_round) return measure.words;
+  if (measure.set != &Scores::validation) return fmt::format("{}, last round", measure.words);
+  const std::vector<Trial>& trials = comparison.groups.front().fullest().trials;
+  const std::string by = trials.empty() ? "" : trials.front().summary.best_round.value_or(BestRound()).by;
+  return by.empty() || by == kAccuracy.name ? measure.words : "validation " + words_for_measure(by);
+}
+
 std::string seeds_of(const Arm& arm) {
   const auto finished = static_cast<int>(arm.trials.size());
   return finished == arm.planned ? std::to_string(finished) : fmt::format("{} of {}", finished, arm.planned);
@@ -73,7 +90,7 @@ std::string for_terminal(const Comparison& comparison) {
   std::vector<PredictorRows> predictors;
   for (const Group& group : comparison.groups) {
     for (const Arm& arm : group.arms) {
-      if (arm.trials.empty()) continue;
+      if (arm.trials.empty() || std::ranges::count(group.contenders(), &arm) == 0) continue;
       PredictorRows& rows = predictors.emplace_back(arm.label());
       if (!group.shared.empty()) rows.label += ", " + in_words(group.shared);
       for (const Trial& trial : arm.trials) rows.summaries.push_back(&trial.summary);
@@ -81,8 +98,11 @@ std::string for_terminal(const Comparison& comparison) {
   }
   std::string text =
       results_table(comparison).text() + describe_predictors(predictors) + '\n' + results_caption(comparison) + '\n';
-  for (const std::string& caveat : comparison.caveats()) text += printable(caveat) + '\n';
-  return text;
+  for (const std::string& note : comparison.caveats() + comparison.unlike_defaults()) text += printable(note) + '\n';
+  if (const std::optional<Table> chosen = chosen_settings(comparison)) text += '\n' + chosen->text();
+  if (comparison.groups.size() == 1 && comparison.basis.baseline == kBaseline) return text;
+  return fmt::format("{}\n{}Stars mark a difference from {} by a paired test.\n", text, paper_table(comparison).text(),
+                     printable(comparison.basis.baseline));
 }
 
 // The caption and the caveats, each on a line of its own.
@@ -106,13 +126,13 @@ Table results_table(const Comparison& comparison) {
   }
   Cells headings =
       varied_keys(comparison) + Cells{"method", ">seeds", fmt::format(">{} %", basis.words()), ">vs local"};
-  for (const Measure& measure : further) headings.push_back(fmt::format(">{} %", measure.words));
+  for (const Measure& measure : further) headings.push_back(fmt::format(">{} %", heading_for(measure, comparison)));
   Table table(headings + Cells{">scalars up", ">scalars down", ">sent in all", ">s a round"});
   for (const Group& group : comparison.groups) {
     for (const Arm& arm : group.arms) {
       Cells cells{arm.label(), seeds_of(arm), percent_cell(arm.score()),
                   arm.is_baseline() ? "" : difference_cell(group.from_baseline(arm))};
-      for (const Measure& measure : further) cells.push_back(percent_cell(arm.figure(measure)));
+      for (const Measure& measure : further) cells.push_back(percent_cell(shown_figure(arm, measure, basis)));
       table.add(varied_values(group) + cells + cost_cells(arm));
     }
     if (!comparison.classifies) continue;
@@ -124,9 +144,9 @@ Table results_table(const Comparison& comparison) {
 
 std::string results_caption(const Comparison& comparison) {
   return fmt::format(
-      "Scores are on test data, {}: the mean over seeds ± its 95% interval.\n"
+      "Scores are on test data, {}: the mean ± the standard deviation over seeds.\n"
       "\"vs local\" is the difference from training alone, paired by seed. Scalars are one round's.",
-      comparison.basis.best_round ? "after the last round or at the best by validation data" : "after the last round");
+      comparison.basis.best_round ? "at the round that was best on validation data" : "after the last round");
 }
 
 Table results_data(const Comparison& comparison) {
@@ -146,7 +166,7 @@ Table results_data(const Comparison& comparison) {
                     Cells{gap ? std::to_string(gap->trials) : ""} + plain_interval(gap) +
                     Cells{plain_mean(arm.figure(&Traffic::scalars_up)), plain_mean(arm.figure(&Traffic::scalars_down)),
                           plain_mean(arm.traffic()), plain_mean(arm.round_seconds())};
-      for (const Measure& measure : further) cells.push_back(plain_mean(arm.figure(measure)));
+      for (const Measure& measure : further) cells.push_back(plain_mean(shown_figure(arm, measure, comparison.basis)));
       table.add(cells);
     }
     if (comparison.classifies)
@@ -178,11 +198,12 @@ Table clients_data(const Comparison& comparison) {
   return table;
 }
 
-std::vector<std::string> format_names() { return {"table", "csv", "markdown", "latex"}; }
+std::vector<std::string> format_names() { return {"table", "csv", "markdown", "latex", "paper"}; }
 
 std::string results_as(const Comparison& comparison, const std::string& format) {
   if (format == "table") return for_terminal(comparison);
   if (format == "csv") return as_csv(results_data(comparison));
+  if (format == "paper") return as_latex(paper_table(comparison), printable(paper_caption(comparison)));
   const bool latex = format == "latex";
   std::string text = latex ? as_latex(results_table(comparison)) : as_markdown(results_table(comparison));
   for (const std::string& line : remarks(comparison)) {

@@ -18,7 +18,7 @@ Table results_data(const Comparison& comparison);
 /// Likewise, a row for each client of each arm, with its difference from training alone.
 Table clients_data(const Comparison& comparison);
 
-/// The results as "table" for a terminal, "csv", "markdown" or "latex".
+/// The results as "table" for a terminal, "csv", "markdown" or "latex", or as "paper" the paper's table in LaTeX.
 std::string results_as(const Comparison& comparison, const std::string& format);
 std::vector<std::string> format_names();
 

@@ -24,7 +24,7 @@ class Judge {
   Judge(const Group& group, const Basis& basis) : group_(group), basis_(basis) {
     for (const Arm& arm : group.arms) {
       std::optional gap = group.from_baseline(arm);
-      if (!gap) continue;
+      if (!gap || arm.role == Arm::Role::kCandidate) continue;  // Test data may not choose among a method's settings.
       gap->mean = basis.measure.gain(gap->mean);
       rivals_.push_back({&arm, *gap});
     }
@@ -42,7 +42,7 @@ class Judge {
       verdict.tone = Tone::kBad;
       verdict.headline += fmt::format(" But {} is no more accurate than the majority guess.", best.arm->label());
     }
-    for (const std::string& reason : {scores(best), others(), clients(best), guess(), unlike_settings()}) {
+    for (const std::string& reason : {scores(best), others(), clients(best), guess()}) {
       if (!reason.empty()) verdict.reasons.push_back(reason);
     }
     return verdict;
@@ -55,7 +55,10 @@ class Judge {
       if (const std::optional score = arm.score()) scored.push_back(arm.label() + ' ' + percent(score->mean));
     }
     if (scored.empty()) return {.headline = "There is no result yet."};
-    return {.headline = "No method can be set against training alone so far.",
+    const bool untuned = std::ranges::count(group_.arms, Arm::Role::kCandidate, &Arm::role) > 0 &&
+                         std::ranges::count(group_.arms, Arm::Role::kTuned, &Arm::role) == 0;
+    return {.headline = untuned ? "Without validation data, no setting can be chosen to set against training alone."
+                                : "No method can be set against training alone so far.",
             .reasons = {fmt::format("{}: {}.", capitalised(basis_.words()), list_of(scored)), guess()}};
   }
 
@@ -132,10 +135,10 @@ class Judge {
 
   std::vector<std::string> no_better_than_guessing() const {
     std::vector<std::string> labels;
-    for (const Arm& arm : group_.arms) {
-      const std::optional accuracy = arm.figure(kAccuracy);
-      const std::optional guess = arm.figure(&RunSummary::majority_accuracy);
-      if (accuracy && guess && accuracy->mean <= guess->mean) labels.push_back(arm.label());
+    for (const Arm* arm : group_.contenders()) {
+      const std::optional accuracy = arm->figure(kAccuracy);
+      const std::optional guess = arm->figure(&RunSummary::majority_accuracy);
+      if (accuracy && guess && accuracy->mean <= guess->mean) labels.push_back(arm->label());
     }
     return labels;
   }
@@ -146,20 +149,6 @@ class Judge {
     const std::vector<std::string> idle = no_better_than_guessing();
     return fmt::format("Always guessing a client's commonest class gives {} accuracy{}.", percent(score->mean),
                        idle.empty() ? "" : fmt::format(", which {} did not beat", list_of(idle)));
-  }
-
-  // A method brings its own defaults for training, and a gain may come from those and not from what is exchanged.
-  std::string unlike_settings() const {
-    const Arm& best = *rivals_.front().arm;
-    const std::map<std::string, std::string>& alone = group_.arms.front().settings;
-    std::vector<std::string> keys;
-    for (const auto& [key, value] : best.settings) {
-      const bool trains = key.starts_with("train.") || key.starts_with("model.");
-      if (trains && alone.contains(key) && alone.at(key) != value) keys.push_back(key);
-    }
-    if (keys.empty()) return "";
-    return fmt::format("{} also has its own default for {}, which may explain some of the difference.", best.label(),
-                       list_of(keys));
   }
 
   const Group& group_;
@@ -199,6 +188,7 @@ Verdict comparison_verdict(const Comparison& comparison) {
   }
   const std::vector<std::string> caveats = comparison.caveats();
   verdict.reasons.insert(verdict.reasons.begin(), caveats.begin(), caveats.end());
+  std::ranges::copy(comparison.unlike_defaults(), std::back_inserter(verdict.reasons));
   return verdict;
 }
 

@@ -3,9 +3,9 @@
 
 #include "core/statistics.h"
 #include "core/text.h"
+#include "report/figures/plots.h"
 #include "report/measures.h"
 #include "report/performance/exhibits.h"
-#include "report/performance/figures.h"
 
 namespace medley::report {
 namespace {

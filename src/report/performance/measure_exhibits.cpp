@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "report/figures/plots.h"
 #include "report/measures.h"
 #include "report/performance/exhibits.h"
-#include "report/performance/figures.h"
 #include "report/wording.h"
 
 namespace medley {

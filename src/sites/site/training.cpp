@@ -271,7 +271,7 @@ class TrainingSite : public Participation {
       host().store().use(index_, ClientStore::Use::kRead, [&](const ClientState& self) {
         write_export(exported_from(plan, preprocessing_of(plan.corpus, index_), index_, rounds,
                                    self.half->predictors(Message(down), self.model), joining_.out),
-                     path);
+                     path, [&](const std::string& text) { console_->warning(text); });
       });
     } catch (const InputError& error) {
       console_->warning(fmt::format("the site's model was not exported: {}", error.what()));

@@ -1,4 +1,4 @@
-#include "export/onnx_graph.h"
+#include "export/onnx/graph.h"
 
 #include <onnx.pb.h>
 
@@ -57,6 +57,7 @@ void GraphWriter::output(const std::string& name, const std::string& value, Elem
 std::string GraphWriter::constant(const Array& array, std::string name) {
   constexpr std::array kTypes{kBool, kUint8, kInt64, kFloat, kDouble};  // in DType's order
   if (name.empty()) name = fresh_name("constant");
+  if (!constants_.insert(name).second) return name;
   proto::OnnxGraph::Constant& tensor = *model_->mutable_graph()->add_constants();
   for (const int64_t side : array.shape()) tensor.add_sides(side);
   tensor.set_element_type(kTypes[static_cast<size_t>(array.dtype())]);

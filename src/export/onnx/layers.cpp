@@ -1,4 +1,4 @@
-#include "export/onnx_layers.h"
+#include "export/onnx/layers.h"
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+
+#include "export/onnx/traced.h"
 
 namespace medley::onnx {
 namespace {
@@ -266,24 +268,17 @@ struct Translate {
 
   Ref operator()(const layer::Recurrent& recurrent) const {
     const bool lstm = recurrent.cell == layer::Recurrent::Cell::kLstm;
-    // PyTorch's gates are input, forget, cell, output, or reset, update, new. ONNX has them in another order.
-    const Tensor gates = tensor_of(lstm ? Shape{0, 3, 1, 2} : Shape{1, 0, 2});
-    const auto of_all_directions = [&](size_t role) {
-      std::vector<Tensor> all;
-      for (size_t which = role; which < node.parameters.size(); which += 4) {
-        all.push_back(tensor(which).unflatten(0, {-1, recurrent.width}).index_select(0, gates).flatten(0, 1));
-      }
-      return at::stack(all);
-    };
-    Names inputs{permuted(in(), {1, 0, 2}), constant(of_all_directions(0)), constant(of_all_directions(1)),
-                 constant(at::cat({of_all_directions(2), of_all_directions(3)}, 1))};
-    if (!padding.lengths.empty()) inputs.push_back(w.op("Cast", {reshaped(padding.lengths, {})}, {{"to", kInt32}}));
-    Attributes attributes{{"hidden_size", recurrent.width},
-                          {"direction", recurrent.bidirectional ? "bidirectional" : "forward"}};
-    if (!lstm) attributes["linear_before_reset"] = 1;
-    const Names outputs =
-        w.op(lstm ? "LSTM" : "GRU", inputs, attributes, 2);  // [L, directions, n, width], and the last
+    std::vector<Tensor> weights;
+    for (const int own : node.parameters) weights.push_back(model.tensors()[own]);
+    Names lengths;
+    if (!padding.lengths.empty()) lengths.push_back(w.op("Cast", {reshaped(padding.lengths, {})}, {{"to", kInt32}}));
+    const Names outputs = add_recurrent(w, lstm, permuted(in(), {1, 0, 2}), weights, lengths);
     return reshaped(recurrent.last ? permuted(outputs[1], {1, 0, 2}) : permuted(outputs[0], {2, 0, 1, 3}), node.shape);
+  }
+
+  Ref operator()(const layer::Traced& /*traced*/) const { return add_traced(w, model, node, values); }
+  Ref operator()(const layer::Adapter& /*adapter*/) const {
+    throw RunError("the adapter {} has not been merged", node.name);
   }
 
   Ref operator()(const layer::Summary& summary) const {
@@ -296,6 +291,27 @@ struct Translate {
 };
 
 }  // namespace
+
+Names add_recurrent(GraphWriter& writer, bool lstm, const std::string& steps, const std::vector<Tensor>& weights,
+                    const Names& optional) {
+  const int64_t width = weights[1].size(1);
+  // PyTorch's gates are input, forget, cell, output, or reset, update, new. ONNX has them in another order.
+  const Tensor gates = tensor_of(lstm ? Shape{0, 3, 1, 2} : Shape{1, 0, 2});
+  const auto of_all_directions = [&](size_t role) {
+    std::vector<Tensor> all;
+    for (size_t which = role; which < weights.size(); which += 4)
+      all.push_back(weights[which].unflatten(0, {-1, width}).index_select(0, gates).flatten(0, 1));
+    return at::stack(all);
+  };
+  Names inputs{steps};
+  for (const Tensor& part :
+       {of_all_directions(0), of_all_directions(1), at::cat({of_all_directions(2), of_all_directions(3)}, 1)})
+    inputs.push_back(writer.constant(to_array(part)));
+  inputs.insert(inputs.end(), optional.begin(), optional.end());
+  Attributes attributes{{"hidden_size", width}, {"direction", weights.size() > 4 ? "bidirectional" : "forward"}};
+  if (!lstm) attributes["linear_before_reset"] = 1;
+  return writer.op(lstm ? "LSTM" : "GRU", inputs, attributes, lstm ? 3 : 2);
+}
 
 Outputs add_network(GraphWriter& writer, const Model& model, const std::string& inputs) {
   const Graph& graph = model.graph();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -31,7 +32,7 @@ class GraphWriter {
   std::string input(const std::string& name, ElementType type, const Shape& sample);
   void output(const std::string& name, const std::string& value, ElementType type, const Shape& sample);
 
-  /// Without a name, it gets one of its own.
+  /// Without a name, it gets one of its own. A name that is there already stands for what it stood for.
   std::string constant(const Array& array, std::string name = "");
   /// A float32 of no dimensions.
   std::string scalar(double value);
@@ -52,6 +53,7 @@ class GraphWriter {
   void add_node(const std::string& type, const Names& inputs, const Names& outputs, const Attributes& attributes);
 
   std::shared_ptr<proto::OnnxModel> model_;
+  std::set<std::string> constants_;
   int64_t names_ = 0;
 };
 

@@ -1,15 +1,16 @@
-// Figures that stand alone as SVG files, dark on white and of a fixed size, as a journal wants them.
+// Figures that stand alone as files, dark on white and of a fixed size, as a journal wants them.
 #pragma once
 
 #include "medley/results.h"
-#include "report/html.h"
+#include "report/figures/drawing.h"
 
 namespace medley::report {
 
 struct Trace {
   enum class Style : uint8_t {
     kLine,
-    kSteps,     ///< With a band from each point's `low` to its `high`.
+    kBand,      ///< A line with a band from each point's `low` to its `high`.
+    kSteps,     ///< With such a band too.
     kWhiskers,  ///< Dots, with a whisker from `low` to `high`.
     kBars,
     kGuide,  ///< A dashed grey line to hold the others against.
@@ -28,9 +29,11 @@ struct Plot {
   std::vector<Trace> traces;
   Range x;  ///< By default what the points need. What lies outside a range is cut off.
   Range y;
+  bool logarithmic = false;  ///< Whether x is.
 };
 
-Html as_svg(const Plot& plot);
+Drawing drawn(const Plot& plot);
+inline Html as_svg(const Plot& plot) { return as_svg(drawn(plot)); }
 
 struct ForestPlot {
   std::string x_title;
