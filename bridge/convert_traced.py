@@ -45,6 +45,12 @@ class Step:
         return [leaf.step for leaf in tree_leaves(self.args) if isinstance(leaf, Value)]
 
 
+def is_same_view(a: Tensor, b: Tensor) -> bool:
+    steps = zip(a.shape, a.stride(), b.stride(), strict=False)
+    alike = a.shape == b.shape and a.storage_offset() == b.storage_offset()
+    return bool(alike) and all(size == 1 or first == second for size, first, second in steps)
+
+
 def place_of(node: fx.Node) -> str:
     stack = list(node.meta.get("nn_module_stack", {}).values())
     return f" in {own_name(stack[-1][0])}" if stack and "." in stack[-1][0] else ""
@@ -154,7 +160,7 @@ class Trace:
     def rewritten(self, name: str, args: list[Any], node: fx.Node) -> Any:
         """Whatever depends on training gets a form that medley can run in either mode."""
         family, example = name.partition(".")[0], node.meta["val"]
-        if family in UNCHANGED:
+        if family in UNCHANGED or family == "as_strided" and is_same_view(node.args[0].meta["val"], example):
             return args[0]
         if family in ("view", "_unsafe_view") and isinstance(args[1], Sequence):
             return self.add("reshape.default", *args, example=example)

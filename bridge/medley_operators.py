@@ -8,7 +8,7 @@ from torch import Tensor, nn
 # Beside Core ATen. They are quicker whole, or depend on the mode.
 KEPT = {"linear", "matmul", "scaled_dot_product_attention", "layer_norm", "group_norm", "lstm", "gru"}
 KEPT |= {"max_pool2d", "roll", "silu", "hardswish", "hardsigmoid", "upsample_nearest2d", "upsample_bilinear2d"}
-KEPT |= {"linalg_vector_norm"}
+KEPT |= {"linalg_vector_norm", "reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"}
 RANDOM = {"bernoulli", "rand", "rand_like", "randn", "randn_like"}
 
 

@@ -41,6 +41,10 @@ c10::OperatorHandle operator_for(const Operation& operation) {
                                            "upsample_nearest2d",
                                            "upsample_bilinear2d",
                                            "linalg_vector_norm",
+                                           "reflection_pad1d",
+                                           "reflection_pad2d",
+                                           "replication_pad1d",
+                                           "replication_pad2d",
                                            "reshape",
                                            "dropout",
                                            "batch_norm"};

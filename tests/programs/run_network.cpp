@@ -4,8 +4,10 @@
 //
 // NETWORK is an architecture, which gets a head for 10 classes on its own features, or a graph's file. IN is a
 // safetensors file with "inputs", and with the weights unless they are to start at random. OUT gets those random
-// weights, the graph as a note, and each able executor's "EXECUTOR/features" and "EXECUTOR/logits". If IN has "labels"
-// and a "clip", OUT also gets "EXECUTOR/clipped/PARAMETER": each sample's gradient, shortened to that.
+// weights, the graph as a note, and each able executor's "EXECUTOR/features" and "EXECUTOR/logits". If IN has "labels",
+// OUT also gets "EXECUTOR/gradient/PARAMETER", of the cross-entropy in training. With a "clip" it gets
+// "EXECUTOR/clipped/PARAMETER" instead: each sample's gradient, shortened to that.
+#include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/stack.h>
 
 #include "core/files.h"
@@ -32,6 +34,15 @@ void add_clipped_gradients(const Model& model, const Batch& batch, double clip, 
   }
   for (size_t i = 0; i < by_parameter.size(); ++i)
     out.arrays[prefix + model.graph().parameters()[i].name] = to_array(at::stack(by_parameter[i]));
+}
+
+void add_gradients(const Model& model, const Batch& batch, const std::string& prefix, Bundle& out) {
+  const std::unique_ptr<Pass> pass = model.with_spare_statistics().begin({.training = true});
+  const std::vector<Tensor> gradients =
+      pass->backward(at::cross_entropy_loss(pass->forward(batch.inputs).logits, batch.labels));
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i].defined()) out.arrays[prefix + model.graph().parameters()[i].name] = to_array(gradients[i]);
+  }
 }
 
 void run(const std::vector<std::string>& arguments) {
@@ -62,8 +73,13 @@ void run(const std::vector<std::string>& arguments) {
     out.arrays[fmt::format("{}/features", name)] = to_array(output.features);
     out.arrays[fmt::format("{}/logits", name)] = to_array(output.logits);
     if (labels.empty()) continue;
-    add_clipped_gradients(Model(graph, executor, weights), {.inputs = inputs, .labels = labels.mapped()},
-                          clip.mapped().item<double>(), fmt::format("{}/clipped/", name), out);
+    const Model model(graph, executor, weights);
+    const Batch batch{.inputs = inputs, .labels = labels.mapped()};
+    if (clip.empty()) {
+      add_gradients(model, batch, fmt::format("{}/gradient/", name), out);
+    } else {
+      add_clipped_gradients(model, batch, clip.mapped().item<double>(), fmt::format("{}/clipped/", name), out);
+    }
   }
   OutputFile(arguments.at(2), OutputFile::Mode::kReplace).write(Safetensors(out).joined());
 }

@@ -1,11 +1,14 @@
 """What the cross-checks against other programs share. `./dev test` runs them after the C++ tests."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from programs import BIN
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from studies import Study
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -42,3 +45,21 @@ def medley():
 @pytest.fixture
 def study(medley, tmp_path):
     return Study(medley, tmp_path)
+
+
+@pytest.fixture
+def compute(medley, tmp_path):
+    """Runs an architecture or a graph's file in medley. Returns what tests/programs/run_network.cpp wrote."""
+
+    def run(network, inputs, weights=None, vocabulary=0):
+        given, result = tmp_path / "in.safetensors", tmp_path / "out.safetensors"
+        save_file({"inputs": inputs} | (weights or {}), given)
+        medley(network, given, result, vocabulary, program="run_network")
+        with safe_open(result, "pt") as file:
+            graph = json.loads(file.metadata()["graph"])
+        tensors = {name: tensor.clone() for name, tensor in load_file(result).items()}
+        given.unlink()
+        result.unlink()
+        return graph, tensors
+
+    return run

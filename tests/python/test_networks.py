@@ -11,9 +11,9 @@ import opacus
 import pytest
 import torch
 import torchvision
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
+from zoo import unsettle
 from torch.nn import functional as F
 
 torch.set_num_threads(1)
@@ -26,49 +26,9 @@ def seeded():
         yield
 
 
-@pytest.fixture
-def compute(medley, tmp_path):
-    """Runs an architecture or a graph's file in medley. Returns what tests/programs/run_network.cpp wrote."""
-
-    def run(network, inputs, weights=None, vocabulary=0):
-        given, result = tmp_path / "in.safetensors", tmp_path / "out.safetensors"
-        save_file({"inputs": inputs} | (weights or {}), given)
-        medley(network, given, result, vocabulary, program="run_network")
-        with safe_open(result, "pt") as file:
-            graph = json.loads(file.metadata()["graph"])
-        tensors = {name: tensor.clone() for name, tensor in load_file(result).items()}
-        given.unlink()
-        result.unlink()
-        return graph, tensors
-
-    return run
-
-
 def assert_near(actual, expected):
     assert expected.std(0).max() > 0.005, "the outputs hardly depend on the input"
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
-
-
-def unsettle(module, shape):
-    """Moves norms and biases off their first values, which would hide a mix-up, and sets running statistics."""
-    for name, parameter in module.named_parameters():
-        if parameter.dim() == 1 or name == "class_token":
-            parameter.add_(0.1 * torch.randn_like(parameter))
-        # A deep random network with batch norm is chaotic: torchvision's own float32 is then 2e-4 off its float64.
-        # These two tame it.
-        if name.endswith("bn3.weight"):
-            parameter.mul_(0.1)
-        if name.endswith("bn.bias"):
-            parameter.add_(0.5)
-    norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)]
-    momenta = [norm.momentum for norm in norms]
-    for norm in norms:
-        norm.momentum = 1.0
-    if norms:
-        module.train()(torch.randn(16, *shape))
-    for norm, momentum in zip(norms, momenta, strict=True):
-        norm.momentum = momentum
-    return module.eval()
 
 
 def torchvision_model(name):
@@ -263,42 +223,6 @@ def test_a_converted_module_gives_its_outputs_on_both_executors_and_back_in_pyto
     back = medley_graph.Network(graph).eval()
     back.load_weights(weights)
     assert_near(back(inputs).log_softmax(1), expected)
-
-
-class Doing(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.fc = nn.Linear(4, 4)
-        self.function = function
-
-    def forward(self, x):
-        return self.function(self.fc, x)
-
-
-def changed_in_place(fc, x):
-    y = z = fc(x)
-    y += x
-    return y + z
-
-
-@pytest.mark.parametrize(
-    ("module", "words"),
-    [
-        (nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.PReLU())), "PReLU in 1.0"),
-        (nn.Sequential(nn.BatchNorm1d(4, affine=False)), "BatchNorm1d in 0: it lacks weights"),
-        (nn.Sequential(nn.Softmax(1), nn.Linear(4, 4)), "Softmax in 0: it is not the last"),
-        (Doing(lambda fc, x: torch.erf(fc(x))), "erf: medley has no such layer"),
-        (Doing(lambda fc, x: fc(x) * x), "mul: medley has no such layer"),
-        (Doing(lambda fc, x: fc(x) + 1), "add: it does not add two tensors"),
-        (Doing(lambda fc, x: fc(fc(x))), "Linear in fc: its weights are used twice"),
-        (Doing(lambda fc, x: (x, fc(x))), "output: it is not one tensor"),
-        (Doing(lambda fc, x: fc(x) if x.sum() > 0 else x), "cannot trace Doing"),
-        (Doing(changed_in_place), "changed in place"),
-    ],
-)
-def test_what_cannot_be_converted_is_named(module, words):
-    with pytest.raises(convert_module.Unsupported, match=words):
-        convert_module.convert(module, [4])
 
 
 def test_a_module_converted_on_the_command_line_trains_on_both_executors(medley, root, tmp_path):

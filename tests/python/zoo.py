@@ -1,9 +1,7 @@
 """Twenty networks that researchers bring, each with the shape of a sample."""
 
-import timm
 import torch
 import torchvision
-import transformers
 from torch import nn
 
 VOCABULARY = 300
@@ -22,6 +20,8 @@ class TextLstm(nn.Module):
 
 
 def small_bert():
+    import transformers  # It takes seconds, and few tests need it.
+
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
     return transformers.BertForSequenceClassification(transformers.BertConfig(VOCABULARY, num_labels=10, **sizes))
 
@@ -31,7 +31,12 @@ def of_torchvision(name, side=32, **options):
 
 
 def of_timm(name):
-    return lambda: timm.create_model(name, num_classes=10, img_size=32, drop_path_rate=0.1), (3, 32, 32)
+    def make():
+        import timm
+
+        return timm.create_model(name, num_classes=10, img_size=32, drop_path_rate=0.1)
+
+    return make, (3, 32, 32)
 
 
 ZOO = {
@@ -56,3 +61,33 @@ ZOO = {
     "lstm": (TextLstm, (12,)),
     "bert": (small_bert, (12,)),
 }
+
+
+def unsettle(module, shape):
+    """Moves norms and biases off their first values, which would hide a mix-up, and sets running statistics."""
+    for name, parameter in module.named_parameters():
+        if parameter.dim() == 1 or name == "class_token":
+            parameter.add_(0.1 * torch.randn_like(parameter))
+        # A deep random network with batch norm is chaotic: torchvision's own float32 is then 2e-4 off its float64.
+        # These two tame it.
+        if name.endswith("bn3.weight"):
+            parameter.mul_(0.1)
+        if name.endswith("bn.bias"):
+            parameter.add_(0.5)
+    norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.momentum = 1.0
+    if norms:
+        module.train()(torch.randn(16, *shape))
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum
+    return module.eval()
+
+
+def without_dropout(module):
+    for part in module.modules():
+        for name in ("p", "drop_prob", "dropout", "attention_dropout", "dropout_prob"):
+            if isinstance(getattr(part, name, None), float):
+                setattr(part, name, 0.0)
+    return module

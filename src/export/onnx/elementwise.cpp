@@ -85,6 +85,7 @@ Translations elementwise_translations() {
        }},
       {"isnan", [](const Call& c) { return Names{c.op("IsNaN", {c.ref(0)})}; }},
       {"_to_copy", [](const Call& c) { return Names{c.operand(0)}; }},
+      {"copy", [](const Call& c) { return Names{c.op("Expand", {c.operand(1), c.op("Shape", {c.ref(0)})})}; }},
       {"dropout", [](const Call& c) { return Names{c.operand(0)}; }},
       {"full", [](const Call& c) { return filled(c, c.number(1)); }},
       {"full_like", [](const Call& c) { return filled_like(c, c.number(1)); }},
