@@ -286,7 +286,10 @@ def convert_layers(module: nn.Module, batch: Tensor, head: bool) -> Converted:
     converter.run(batch.clone())
     layers, tensors = converter.layers, converter.tensors
     features = mark_classifier(layers, tensors) if head else None
-    named = [{f"{layer['name']}.{role}": value for role, value in own.items()} for layer, own in zip(layers, tensors, strict=True)]
+    named = [
+        {f"{layer['name']}.{role}": value for role, value in own.items()}
+        for layer, own in zip(layers, tensors, strict=True)
+    ]
     for layer, own in zip(layers, named, strict=True):
         frozen = [isinstance(value, nn.Parameter) and not value.requires_grad for value in own.values()]
         if any(frozen):

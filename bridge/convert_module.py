@@ -157,7 +157,15 @@ def main() -> None:
     normalisation = (arguments.mean, arguments.std) if arguments.mean else None
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        save(module, arguments.input, arguments.graph, not arguments.no_head, weights, arguments.vocabulary, normalisation)
+        save(
+            module,
+            arguments.input,
+            arguments.graph,
+            not arguments.no_head,
+            weights,
+            arguments.vocabulary,
+            normalisation,
+        )
     except ValueError as error:
         parser.exit(2, f"error: {error}\n")
 

@@ -9,14 +9,15 @@ import os
 import re
 import traceback
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from convert_parts import Converted, Unsupported, own_name, require
 from medley_graph import Layer
-from medley_operators import KEPT, RANDOM, is_allowed
+from medley_operators import KEPT, RANDOM, Argument, is_allowed
 from torch import Tensor, fx, nn
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils._pytree import tree_leaves, tree_map
@@ -59,7 +60,13 @@ def place_of(node: fx.Node) -> str:
 class RecurrentStates(torch.overrides.TorchFunctionMode):
     """While it is traced, PyTorch 2.10 gives an LSTM's last states one dimension too many."""
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         result = func(*args, **(kwargs or {}))
         if func not in (torch.lstm, torch.ops.aten.lstm.input):
             return result
@@ -78,7 +85,9 @@ def exported(module: nn.Module, batch: Tensor) -> torch.export.ExportedProgram:
     except Unsupported:
         raise
     except Exception as error:
-        raise Unsupported(f"torch.export cannot trace it{culprit(error)}: {str(error).strip().splitlines()[0]}") from error
+        raise Unsupported(
+            f"torch.export cannot trace it{culprit(error)}: {str(error).strip().splitlines()[0]}"
+        ) from error
     finally:
         logging.disable(logging.NOTSET)
 
@@ -86,8 +95,10 @@ def exported(module: nn.Module, batch: Tensor) -> torch.export.ExportedProgram:
 def culprit(error: Exception) -> str:
     """The last line outside PyTorch that was being traced."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith((*torch.__path__, os.path.dirname(__file__), "<"))]
-    return f" at `{own[-1].line}` ({os.path.basename(own[-1].filename)}:{own[-1].lineno})" if own else ""
+    own = [
+        frame for frame in frames if not frame.filename.startswith((*torch.__path__, str(Path(__file__).parent), "<"))
+    ]
+    return f" at `{own[-1].line}` ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
 
 
 class Trace:
@@ -138,11 +149,13 @@ class Trace:
                 known[name] = Value(len(self.steps) - 1)
                 if tensor.dtype != torch.float32:
                     exact = tensor.float().to(tensor.dtype).equal(tensor)
-                    require(exact or tensor.is_floating_point(), f"cannot convert {name}: float32 cannot hold its values")
+                    require(
+                        exact or tensor.is_floating_point(), f"cannot convert {name}: float32 cannot hold its values"
+                    )
                     known[name] = self.add("_to_copy.default", known[name], tensor.dtype)
             self.values[nodes[spec.arg.name]] = known[name]
 
-    def take(self, node: fx.Node) -> Any:
+    def take(self, node: fx.Node) -> Argument:
         require(node.op == "call_function", f"cannot convert the control flow{place_of(node)}")
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), self.values.__getitem__)
         if node.target is operator.getitem:
@@ -154,10 +167,13 @@ class Trace:
         require(isinstance(node.target, torch._ops.OpOverload), f"cannot convert {name}{place_of(node)}")
         declared = node.target._schema.arguments
         args = [*args, *(kwargs.get(argument.name, argument.default_value) for argument in declared[len(args) :])]
-        args = [None if argument.name in ("layout", "device", "pin_memory", "memory_format") else value for argument, value in zip(declared, args, strict=True)]
+        args = [
+            None if argument.name in ("layout", "device", "pin_memory", "memory_format") else value
+            for argument, value in zip(declared, args, strict=True)
+        ]
         return self.rewritten(name, args, node)
 
-    def rewritten(self, name: str, args: list[Any], node: fx.Node) -> Any:
+    def rewritten(self, name: str, args: list[Any], node: fx.Node) -> Argument:
         """Whatever depends on training gets a form that medley can run in either mode."""
         family, example = name.partition(".")[0], node.meta["val"]
         if family in UNCHANGED or family == "as_strided" and is_same_view(node.args[0].meta["val"], example):
@@ -178,14 +194,16 @@ class Trace:
         require(is_allowed(name), f"cannot convert {family}{place_of(node)}: medley does not run that operator")
         return self.add(name, *args, example=example)
 
-    def recurrent(self, name: str, x: Value, state: Any, weights: list[Value], *settings: Any) -> list[Value]:
+    def recurrent(self, name: str, x: Value, state: Argument, weights: list[Value], *settings: Argument) -> list[Value]:
         """A layer at a time, with the dropout between them as a step of its own."""
         biases, layers, rate, _, both, batch_first = settings
         each, directions = len(weights) // layers, 1 + both
         states = state if isinstance(state, Sequence) else [state]
         made = []
         for layer in range(layers):
-            first = [self.add("slice.Tensor", part, 0, layer * directions, (layer + 1) * directions, 1) for part in states]
+            first = [
+                self.add("slice.Tensor", part, 0, layer * directions, (layer + 1) * directions, 1) for part in states
+            ]
             own = weights[layer * each : (layer + 1) * each]
             x = self.add("dropout.default", x, rate, TRAINING) if layer > 0 and rate > 0 else x
             given = first if isinstance(state, Sequence) else first[0]
@@ -194,11 +212,14 @@ class Trace:
         return [x, *(self.add("cat.default", [Value(step, 1 + i) for step in made], 0) for i in range(len(states)))]
 
 
-def with_batch_size(first: Any, second: Any, op: str) -> Any:
+def with_batch_size(first: Argument, second: Argument, op: str) -> object:
     """One argument as a file has it, from its values in the two traces."""
     if first != second:
         times = first // SIZES[0] if isinstance(first, int) else 0
-        require((first, second) == (times * SIZES[0], times * SIZES[1]), f"cannot convert {op}: it depends on the batch's size")
+        require(
+            (first, second) == (times * SIZES[0], times * SIZES[1]),
+            f"cannot convert {op}: it depends on the batch's size",
+        )
         return {"samples": times}
     if isinstance(first, torch.dtype):
         return {"type": str(first).removeprefix("torch.")}
@@ -226,9 +247,9 @@ class Program:
                 for mine, theirs in zip(step.args, twin.args, strict=True)
             ]
             a, b = step.example, twin.example
-            if isinstance(a, Tensor) and a.dtype == torch.float32 and 2 <= a.dim() <= 4:
-                if (len(a), len(b)) == SIZES and a.shape[1:] == b.shape[1:]:
-                    self.shapes[number] = list(a.shape[1:])
+            fit = isinstance(a, Tensor) and a.dtype == torch.float32 and 2 <= a.dim() <= 4
+            if fit and (len(a), len(b)) == SIZES and a.shape[1:] == b.shape[1:]:
+                self.shapes[number] = list(a.shape[1:])
 
     def ancestors(self, last: int, known: Container[int] = ()) -> list[int]:
         """The steps that one follows from, itself included, as far back as the known ones."""
@@ -292,7 +313,9 @@ class Program:
         family = step.op.partition(".")[0]
         if family in ("lstm", "gru"):
             weights = sum(self.steps[value.step].example.numel() for value in step.args[2])
-            return int(2 * SIZES[0] * self.steps[0].example.shape[-1] * weights)  # at most a step for each of the input's
+            return int(
+                2 * SIZES[0] * self.steps[0].example.shape[-1] * weights
+            )  # at most a step for each of the input's
         if family not in ("convolution", "linear", "matmul", "mm", "bmm", "scaled_dot_product_attention"):
             return 0
         second = self.steps[step.args[1].step].example
@@ -310,14 +333,16 @@ class Program:
         work = [number for number in order if number not in inputs + held]
         places = {number: place for place, number in enumerate(inputs + held + work)}
 
-        def written(value: Any) -> Any:
+        def written(value: object) -> object:
             if not isinstance(value, Value):
                 return value
             return {"value": places[value.step]} | ({} if value.item is None else {"item": value.item})
 
         tensors = {self.steps[number].name: self.steps[number].example for number in held}
         changing = [tensor.requires_grad or name in self.trace.statistics for name, tensor in tensors.items()]
-        paths = [name.split(".")[:-1] or [name] for number, name in zip(held, tensors, strict=True) if self.learns(number)]
+        paths = [
+            name.split(".")[:-1] or [name] for number, name in zip(held, tensors, strict=True) if self.learns(number)
+        ]
         layer = {
             "name": ".".join(os.path.commonprefix(paths) or next(iter(paths), [])),
             "kind": "traced",
@@ -348,7 +373,9 @@ def convert_traced(module: nn.Module, batch: Tensor, head: bool) -> Converted:
         kept = set(program.ancestors(features))
         for number in set(program.ancestors(program.output.step)) - kept:
             program.steps[number].name = "head." + program.steps[number].name.rpartition(".")[2]
-    ends, layers, tensors = {0: 0}, [], []
+    ends = {0: 0}
+    layers: list[Layer] = []
+    tensors = []
     for end in dict.fromkeys([*program.cuts(last), last, program.output.step]):
         if end not in ends:
             layer, own = program.layer(end, ends)

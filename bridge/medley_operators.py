@@ -1,6 +1,7 @@
 """The operators that a traced layer may list, and that layer as a PyTorch module."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -11,14 +12,19 @@ KEPT |= {"max_pool2d", "roll", "silu", "hardswish", "hardsigmoid", "upsample_nea
 KEPT |= {"linalg_vector_norm", "reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"}
 RANDOM = {"bernoulli", "rand", "rand_like", "randn", "randn_like"}
 
+Argument: TypeAlias = Any  # of an operator: a tensor, a number, a type, or a list of those
 
-def operator_named(name: str) -> Any:
+
+def operator_named(name: str) -> torch._ops.OpOverload:
     family, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.aten, family, None), overload, None)
+    return getattr(getattr(torch.ops.aten, family), overload)
 
 
 def is_allowed(name: str) -> bool:
-    op, family = operator_named(name), name.partition(".")[0]
+    try:
+        op, family = operator_named(name), name.partition(".")[0]
+    except AttributeError:
+        return False
     if not isinstance(op, torch._ops.OpOverload) or op._schema.is_mutable:
         return False
     if family in KEPT | RANDOM | {"reshape", "dropout", "batch_norm"}:
@@ -47,7 +53,7 @@ class Traced(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         values: list[Any] = [*inputs, *self.tensors()]
 
-        def read(argument: Any) -> Any:
+        def read(argument: Argument) -> Argument:
             if isinstance(argument, list):
                 return [read(item) for item in argument]
             if not isinstance(argument, dict):
@@ -64,7 +70,7 @@ class Traced(nn.Module):
             values.append(self.run(operation["op"], read(operation["args"]), inputs[0].device))
         return values[-1]
 
-    def run(self, name: str, args: list[Any], device: torch.device) -> Any:
+    def run(self, name: str, args: list[Any], device: torch.device) -> Tensor | Sequence[Tensor]:
         op, family = operator_named(name), name.partition(".")[0]
         declared = op._schema.arguments
         given = dict(zip((argument.name for argument in declared), args, strict=False))

@@ -62,6 +62,7 @@ void report_command(const Arguments& arguments, const RunOptions& options) {
 
 void clean_command(const Arguments& arguments, const RunOptions& options) {
   fmt::print("Freed {}\n", human_bytes(clean(arguments.text("DIR"), arguments.has("--all"), options)));
+  if (!arguments.has("--all")) fmt::print("What is needed to resume and export is kept. --all removes that too\n");
 }
 
 void validate_command(const Arguments& arguments, const RunOptions& options) {

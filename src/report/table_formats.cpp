@@ -125,7 +125,8 @@ std::string as_latex(const Table& table) {
 }
 
 std::string as_latex(const Table& table, const std::string& caption) {
-  return "\\begin{table}\n\\centering\n\\caption{" + latex_text(caption) + "}\n" + as_latex(table) + "\\end{table}\n";
+  return "\\begin{table}\n\\centering\n\\caption{" + latex_text(caption) + "}\n\\smallskip\n" + as_latex(table) +
+         "\\end{table}\n";
 }
 
 }  // namespace medley::report

@@ -52,7 +52,7 @@ auto reading_with(const char* place, const Json& value) {
 }
 
 TEST(GraphFile, WhatIsWrongIsNamedWithItsLayer) {
-  EXPECT_THAT(reading_with("/format", 2), refuses<NewerFormat>("site 3", "format 2", "later release"));
+  EXPECT_THAT(reading_with("/format", 3), refuses<NewerFormat>("site 3", "format 3", "later release"));
   EXPECT_THAT(reading_with("/features", 6), refuses("site 3", "features is 6", "5 layers"));
   EXPECT_THAT(reading_with("/features", 3), refuses("flat vectors", "c gives [3, 6, 6]"));
   EXPECT_THAT(reading_with("/input/1", -6), refuses("site 3", "[1, -6, 6]"));
@@ -176,7 +176,7 @@ TEST_F(NetworkFile, ErrorsNameTheFileTheLineAndTheLayer) {
   EXPECT_THAT(building(residual_with("kind = \"flatten\"", "kind = \"flatten\"\nname = \"head\"")),
               refuses("layer 6 (head)", "medley adds"));
   EXPECT_THAT(building("[[layer]]\nkind = 'flatten'"), refuses("net.toml:1", "mean \"layers\""));
-  EXPECT_THAT(building("format = 2\nnovelty = 1"), refuses<NewerFormat>("format 2"));
+  EXPECT_THAT(building("format = 3\nnovelty = 1"), refuses<NewerFormat>("format 3"));
   EXPECT_THAT(building(""), refuses("net.toml has no layers"));
 }
 

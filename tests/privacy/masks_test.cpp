@@ -195,9 +195,11 @@ Arrays server_state(const test::Finished& run) {
 TEST_F(Masks, CoverEveryMethodThatOnlySumsWithMixedArchitectures) {
   int covered = 0;
   for (const Method& method : built_in_methods()) {
-    // The steps of a masked sum count as exchanges, which would change the order of the batches.
+    // The steps of a masked sum count as exchanges, which would change the order of the batches, and the draws
+    // behind FedDF's and FedGen's own terms.
     Names plain = test::suite_settings(federation, method.name) +
-                  Names{"split.clients=6", "train.participation=1", "train.shuffle=false", "rounds=1"};
+                  Names{"split.clients=6", "train.participation=1", "train.shuffle=false",
+                        "rounds=1",        "method.feddf.weight=0", "method.fedgen.weight=0"};
     if (std::ranges::count(plain, "model.group=resnet4") == 0) plain.emplace_back("model.list=cnn4,resnet4");
     const std::vector<Step> steps = federation.prepare(plain).protocol.steps;
     const auto has = [&](Upload::Kind kind) {

@@ -13,8 +13,8 @@ import torch
 import torchvision
 from safetensors.torch import load_file, save_file
 from torch import nn
-from zoo import unsettle
 from torch.nn import functional as F
+from zoo import unsettle
 
 torch.set_num_threads(1)
 

@@ -209,7 +209,10 @@ def test_a_change_in_place_and_a_layer_used_twice_keep_their_meaning(compute, tm
     ("function", "words"),
     [
         (lambda inner, x: inner(x) if x.sum() > 0 else x, r"cannot trace it at `.*if x.sum\(\) > 0"),
-        (lambda inner, x: inner(x) + torch.linalg.det(x[:, :, None] * x[:, None])[:, None], "cannot convert .*linalg_det"),
+        (
+            lambda inner, x: inner(x) + torch.linalg.det(x[:, :, None] * x[:, None])[:, None],
+            "cannot convert .*linalg_det",
+        ),
         (lambda inner, x: inner(x) * len(x) ** 2, "depends on the batch's size"),
         (lambda inner, x: F.dropout(inner(x), 0.5), "stays on in evaluation"),
     ],
@@ -250,7 +253,12 @@ def test_a_graph_runs_only_operators_that_compute(study, op, args, words):
 class TiedAndFrozen(nn.Module):
     def __init__(self):
         super().__init__()
-        self.first, self.fixed, self.second, self.fc = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 3)
+        self.first, self.fixed, self.second, self.fc = (
+            nn.Linear(4, 4),
+            nn.Linear(4, 4),
+            nn.Linear(4, 4),
+            nn.Linear(4, 3),
+        )
         self.second.weight = self.first.weight
         self.fixed.requires_grad_(False)
 
@@ -304,7 +312,9 @@ def test_each_client_gets_the_fastest_executor_for_its_network(study):
     mixed = study.run(data, rounds=2, model__list=["mlp-64", "net.json"])
     assert mixed.summary["executor"] == "cpu and torch"
     study.run(data, rounds=2, model__list=["mlp-64"])
-    first = [json.loads(max((study.folder / run / "checkpoints").glob("round-*")).read_text()) for run in ("run1", "run2")]
+    first = [
+        json.loads(max((study.folder / run / "checkpoints").glob("round-*")).read_text()) for run in ("run1", "run2")
+    ]
     assert first[0]["parties"][1] == first[1]["parties"][1]
 
 

@@ -50,7 +50,10 @@ def test_validation_chooses_and_the_table_has_deviations_and_paired_tests(sweep)
     for alpha in ALPHAS:
         scores = {}
         for method in METHODS:
-            runs = [[summary_of(sweep / f"{method}-split.alpha={alpha}-train.rate={rate}-seed{seed}") for rate in RATES] for seed in SEEDS]
+            runs = [
+                [summary_of(sweep / f"{method}-split.alpha={alpha}-train.rate={rate}-seed{seed}") for rate in RATES]
+                for seed in SEEDS
+            ]
             scores[method] = [max(own, key=lambda run: run["validation_accuracy"])["accuracy"] for own in runs]
             misled += scores[method] != [max(run["accuracy"] for run in own) for own in runs]
         others = [method for method in METHODS if method != "fedavg"]

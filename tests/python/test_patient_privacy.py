@@ -36,7 +36,9 @@ def run(study, *arguments, **keys):
     return study.run_config(config_for(study, *arguments, **keys))
 
 
-@pytest.mark.parametrize(("task", "measure"), [("classification", "auc"), ("multilabel", "auc"), ("regression", "rmse")])
+@pytest.mark.parametrize(
+    ("task", "measure"), [("classification", "auc"), ("multilabel", "auc"), ("regression", "rmse")]
+)
 @pytest.mark.parametrize("unit", ["record", "group"])
 def test_commons_loses_little_and_spends_its_budget(study, task, measure, unit):
     keys = {"split__group": "family", "privacy__secure_aggregation": True, "rows": 12000}
@@ -189,7 +191,9 @@ def test_a_cap_adds_up_over_training_describing_and_evaluating(study):
     consortium.propose("table1", "--describe")
     table = pd.read_csv(consortium.run("table1") / "table1.csv", index_col=["variable", "statistic"])
     everyone = pd.concat(consortium.tables.values())
-    assert float(table.overall["age", "mean (SD)"].removeprefix("about").split()[0]) == pytest.approx(everyone.age.mean(), abs=1)
+    assert float(table.overall["age", "mean (SD)"].removeprefix("about").split()[0]) == pytest.approx(
+        everyone.age.mean(), abs=1
+    )
     consortium.propose("external", "--evaluate", "model")
     external = read_json(consortium.run("external") / "evaluation.json")
     assert external["auc"] == pytest.approx(json.loads(study("evaluate", "model", "files").stdout)["auc"], abs=0.03)

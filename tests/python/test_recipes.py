@@ -136,7 +136,9 @@ def test_each_key_matches_pytorch_after_every_round(study, keys):
 def pictures(study):
     """Grey images, and a network with weights that expects 24×24 colour ones."""
     torch.manual_seed(0)
-    net = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(1936, 6), nn.Linear(6, 2))
+    net = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(1936, 6), nn.Linear(6, 2)
+    )
     convert_module.save(net, (3, 24, 24), study.path("net.json"), normalisation=([0.4, 0.5, 0.6], [0.2, 0.3, 0.1]))
     x = study.random.integers(0, 256, (60, 1, 16, 16), np.uint8)
     np.savez(study.path("data.npz"), x=x, y=np.arange(60) % 2)

@@ -90,7 +90,16 @@ def test_a_misread_comparison_takes_another_seed_under_its_own_rules(medley, mis
 def test_an_old_kit_that_requires_masks_is_warned_of_what_they_leave_out(medley, misread):
     address = free_address()
     masked = ["--set", "privacy.secure_aggregation=true", "--set", "method.name=fedproto"]
-    medley("provision", misread / "tables.toml", *masked, "--set=data.rules=1", "--address", address, "--out", misread / "new")
+    medley(
+        "provision",
+        misread / "tables.toml",
+        *masked,
+        "--set=data.rules=1",
+        "--address",
+        address,
+        "--out",
+        misread / "new",
+    )
     kit = misread / "new/site-0"
     shutil.copy(misread / "kits/site-0/config.toml", kit)
     (kit / "kit.json").write_text(json.dumps(json.loads((kit / "kit.json").read_text()) | {"format": 1}))

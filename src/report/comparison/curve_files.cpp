@@ -25,11 +25,21 @@ Plot plot_of(const Group& group, const Basis& basis, const Abscissa& x) {
   for (const Arm* arm : group.contenders()) {
     Trace& trace = plot.traces.emplace_back(arm->label(), Curve(), Trace::Style::kBand);
     for (const Point& point : mean_curve(*arm, x.curve)) {
-      if (point.x > 0)
+      if (point.x > 0 && !(plot.logarithmic && arm->is_baseline()))
         trace.points.push_back(
             {point.x / x.unit, 100 * point.y, 100 * (point.y - point.below), 100 * (point.y + point.above)});
     }
   }
+  // Training alone sends nothing but its losses, so against bytes it is a level.
+  const std::optional<Estimate> alone =
+      group.baseline() != nullptr ? group.baseline()->figure(basis.measure) : std::nullopt;
+  if (!plot.logarithmic || !alone) return plot;
+  Curve level;
+  for (const Trace& trace : plot.traces) {
+    for (const CurvePoint& point : trace.points) level.push_back({point.x, 100 * alone->mean});
+  }
+  std::ranges::sort(level, {}, &CurvePoint::x);
+  plot.traces.push_back({"local, at its end", level, Trace::Style::kGuide});
   return plot;
 }
 

@@ -40,10 +40,10 @@ class Ruler {
   Numbers ticks() const {
     Numbers all;
     if (logarithmic_ && high_ > 4 * low_) {
-      const int stride = static_cast<int>(std::ceil(std::log2(high_ / low_) / 6));
-      for (auto power = static_cast<int>(std::ceil(std::log2(low_) / stride)) * stride; std::exp2(power) <= high_;
-           power += stride)
-        all.push_back(std::exp2(power));
+      const double base = high_ > 100 * low_ ? 10 : 2;
+      for (auto power = static_cast<int>(std::ceil(std::log(low_) / std::log(base))); std::pow(base, power) <= high_;
+           ++power)
+        all.push_back(std::pow(base, power));
       return all;
     }
     // Each label needs room for its digits.
@@ -165,12 +165,12 @@ Drawing drawn(const Plot& plot) {
   double across = kRight;  // The legend's entries fill its lines.
   double down = kBottom + 40;
   for (const Trace& trace : plot.traces) {
-    if (trace.points.empty()) continue;
     const bool guide = trace.style == Trace::Style::kGuide;
     const Drawing::Line pen{.colour = guide ? kGuideColour : kColours[coloured % kColours.size()],
                             .width = guide ? 1 : 1.8,
                             .dashed = guide || coloured >= kColours.size()};
-    coloured += guide ? 0 : 1;
+    coloured += guide ? 0 : 1;  // An empty trace keeps its colour, so that a row of plots agree.
+    if (trace.points.empty()) continue;
     add_trace(drawing, trace, pen, x, y);
     if (trace.name.empty()) continue;
     const std::string name = shortened(trace.name, 52);
