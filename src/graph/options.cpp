@@ -127,7 +127,12 @@ Networks configured_networks(Config& config, const SampleType& type, int64_t cla
   const Numbers& heads = config[options::kHeads];
   if (std::ranges::any_of(heads, [](double width) { return width != std::floor(width); }))
     config.refuse(options::kHeads, "widths are whole numbers");
-  std::map<std::string, WeightsSource> sources = configured_sources(config, blueprints);
+  // Finding the weights may mean downloading them, so it waits unless a graph may depend on them.
+  const bool may_freeze =
+      config[options::kPretrainedInputs] || config.given(options::kFreeze) || config.given(options::kAdapters) ||
+      std::ranges::any_of(blueprints, [](const Blueprint& blueprint) { return blueprint.file.has_value(); });
+  std::map<std::string, WeightsSource> sources;
+  if (may_freeze) sources = configured_sources(config, blueprints);
   check_fine_tuning(config, type, sources);
 
   Networks networks;
@@ -162,7 +167,11 @@ int configured_cut(const Config& config, const Graph& graph) {
     if (has_base && !node.parameters.empty()) choices.push_back(node.name);
     has_base |= std::ranges::any_of(node.parameters, [&](int own) { return !graph.parameters()[own].frozen; });
   }
-  config.refuse(options::kCut, fmt::format("{} cannot be cut there; {}", graph.name(), suggest(cut, choices)));
+  config.refuse(
+      options::kCut,
+      fmt::format("{} cannot be cut there; {}", graph.name(),
+                  choices.empty() ? "no weights before its head can change, so there would be nothing to share"
+                                  : suggest(cut, choices)));
 }
 
 }  // namespace medley

@@ -64,7 +64,7 @@ class Ruler {
 };
 
 std::pair<double, double> padded(Numbers values, bool logarithmic = false) {
-  if (values.empty()) return {0, 1};
+  if (values.empty()) return {logarithmic ? 0.5 : 0, 1};
   for (double& value : values) value = logarithmic ? std::log(value) : value;
   const auto [least, most] = std::ranges::minmax(values);
   const double room = (most - least) / 25;
