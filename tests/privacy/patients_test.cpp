@@ -1,9 +1,9 @@
 // The parts of differential privacy for each patient: its noise, its bounds and its budget.
 #include <numeric>
 
+#include "audit/canaries.h"
 #include "data/fitting/fitting.h"
 #include "data/fitting/histograms.h"
-#include "audit/canaries.h"
 #include "methods/commons/noisy/bounded_sums.h"
 #include "privacy/discrete_gaussian.h"
 #include "privacy/dp_sgd.h"
@@ -185,7 +185,8 @@ TEST_F(EachPatient, ABudgetOutlivesItsProcessAndACapCountsEveryStudy) {
   EXPECT_FALSE(spends("second.json"));
   EXPECT_FALSE(spends("third.json"));
 
-  federation.scratch().write("budgets/first.json", R"({"format": 1, "releases": [{"noise": 1, "sampling": 1, "times": -4}]})");
+  federation.scratch().write("budgets/first.json",
+                             R"({"format": 1, "releases": [{"noise": 1, "sampling": 1, "times": -4}]})");
   EXPECT_THAT([&] { return spends("third.json"); }, test::refuses("first.json", "damaged"));
 }
 

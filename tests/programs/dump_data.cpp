@@ -9,12 +9,12 @@
 #include "data/fitting/preprocessing.h"
 #include "data/images/image_folder.h"
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/sources/source.h"
 #include "formats/archive.h"
 #include "formats/arrays/npy.h"
 #include "formats/arrays/safetensors.h"
 #include "formats/images/decode.h"
-#include "data/reading_options.h"
 
 namespace medley {
 namespace {

@@ -39,7 +39,8 @@ def test_a_run_opens_whole_and_goes_on(medley, stored, name):
     before = summary_in(stored / name)
     medley("resume", stored / name)
     after = summary_in(stored / name)
-    assert (after["digest"], after.get("privacy")) == (before["digest"], before.get("privacy"))
+    assert after["digest"] == before["digest"]
+    assert after.get("privacy") == (before.get("privacy") and before["privacy"] | {"unit": "site"})
     medley("resume", stored / name, "--rounds", 3)
     assert summary_in(stored / name)["rounds"] == 3
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "data/options.h"
+#include "data/reading_options.h"
 #include "data/scenario/scenario_options.h"
 #include "medley/config.h"
-#include "data/reading_options.h"
 
 namespace medley::test {
 

@@ -50,14 +50,14 @@ double chance_of_match(const Dataset& data) {
   const std::span<const double> values = data.samples.values<double>();
   Numbers chances(width);
   for (int64_t column = 0; column < width; ++column) {
-    chances[column] = share_of_equal_pairs(data.size(), data.size() / kMostLookedAt + 1,
-                                           [&](int64_t row) { return std::bit_cast<uint64_t>(values[row * width + column]); });
+    chances[column] = share_of_equal_pairs(data.size(), data.size() / kMostLookedAt + 1, [&](int64_t row) {
+      return std::bit_cast<uint64_t>(values[row * width + column]);
+    });
   }
   const int64_t varied = std::ranges::min_element(chances) - chances.begin();
   if (chances[varied] == 1) return 1;
-  const double all_equal = share_of_equal_pairs(data.size(), 1, [&](int64_t row) {
-    return std::hash<std::string_view>()(bytes_of(data, row).first);
-  });
+  const double all_equal = share_of_equal_pairs(
+      data.size(), 1, [&](int64_t row) { return std::hash<std::string_view>()(bytes_of(data, row).first); });
   const double others_equal = share_of_equal_pairs(data.size(), 1, [&](int64_t row) {
     std::string others(bytes_of(data, row).first);
     return std::hash<std::string>()(others.erase(varied * sizeof(double), sizeof(double)));

@@ -51,6 +51,7 @@ Trial trial_of(const RunFiles& run, const ListedRun& listed, const Basis& basis)
   trial.summary.rounds = run.summary.rounds;
   trial.summary.stopped_early = run.summary.stopped_early;
   trial.summary.best_round = best;
+  trial.summary.privacy = run.summary.privacy;
   trial.summary.reliability = run.summary.reliability;
   trial.confusion = run.confusion();
   for (const ClientResult& client : run.summary.clients) {

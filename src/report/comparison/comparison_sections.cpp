@@ -160,6 +160,14 @@ class Figures {
   std::string left_out_;
 };
 
+// A site's personal model also saw its rows without noise, so it says little of what ε costs.
+Figure covered_score(const Basis& basis, const Trial& trial) {
+  const RunSummary& run = trial.summary;
+  if (!run.privacy || basis.words() != kAccuracy.words) return trial.score;
+  const Figure covered = value_of(run.scores.test.by_predictor, run.privacy->predictor);
+  return covered ? covered : trial.score;
+}
+
 // A line for each arm and each value of the other varied keys.
 Html score_by_epsilon(const Comparison& comparison) {
   std::map<std::string, std::vector<Point>> lines;
@@ -168,7 +176,7 @@ Html score_by_epsilon(const Comparison& comparison) {
     const std::string epsilon = value_of(others, "privacy.epsilon");
     if (std::erase_if(others, [](const auto& entry) { return entry.first == "privacy.epsilon"; }) == 0) return {};
     for (const Arm* arm : group.contenders()) {
-      if (const std::optional<Estimate> score = arm->score())
+      if (const std::optional<Estimate> score = arm->over_trials(std::bind_front(covered_score, comparison.basis)))
         lines[arm->label() + (others.empty() ? "" : ", " + in_words(others))].push_back(
             {std::strtod(epsilon.c_str(), nullptr), score->mean});
     }
@@ -178,9 +186,10 @@ Html score_by_epsilon(const Comparison& comparison) {
     std::ranges::sort(points, {}, &Point::x);
     chart.series.push_back({name, static_cast<int>(chart.series.size()) % kPalette, points});
   }
-  return lines.empty() ? Html()
-                       : card(capitalised(comparison.basis.words()) + " against ε", draw(chart),
-                              "The mean over seeds, at each budget.");
+  return lines.empty()
+             ? Html()
+             : card(capitalised(comparison.basis.words()) + " against ε", draw(chart),
+                    "The mean over seeds, at each budget. An accuracy is that of the predictor which ε covers.");
 }
 
 }  // namespace
