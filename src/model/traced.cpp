@@ -126,7 +126,7 @@ class Interpreter {
       if (given.is_list) throw InputError("{} cannot be a list", declared.name());
       return single(given.items.front(), declared.type());
     }
-    c10::impl::GenericList list(type->containedType(0));
+    const c10::impl::GenericList list(type->containedType(0));
     for (const Program::Item& item : given.items) list.push_back(single(item, type->containedType(0)));
     while (!given.is_list && static_cast<int>(list.size()) < declared.N().value_or(1)) list.push_back(list.get(0));
     return list;

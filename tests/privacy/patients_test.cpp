@@ -1,4 +1,5 @@
 // The parts of differential privacy for each patient: its noise, its bounds and its budget.
+#include <numbers>
 #include <numeric>
 
 #include "audit/canaries.h"
@@ -31,7 +32,7 @@ TEST(DiscreteGaussian, HasTheNormalShapeAndEvenLowBits) {
     EXPECT_NEAR(which.to(at::kDouble).mean().item<double>(), chance, 4.5 * std::sqrt(chance * (1 - chance) / kDraws));
   };
   for (const double point : {-3.5, -2.0, -1.0, -0.3, 0.0, 0.3, 1.0, 2.0, 3.5})
-    expect_share(draws.le(point), std::erfc(-point / std::sqrt(2.0)) / 2);
+    expect_share(draws.le(point), std::erfc(-point / std::numbers::sqrt2) / 2);
   for (int64_t bit = 0; bit < 27; ++bit) expect_share(steps.bitwise_and(int64_t{1} << bit).ne(0), 0.5);
   EXPECT_NEAR((draws.slice(0, 1) * draws.slice(0, 0, -1)).mean().item<double>(), 0, 4.5 / std::sqrt(kDraws));
 }

@@ -269,6 +269,7 @@ struct Translate {
   Ref operator()(const layer::Recurrent& recurrent) const {
     const bool lstm = recurrent.cell == layer::Recurrent::Cell::kLstm;
     std::vector<Tensor> weights;
+    weights.reserve(node.parameters.size());
     for (const int own : node.parameters) weights.push_back(model.tensors()[own]);
     Names lengths;
     if (!padding.lengths.empty()) lengths.push_back(w.op("Cast", {reshaped(padding.lengths, {})}, {{"to", kInt32}}));

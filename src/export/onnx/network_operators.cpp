@@ -141,7 +141,7 @@ Names attention(const Call& c) {
 
 Names recurrent(const Call& c) {
   const bool lstm = c.name() == "lstm";
-  c.require(c.whole(4) == 1 && c.count(2) == (c.flag(3) ? 4U : 2U) * (c.flag(7) ? 2U : 1U));
+  c.require(c.whole(4) == 1 && c.count(2) == size_t{c.flag(3) ? 4U : 2U} * (c.flag(7) ? 2U : 1U));
   std::vector<Tensor> weights;
   for (size_t item = 0; item < c.count(2); ++item) {
     weights.push_back(c.fixed(2, item));
